@@ -1,0 +1,171 @@
+// Scalar expressions. docs/language.md has the rules for types and values.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <iosfwd>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
+#include <vector>
+
+#include "tenter/dtype.h"
+
+namespace tenter {
+
+namespace ir {
+struct Node;
+}
+
+/// An immutable scalar expression. Copies are cheap, and may be shared between threads.
+class Expr {
+ public:
+  /// A literal. It keeps its full value until an operand, a cast or a reduction gives it a type.
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Expr(T literal) : Expr(from_literal(static_cast<Widest<T>>(literal))) {}
+
+  /// The type of its value.
+  DType dtype() const;
+  /// The value of an integer constant.
+  std::optional<int64_t> as_int() const;
+  /// Whether the two are the very same expression; `==` builds a comparison instead.
+  bool same_as(const Expr& other) const { return node_ == other.node_; }
+
+  /// Short for `*this = *this + other`, and likewise below.
+  Expr& operator+=(const Expr& other);
+  Expr& operator-=(const Expr& other);
+  Expr& operator*=(const Expr& other);
+  Expr& operator/=(const Expr& other);
+
+  /// Internal: wraps a node of the compiler's.
+  explicit Expr(std::shared_ptr<const ir::Node> node) : node_(std::move(node)) {}
+  /// Internal: the node, which is opaque outside the compiler.
+  const ir::Node* operator->() const { return node_.get(); }
+
+ private:
+  template <class T>
+  using Widest = std::conditional_t<
+      std::is_same_v<T, bool>, bool,
+      std::conditional_t<std::is_floating_point_v<T>, double,
+                         std::conditional_t<std::is_signed_v<T>, int64_t, uint64_t>>>;
+  static Expr from_literal(bool value);
+  static Expr from_literal(int64_t value);
+  static Expr from_literal(uint64_t value);
+  static Expr from_literal(double value);
+
+  std::shared_ptr<const ir::Node> node_;
+};
+
+/// A variable. It has an identity of its own: the name is only for printing.
+class Var : public Expr {
+ public:
+  /// A new i64 variable.
+  explicit Var(std::string name);
+  /// The name it was given.
+  const std::string& name() const;
+
+  /// Internal: an expression that is known to be a variable.
+  explicit Var(const Expr& variable) : Expr(variable) {}
+};
+
+/// A variable with a range: an index of a tensor, a reduce axis, or a loop of a schedule.
+class Axis : public Var {
+ public:
+  /// How many values it takes over its tensor's whole shape.
+  Expr extent() const;
+
+  /// Internal: an expression that is known to be an axis.
+  explicit Axis(const Expr& axis) : Var(axis) {}
+};
+
+/// The extents of a tensor's dimensions.
+using Shape = std::vector<Expr>;
+/// Several values that are computed together.
+using Tuple = std::vector<Expr>;
+
+/// Arithmetic. Integers wrap; their `/` and `%` round down, and give 0 for a zero divisor.
+Expr operator+(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a, const Expr& b);
+Expr operator*(const Expr& a, const Expr& b);
+Expr operator/(const Expr& a, const Expr& b);
+Expr operator%(const Expr& a, const Expr& b);
+Expr operator-(const Expr& a);
+
+/// Comparisons, which give booleans. Only `!=` holds for a NaN.
+Expr operator<(const Expr& a, const Expr& b);
+Expr operator<=(const Expr& a, const Expr& b);
+Expr operator>(const Expr& a, const Expr& b);
+Expr operator>=(const Expr& a, const Expr& b);
+Expr operator==(const Expr& a, const Expr& b);
+Expr operator!=(const Expr& a, const Expr& b);
+
+/// Logic on booleans. Both sides are evaluated: use `select` to guard a read.
+Expr operator&&(const Expr& a, const Expr& b);
+Expr operator||(const Expr& a, const Expr& b);
+Expr operator!(const Expr& a);
+
+/// Bit operations. A count that is negative, or the width or more, shifts every bit out.
+Expr operator&(const Expr& a, const Expr& b);
+Expr operator|(const Expr& a, const Expr& b);
+Expr operator^(const Expr& a, const Expr& b);
+Expr operator<<(const Expr& a, const Expr& count);
+Expr operator>>(const Expr& a, const Expr& count);
+
+/// `then` where the condition holds, else `otherwise`. It guards the reads in its arms.
+Expr select(const Expr& condition, const Expr& then, const Expr& otherwise);
+/// Converts. Float to integer truncates and saturates, NaN to 0; to boolean is `!= 0`.
+Expr cast(DType dtype, const Expr& value);
+/// The smaller of two values. NaN propagates.
+Expr minimum(const Expr& a, const Expr& b);
+/// The larger of two values. NaN propagates.
+Expr maximum(const Expr& a, const Expr& b);
+/// `minimum(maximum(value, low), high)`.
+Expr clamp(const Expr& value, const Expr& low, const Expr& high);
+/// The magnitude. The lowest signed integer wraps to itself.
+Expr abs(const Expr& x);
+/// Rounds down.
+Expr floor(const Expr& x);
+/// Rounds up.
+Expr ceil(const Expr& x);
+/// Rounds to the nearest whole number, and halves to the even one.
+Expr round(const Expr& x);
+/// The square root.
+Expr sqrt(const Expr& x);
+/// e to the power x.
+Expr exp(const Expr& x);
+/// The natural logarithm.
+Expr log(const Expr& x);
+/// The hyperbolic tangent.
+Expr tanh(const Expr& x);
+/// The error function.
+Expr erf(const Expr& x);
+/// The sine of an angle in radians.
+Expr sin(const Expr& x);
+/// The cosine of an angle in radians.
+Expr cos(const Expr& x);
+/// `base` to the power `exponent`, as C's pow.
+Expr pow(const Expr& base, const Expr& exponent);
+/// Whether x is a NaN.
+Expr isnan(const Expr& x);
+
+/// Says that `begin <= variable < end`.
+struct Range {
+  Var variable;
+  int64_t begin, end;
+};
+/// An expression with the same value wherever the `given` ranges hold.
+Expr simplify(const Expr& expr, const std::vector<Range>& given = {});
+
+/// Whether the two are equal up to the names of bound variables.
+bool structurally_equal(const Expr& a, const Expr& b);
+/// A hash that is equal for structurally equal expressions, and the same on every run.
+uint64_t structural_hash(const Expr& expr);
+
+/// The expression as it appears in printed IR.
+std::string to_string(const Expr& expr);
+/// Writes `to_string(expr)`.
+std::ostream& operator<<(std::ostream& out, const Expr& expr);
+
+}  // namespace tenter

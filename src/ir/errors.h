@@ -1,0 +1,25 @@
+// Throwing errors with formatted messages.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <source_location>
+#include <string_view>
+
+#include "tenter/error.h"
+
+namespace tenter {
+
+/// Throws `E`: for what the user did wrong. Name the thing, the cause and the way out.
+template <class E, class... A>
+[[noreturn]] void refuse(fmt::format_string<const A&...> message, const A&... arguments) {
+  throw E(fmt::vformat(message, fmt::make_format_args(arguments...)));
+}
+
+/// Throws InternalError: for what no input should be able to cause.
+[[noreturn]] inline void internal_error(std::string_view what,
+                                        std::source_location at = std::source_location::current()) {
+  throw InternalError(fmt::format("internal error at {}:{}: {}", at.file_name(), at.line(), what));
+}
+
+}  // namespace tenter

@@ -1,0 +1,35 @@
+// What stands behind a Tensor. `tensor->` reaches it, and `tensor.index()` picks the result.
+#pragma once
+
+#include "ir/reduction.h"
+
+namespace tenter::ir {
+
+/// The results of one placeholder, compute or scatter. Immutable once a Tensor holds it.
+struct Operation {
+  enum class Kind : uint8_t { Placeholder, Compute, Scatter };
+
+  Kind kind;
+  std::string name;
+  Shape shape;                ///< i64 expressions of sizes alone
+  std::vector<DType> dtypes;  ///< one for each result
+  Attrs attrs = {};
+  std::vector<Axis> axes = {};  ///< one for each dimension; none for a placeholder
+  Tuple values = {};            ///< Compute: each result, in `axes`; reductions stand anywhere
+
+  /// Scatter, which has one result: each element starts as `init` (in `axes`) or the identity,
+  /// and each point of the domain combines its source into the element at `destination`.
+  std::optional<Reduction> scatter = {};
+  std::vector<Expr> destination = {};
+
+  std::vector<std::string> result_names = {};  ///< set by `make_tensors`
+};
+
+/// The results of a new operation. It checks nothing: the public constructors do.
+std::vector<Tensor> make_tensors(Operation operation);
+/// Every result of the operation that `tensor` is a result of.
+std::vector<Tensor> siblings(const Tensor& tensor);
+/// The first result of each operation that `outputs` need, placeholders too, producers first.
+std::vector<Tensor> dataflow(const std::vector<Tensor>& outputs);
+
+}  // namespace tenter::ir

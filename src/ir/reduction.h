@@ -1,0 +1,48 @@
+// A Reduce node's parts, by name. They all travel in its arguments, so generic walks see them.
+#pragma once
+
+#include "ir/node.h"
+
+namespace tenter::ir {
+
+/// An associative, commutative function of two tuples, with its identity.
+struct Combiner {
+  std::vector<Var> left, right;  ///< the parameters of `result`
+  Tuple result;                  ///< reads no tensor, and no variable but the parameters and sizes
+  Tuple identity;
+
+  /// `result`, with the parameters replaced.
+  Tuple operator()(const Tuple& a, const Tuple& b) const;
+};
+
+/// An axis over [begin, begin + extent), which is empty if the extent is not positive.
+/// These bounds, not the axis's declaration, are the truth: rewrites change only these.
+/// They may use outer variables, data, and earlier axes of the same reduction.
+struct Domain {
+  Axis axis;
+  Expr begin, extent;
+};
+
+/// `init` combined, once, with `sources` at every point of `domain` at which `where` holds.
+/// `where` guards the reads in `sources`. The axes are bound in neither `init` nor `combiner`.
+struct Reduction {
+  Combiner combiner;
+  std::vector<Domain> domain;
+  Tuple sources;
+  Expr where;
+  Tuple init;  ///< empty for none
+};
+
+/// The Reduce nodes of a reduction, one for each component.
+Tuple make_reduce(const Reduction& reduction);
+/// The parts of a Reduce node.
+Reduction reduction_of(const Expr& reduce);
+/// Which component of its reduction a Reduce node is.
+size_t component_of(const Expr& reduce);
+
+/// The combiner of `sum`, `prod`, `max`, `min`, `all` or `any`, by its Op.
+Combiner builtin_combiner(Op op, DType dtype);
+/// The Op, if `combiner` is one of those.
+std::optional<Op> builtin_op(const Combiner& combiner);
+
+}  // namespace tenter::ir

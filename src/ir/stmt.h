@@ -1,0 +1,176 @@
+// The loop IR, whole. Statements are immutable; `stmt->node` is the variant.
+#pragma once
+
+#include <array>
+
+#include "ir/reduction.h"
+#include "tenter/loop_kinds.h"
+
+namespace tenter::ir {
+
+/// What stands behind a Buffer: dense, row-major memory. A buffer has identity, as a variable has.
+struct BufferNode {
+  std::string name;
+  Shape shape;
+  DType dtype;
+  Scope scope = Scope::Global;
+};
+/// A new buffer.
+Buffer make_buffer(BufferNode node);
+
+/// One element assigned. One index, on a buffer of any rank, is a flat offset in elements.
+struct Write {
+  Buffer buffer;
+  std::vector<Expr> indices;
+  Expr value;
+};
+
+/// Evaluates every index and value, then writes them all.
+struct Store {
+  std::vector<Write> writes;
+  bool atomic = false;  ///< one write, whose value loads its own element: other threads may too
+};
+
+/// How a loop's iterations are run. Running them in order always gives the same result.
+enum class LoopKind : uint8_t {
+  Serial,
+  Parallel,    ///< on CPU threads; no iteration touches what another writes
+  Vector,      ///< as Parallel, in lanes; a constant extent, and no loop or allocation inside
+  Unrolled,    ///< a constant extent; expanded by a pass
+  UnrollHint,  ///< as Unrolled, but left to NVRTC in CUDA code
+  Bound,       ///< on the GPU index `binding`
+};
+
+/// Runs `body` for `variable` in [0, extent). The extent is evaluated once, and may be negative.
+struct For {
+  Var variable;
+  Expr extent;
+  Stmt body;
+  LoopKind kind = LoopKind::Serial;
+  Gpu binding = Gpu::Virtual;  ///< for a Bound loop
+};
+
+/// A branch. An arm that does nothing is an empty Block.
+struct If {
+  Expr condition;
+  Stmt then, otherwise;
+};
+
+/// Statements in order. `sequence` flattens nested blocks.
+struct Block {
+  std::vector<Stmt> statements;
+};
+
+/// Where the buffers of an Allocate lie in one piece of memory. They overlap if never live at once.
+struct Arena {
+  Expr bytes;
+  std::vector<Expr> offsets;  ///< in bytes, one for each buffer
+};
+
+/// Gives `buffers` unwritten memory while `body` runs. Disjoint statements may allocate one buffer.
+struct Allocate {
+  std::vector<Buffer> buffers;
+  Stmt body;
+  std::optional<Arena> arena =
+      {};  ///< set by plan_storage; with none, on the stack or in registers
+};
+
+/// Marks the nest that computes a stage. Stages attached to it are nested inside.
+struct Produce {
+  std::string stage;
+  Attrs attrs;
+  std::vector<Buffer> results;
+  Stmt body;
+};
+
+/// Where `holds` is false, makes the call throw `message` as an ArgumentError. The kernel goes on.
+struct Check {
+  Expr holds;
+  std::string message;
+};
+
+/// Asks for an element's cache line. The indices may be out of range.
+struct Prefetch {
+  Buffer buffer;
+  std::vector<Expr> indices;
+};
+
+/// Within a Launch, combines each element of the Local `buffers` across the threads that differ
+/// only in the indices `across`, and gives them all the result. Every thread of the block must
+/// reach it. Outside a Launch the bound loops run in order on one copy, so it does nothing.
+struct AllReduce {
+  std::vector<Buffer> buffers;
+  Combiner combiner;
+  std::vector<Gpu> across;
+};
+
+/// Waits for every thread of the block, and orders their accesses.
+struct Barrier {};
+
+/// One GPU kernel: every thread of every block runs `body`, which has no Bound loop.
+/// A Shared buffer allocated inside has one copy for each block, and a Local one for each thread.
+struct Launch {
+  std::string name;
+  std::vector<Var> block_index, thread_index;  ///< x, y and z
+  Shape grid;                                  ///< blocks along x, y and z, from sizes alone
+  std::array<int64_t, 3> threads;
+  Stmt body;
+};
+
+/// What stands behind a Stmt.
+struct StmtNode {
+  using Variant = std::variant<Store, For, If, Block, Allocate, Produce, Check, Prefetch, AllReduce,
+                               Barrier, Launch>;
+  Variant node;
+  uint32_t depth;
+};
+
+/// A statement from its node. Drops what does nothing, such as a loop with an empty body or the
+/// dead arm of a branch on a constant.
+Stmt make(StmtNode::Variant node);
+/// The statement that does nothing.
+Stmt nothing();
+/// Whether `stmt` is that one.
+bool is_nothing(const Stmt& stmt);
+
+/// The node of `stmt` if it is a `T`, else null.
+template <class T>
+const T* as(const Stmt& stmt) {
+  return std::get_if<T>(&stmt->node);
+}
+
+/// Calls the one of `cases` that takes the node of `stmt`.
+template <class... Cases>
+decltype(auto) match(const Stmt& stmt, Cases... cases) {
+  struct Overloaded : Cases... {
+    using Cases::operator()...;
+  };
+  return std::visit(Overloaded{std::move(cases)...}, stmt->node);
+}
+
+/// A condition on sizes alone, which the caller checks before anything runs.
+struct Requirement {
+  Expr holds;
+  std::string message;
+};
+
+/// A parameter of a function.
+struct Parameter {
+  Buffer buffer;
+  bool is_output;  ///< the kernel may write it
+};
+
+/// What stands behind a Function.
+struct FunctionNode {
+  std::string name;
+  std::vector<Parameter> parameters;
+  std::vector<Var> sizes;  ///< the variables of the parameters' shapes, in order of first use
+  std::vector<Requirement> requirements;
+  Stmt body;
+};
+/// A function from its node, unverified.
+Function make_function(FunctionNode node);
+/// `function` with another body, unverified.
+Function with_body(const Function& function, Stmt body);
+
+}  // namespace tenter::ir

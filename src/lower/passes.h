@@ -1,0 +1,32 @@
+// The passes that take the readable loop IR of `lower` to what a back end translates.
+#pragma once
+
+#include <functional>
+#include <string_view>
+
+#include "ir/machine.h"
+#include "ir/stmt.h"
+
+namespace tenter::lowering {
+
+/// Is shown the IR after each pass.
+using Observer = std::function<void(std::string_view pass, const Function& result)>;
+
+/// Runs the passes for `machine` in order. In the result, "finished IR":
+/// - no Select or Fail is left, so an expression is a plain DAG whose nodes may all be evaluated;
+/// - an access has one flat index, or none at rank 0;
+/// - no Unrolled loop is left;
+/// - an Allocate has an arena, or else is small and of constant size.
+/// For a CPU, loops are Serial, Vector or Parallel, and no Parallel loop lies inside another.
+/// For a GPU, every store lies in a Launch, and loops are Serial, Vector or UnrollHint.
+Function finish(const Function& function, const ir::Machine& machine, const Observer& observe = {});
+
+// Each pass is a file of its name, which opens with the invariant that it leaves.
+Function check_cpu_schedule(const Function& function, const ir::Machine& machine);
+Function resolve_tails(const Function& function, const ir::Machine& machine);
+Function unroll(const Function& function, const ir::Machine& machine);
+Function mask_loads(const Function& function, const ir::Machine& machine);
+Function flatten(const Function& function, const ir::Machine& machine);
+Function plan_storage(const Function& function, const ir::Machine& machine);
+
+}  // namespace tenter::lowering
