@@ -1,0 +1,13 @@
+// All of Tenter. Programs usually add `namespace te = tenter;`.
+#pragma once
+
+#include "tenter/dtype.h"
+#include "tenter/error.h"
+#include "tenter/expr.h"
+#include "tenter/format.h"
+#include "tenter/half.h"
+#include "tenter/loop_ir.h"
+#include "tenter/loop_kinds.h"
+#include "tenter/reduce.h"
+#include "tenter/scatter.h"
+#include "tenter/tensor.h"
