@@ -12,7 +12,7 @@ namespace tenter {
 
 /// Throws `E`: for what the user did wrong. Name the thing, the cause and the way out.
 template <class E, class... A>
-[[noreturn]] void refuse(fmt::format_string<const A&...> message, const A&... arguments) {
+[[noreturn]] void refuse(fmt::format_string<A...> message, A&&... arguments) {
   throw E(fmt::vformat(message, fmt::make_format_args(arguments...)));
 }
 

@@ -12,6 +12,8 @@ struct Array::Node : ArrayView {
   int64_t size;  ///< elements
   bool is_dense;
 
+  /// Its memory and layout, from which to make another view.
+  const ArrayView& view() const { return *this; }
   /// The bytes of a dense array.
   size_t bytes() const { return static_cast<size_t>(size) * dtype.bytes(); }
   /// Whether each element starts at a multiple of its size.

@@ -1,0 +1,16 @@
+// Puts the passes and a back end together.
+#include "codegen/llvm/backend.h"
+#include "driver/kernel_node.h"
+#include "ir/deep_stack.h"
+#include "lower/passes.h"
+
+namespace tenter {
+
+Kernel compile(const Function& function, const Target& target) {
+  return ir::on_deep_stack([&] {
+    const Function finished = lowering::finish(function, *target);
+    return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
+  });
+}
+
+}  // namespace tenter

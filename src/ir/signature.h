@@ -1,0 +1,20 @@
+// How a call finds a function's sizes from the shapes of its arguments.
+#pragma once
+
+#include "ir/stmt.h"
+
+namespace tenter::ir {
+
+/// Says that one dimension of one parameter is `scale * size + offset`.
+struct SizeEquation {
+  size_t size;  ///< its place in the function's `sizes`
+  size_t parameter, dimension;
+  int64_t scale;  ///< never 0
+  Expr offset;    ///< uses only the sizes of earlier equations
+};
+
+/// One equation for each size, in the order to solve them. Throws DefinitionError if a size has
+/// none.
+std::vector<SizeEquation> solve_sizes(const FunctionNode& function);
+
+}  // namespace tenter::ir
