@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenter/array.h"
+#include "tenter/cuda.h"
 #include "tenter/dtype.h"
 #include "tenter/error.h"
 #include "tenter/expr.h"

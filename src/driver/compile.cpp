@@ -1,5 +1,6 @@
 // Puts the passes and a back end together.
 #include "codegen/llvm/backend.h"
+#include "driver/cuda_backend.h"
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
 #include "lower/passes.h"
@@ -9,6 +10,8 @@ namespace tenter {
 Kernel compile(const Function& function, const Target& target) {
   return ir::on_deep_stack([&] {
     const Function finished = lowering::finish(function, *target);
+    if (target->is_gpu())
+      return driver::make_kernel(function, driver::compile_cuda(finished, *target));
     return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
   });
 }

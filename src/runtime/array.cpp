@@ -80,7 +80,8 @@ Array mirror_on_cpu(const ArrayView& view) {
   }
   const Array span({highest - lowest + 1}, view.dtype);
   const int64_t before = -lowest * view.dtype.bytes();
-  runtime::cuda::copy(span.data(), static_cast<char*>(view.data) - before, span->bytes());
+  runtime::cuda::copy(span.data(), static_cast<char*>(view.data) - before, span->bytes(),
+                      view.device_index);
   return Array::view({.data = static_cast<char*>(span.data()) + before,
                       .shape = view.shape,
                       .dtype = view.dtype,
@@ -186,7 +187,8 @@ Array Array::to(Device device) const {
   if (!is_dense())
     return device == Device::Cpu ? mirror_on_cpu(*node_).dense() : dense().to(device);
   Array copy(shape(), dtype(), device);
-  if (size() != 0) runtime::cuda::copy(copy.data(), data(), node_->bytes());
+  const Array& on_gpu = device == Device::Cuda ? copy : *this;
+  runtime::cuda::copy(copy.data(), data(), node_->bytes(), on_gpu.device_index());
   return copy;
 }
 

@@ -12,8 +12,8 @@ int current_device();
 /// Zeroed memory on this thread's device, aligned to 256 bytes. Null for no bytes.
 std::shared_ptr<void> allocate(size_t bytes);
 
-/// Copies between any two of host and device memory, after the work on this thread's stream.
+/// Copies between any two of host memory and that of `device`, after the work on all its streams.
 /// The copy is complete on return.
-void copy(void* to, const void* from, size_t bytes);
+void copy(void* to, const void* from, size_t bytes, int device);
 
 }  // namespace tenter::runtime::cuda

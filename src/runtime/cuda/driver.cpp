@@ -1,0 +1,98 @@
+// Opens the CUDA driver, and sets each GPU up on first use.
+#include "runtime/cuda/driver.h"
+
+#include <limits>
+#include <map>
+#include <mutex>
+
+namespace tenter::runtime::cuda {
+namespace {
+
+// From CUdevice_attribute and CUmemPool_attribute.
+constexpr int kMultiprocessors = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97;
+constexpr int kReleaseThreshold = 4;
+
+// A pool of our own, so that keeping its memory between calls changes nothing for other libraries.
+Handle make_pool(int index) {
+  const PoolProperties properties{.device = index};
+  Handle pool = nullptr;
+  driver().create_pool(&pool, &properties);
+  uint64_t keep = std::numeric_limits<uint64_t>::max();
+  driver().set_pool_attribute(pool, kReleaseThreshold, &keep);
+  return pool;
+}
+
+Gpu set_up(int index) {
+  if (const int count = count_gpus(); index < 0 || index >= count) {
+    refuse<DeviceError>("There is no GPU {}: this machine has {}, counted from 0.", index, count);
+  }
+  int device = 0;
+  driver().get_device(&device, index);
+  const auto attribute = [&](int which) {
+    int value = 0;
+    driver().device_attribute(&value, which, device);
+    return value;
+  };
+  Gpu gpu{.index = index,
+          .compute_capability = attribute(kMajor) * 10 + attribute(kMinor),
+          .multiprocessors = attribute(kMultiprocessors),
+          .shared_bytes = attribute(kSharedBytesOptIn)};
+  driver().retain_context(&gpu.context, device);
+  const Entered entered(gpu);
+  gpu.pool = make_pool(index);
+  return gpu;
+}
+
+}  // namespace
+
+void driver_failed(const char* function, int code) {
+  const char *name = nullptr, *text = nullptr;
+  if (driver().error_name.unchecked(code, &name) != 0 ||
+      driver().error_text.unchecked(code, &text) != 0) {
+    refuse<DeviceError>("{} failed with CUDA error {}", function, code);
+  }
+  refuse<DeviceError>("{} failed with {}: {}", function, name, text);
+}
+
+// Neither the driver nor the GPUs are ever destroyed: a static Array may outlive any other static.
+const Driver& driver() {
+  static const auto* const opened = new Driver();
+  return *opened;
+}
+
+int count_gpus() {
+  driver().initialize(0);
+  int count = 0;
+  driver().count_devices(&count);
+  return count;
+}
+
+const Gpu& gpu(int index) {
+  static std::mutex mutex;
+  static auto* const gpus = new std::map<int, Gpu>();
+  const std::lock_guard lock(mutex);
+  const auto found = gpus->find(index);
+  return found != gpus->end() ? found->second : gpus->emplace(index, set_up(index)).first->second;
+}
+
+void Gpu::release(const std::function<void()>& free) const noexcept {
+  try {
+    const Entered entered(*this);
+    driver().wait_for_context();
+    free();
+  } catch (const DeviceError&) {
+    return;
+  }
+}
+
+Entered::~Entered() {
+  Handle left = nullptr;
+  driver().pop_context.unchecked(&left);
+}
+
+Choice& this_thread() {
+  thread_local Choice choice;
+  return choice;
+}
+
+}  // namespace tenter::runtime::cuda

@@ -1,0 +1,108 @@
+// Loads a program onto a GPU and launches it.
+#include <algorithm>
+#include <map>
+
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/executable.h"
+
+namespace tenter::runtime::cuda {
+namespace {
+
+constexpr int kMaxDynamicSharedBytes = 8;  // from CUfunction_attribute
+
+// Memory from the GPU's pool. It goes back in the stream's order, so nobody waits.
+std::shared_ptr<std::byte> borrow(const Gpu& gpu, size_t bytes, Handle stream) {
+  if (bytes == 0) return nullptr;
+  void* address = nullptr;
+  driver().borrow(&address, bytes, gpu.pool, stream);
+  return {static_cast<std::byte*>(address),
+          [stream](std::byte* used) { driver().give_back.unchecked(used, stream); }};
+}
+
+class GpuExecutable final : public CudaExecutable {
+ public:
+  GpuExecutable(Function function, CudaProgram program, ir::Machine machine)
+      : CudaExecutable(std::move(function), std::move(program), std::move(machine)) {
+    binary();
+  }
+
+  Device device() const override { return Device::Cuda; }
+
+  void run(const Call& call) const override {
+    const Gpu& chip = gpu(this_thread().device);
+    const Handle stream = this_thread().stream;
+    const std::vector<Dispatch> dispatches = plan(call, chip.shared_bytes);
+    if (dispatches.empty()) return;
+
+    const Entered entered(chip);
+    const Module& module = module_on(chip);
+    const auto workspace = borrow(chip, workspace_bytes(call), stream);
+    const bool has_checks = !program_.messages.empty();
+    if (has_checks) driver().fill(workspace.get(), 0, sizeof(int), stream);
+    for (const Dispatch& d : dispatches) {
+      with_arguments(d, call, workspace.get(), [&](void** arguments) {
+        driver().launch(module.functions[d.launch], d.blocks[0], d.blocks[1], d.blocks[2],
+                        d.threads[0], d.threads[1], d.threads[2], d.shared_bytes, stream, arguments,
+                        nullptr);
+      });
+    }
+    if (!has_checks) return;
+    int flag = 0;
+    driver().copy(&flag, workspace.get(), sizeof flag, stream);
+    driver().wait_for_stream(stream);
+    report(flag);
+  }
+
+ private:
+  struct Module {
+    std::shared_ptr<void> handle;
+    std::vector<Handle> functions = {};  // one for each launch
+  };
+
+  // Machine code runs within one major version; on later ones the driver compiles the PTX.
+  const std::string& image_for(const Gpu& chip) const {
+    const int built = machine_.compute_capability, present = chip.compute_capability;
+    if (present < built) {
+      refuse<DeviceError>(
+          "This kernel was built for {}, but GPU {} is sm_{}. Build it for Target::cuda().",
+          machine_.name, chip.index, present);
+    }
+    return present / 10 == built / 10 ? binary().cubin : binary().ptx;
+  }
+
+  Module load(const Gpu& chip) const {
+    Handle handle = nullptr;
+    driver().load_module(&handle, image_for(chip).c_str());
+    Module module{{handle, [&chip](Handle loaded) {
+                     chip.release([&] { driver().unload_module(loaded); });
+                   }}};
+    for (const CudaLaunch& launch : program_.launches) {
+      Handle& function = module.functions.emplace_back();
+      driver().get_function(&function, handle, launch.symbol.c_str());
+      // Past 48 KiB, shared memory must be asked for.
+      const int64_t limit = chip.shared_bytes;
+      const int64_t most = std::min(launch.shared_bytes.as_int().value_or(limit), limit);
+      driver().set_function_attribute(function, kMaxDynamicSharedBytes, static_cast<int>(most));
+    }
+    return module;
+  }
+
+  const Module& module_on(const Gpu& chip) const {
+    const std::lock_guard lock(loading_);
+    if (!modules_.contains(chip.index)) modules_.emplace(chip.index, load(chip));
+    return modules_.at(chip.index);
+  }
+
+  mutable std::mutex loading_;
+  mutable std::map<int, Module> modules_;
+};
+
+}  // namespace
+
+std::shared_ptr<Executable> make_gpu_executable(Function function, CudaProgram program,
+                                                ir::Machine machine) {
+  return std::make_shared<GpuExecutable>(std::move(function), std::move(program),
+                                         std::move(machine));
+}
+
+}  // namespace tenter::runtime::cuda

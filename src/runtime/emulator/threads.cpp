@@ -1,0 +1,192 @@
+// Schedules a block's threads. Each warp runs as far as it can before the next one starts, and
+// every other block runs backwards, so that a missing barrier gives a wrong answer.
+#include "runtime/emulator/threads.h"
+
+#include <algorithm>
+#include <boost/context/fiber.hpp>
+#include <boost/context/protected_fixedsize_stack.hpp>
+#include <deque>
+#include <span>
+#include <vector>
+
+#include "ir/errors.h"
+
+// Null unless the program has AddressSanitizer.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" __attribute__((weak)) void __asan_unpoison_memory_region(const volatile void*, size_t);
+
+namespace tenter::runtime::emulator {
+namespace {
+
+namespace context = boost::context;
+
+constexpr size_t kWarp = 32;
+constexpr size_t kStackBytes = 2 << 20;  // CUDA gives a thread 512 KiB of local memory
+
+// A stack that runs one thread after another. It is dropped and never unwound, since kernel text
+// has no unwind tables.
+class Fiber {
+ public:
+  explicit Fiber(const std::function<void(ThreadView*)>& kernel)
+      : stack_(context::protected_fixedsize_stack(kStackBytes).allocate()),
+        inside_(std::allocator_arg, context::preallocated(stack_.sp, stack_.size, stack_),
+                context::protected_fixedsize_stack(), [this, &kernel](context::fiber&& caller) {
+                  for (outside_ = std::move(caller); thread_ != nullptr; pause()) {
+                    kernel(thread_);
+                    thread_ = nullptr;
+                  }
+                  return std::move(outside_);
+                }) {}
+  ~Fiber() {
+    // Dropped frames leave their marks in the sanitizer's shadow memory.
+    if (__asan_unpoison_memory_region != nullptr) {
+      __asan_unpoison_memory_region(static_cast<char*>(stack_.sp) - stack_.size, stack_.size);
+    }
+    context::protected_fixedsize_stack().deallocate(stack_);
+  }
+  Fiber(const Fiber&) = delete;
+  Fiber& operator=(const Fiber&) = delete;
+
+  // Starts or resumes `thread`, and returns whether it has finished.
+  bool run(ThreadView* thread) {
+    thread_ = thread;
+    inside_ = std::move(inside_).resume();
+    return thread_ == nullptr;
+  }
+  void pause() { outside_ = std::move(outside_).resume(); }
+
+ private:
+  ThreadView* thread_ = nullptr;
+  context::stack_context stack_;
+  union {  // so that it is never destroyed
+    context::fiber inside_;
+  };
+  context::fiber outside_;
+};
+
+struct Thread : ThreadView {
+  enum class State : uint8_t { Ready, Waiting, Finished };
+  State state = State::Ready;
+  Fiber* fiber = nullptr;
+  unsigned lanes = 0;
+  int line = 0;
+  const char* failure = nullptr;
+
+  bool waits_with(const Thread& other) const {
+    return state == State::Waiting && lanes == other.lanes && line == other.line;
+  }
+  [[noreturn]] void report(std::string_view what) const {
+    refuse<DeviceError>(
+        "{} at line {} of its CUDA source, in thread ({}, {}, {}) of block ({}, {}, {})", what,
+        line, thread[0], thread[1], thread[2], block[0], block[1], block[2]);
+  }
+};
+
+void wait(ThreadView* view, unsigned lanes, int line) {
+  auto& self = static_cast<Thread&>(*view);
+  self.state = Thread::State::Waiting;
+  self.lanes = lanes;
+  self.line = line;
+  self.fiber->pause();
+}
+
+void fail(ThreadView* view, const char* what, int line) {
+  static_cast<Thread*>(view)->failure = what;
+  wait(view, 0, line);
+}
+
+// Frees each group of lanes that has all met, and returns whether there was one.
+bool release_lanes(std::span<Thread> warp) {
+  bool released = false;
+  for (const Thread& first : warp) {
+    if (first.state != Thread::State::Waiting || first.lanes == 0) continue;
+    unsigned met = 0;
+    for (size_t lane = 0; lane < warp.size(); ++lane) {
+      met |= unsigned{warp[lane].waits_with(first)} << lane;
+    }
+    if (met != first.lanes) continue;
+    for (size_t lane = 0; lane < warp.size(); ++lane) {
+      if ((met >> lane & 1) != 0) warp[lane].state = Thread::State::Ready;
+    }
+    released = true;
+  }
+  return released;
+}
+
+// Frees the block from its barrier, and returns false if it has finished instead.
+bool release_block(std::span<Thread> threads) {
+  const auto first = std::ranges::find(threads, Thread::State::Waiting, &Thread::state);
+  if (first == threads.end()) return false;
+  for (const Thread& thread : threads) {
+    if (thread.state == Thread::State::Waiting && thread.lanes != 0) {
+      thread.report("a warp instruction that not all of its lanes reach");
+    }
+  }
+  for (const Thread& thread : threads) {
+    if (!thread.waits_with(*first)) first->report("a divergent barrier");
+  }
+  for (Thread& thread : threads) thread.state = Thread::State::Ready;
+  return true;
+}
+
+std::array<unsigned, 3> position(uint64_t number, const std::array<unsigned, 3>& extents) {
+  return {unsigned(number % extents[0]), unsigned(number / extents[0] % extents[1]),
+          unsigned(number / extents[0] / extents[1])};
+}
+
+class Scheduler {
+ public:
+  explicit Scheduler(const std::function<void(ThreadView*)>& kernel) : kernel_(kernel) {}
+
+  void run_block(std::span<Thread> threads, bool backwards) {
+    const auto nth = [&](size_t i, size_t count) { return backwards ? count - 1 - i : i; };
+    const size_t warps = (threads.size() + kWarp - 1) / kWarp;
+    do {
+      for (size_t w = 0; w < warps; ++w) {
+        const size_t first = nth(w, warps) * kWarp;
+        const std::span warp = threads.subspan(first, std::min(kWarp, threads.size() - first));
+        do {
+          for (size_t lane = 0; lane < warp.size(); ++lane) advance(warp[nth(lane, warp.size())]);
+        } while (release_lanes(warp));
+      }
+    } while (release_block(threads));
+  }
+
+ private:
+  // Only a waiting thread keeps its fiber, so a kernel that never waits needs just one.
+  void advance(Thread& thread) {
+    if (thread.state != Thread::State::Ready) return;
+    if (thread.fiber == nullptr) {
+      if (idle_.empty()) idle_.push_back(&fibers_.emplace_back(kernel_));
+      thread.fiber = idle_.back();
+      idle_.pop_back();
+    }
+    if (thread.fiber->run(&thread)) {
+      thread.state = Thread::State::Finished;
+      idle_.push_back(thread.fiber);
+    }
+    if (thread.failure != nullptr) thread.report(thread.failure);
+  }
+
+  const std::function<void(ThreadView*)>& kernel_;
+  std::deque<Fiber> fibers_;
+  std::vector<Fiber*> idle_;
+};
+
+}  // namespace
+
+void run_threads(const std::array<unsigned, 3>& blocks, const std::array<unsigned, 3>& threads,
+                 const std::function<void()>& start_block,
+                 const std::function<void(ThreadView*)>& kernel) {
+  Scheduler scheduler(kernel);
+  std::vector<Thread> block(size_t{threads[0]} * threads[1] * threads[2]);
+  for (uint64_t b = 0; b < uint64_t{blocks[0]} * blocks[1] * blocks[2]; ++b) {
+    for (size_t t = 0; t < block.size(); ++t) {
+      block[t] = {{position(t, threads), position(b, blocks), threads, blocks, wait, fail}};
+    }
+    start_block();
+    scheduler.run_block(block, b % 2 == 0);
+  }
+}
+
+}  // namespace tenter::runtime::emulator
