@@ -4,6 +4,7 @@
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
 #include "lower/passes.h"
+#include "tenter/schedule.h"
 
 namespace tenter {
 
@@ -14,6 +15,10 @@ Kernel compile(const Function& function, const Target& target) {
       return driver::make_kernel(function, driver::compile_cuda(finished, *target));
     return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
   });
+}
+
+Kernel build(const Schedule& schedule, const std::vector<Tensor>& arguments, const Target& target) {
+  return compile(lower(schedule, arguments), target);
 }
 
 }  // namespace tenter

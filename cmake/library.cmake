@@ -1,0 +1,37 @@
+# The library, and what it depends on.
+find_package(fmt REQUIRED)
+find_package(TBB REQUIRED)
+find_package(Threads REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Boost REQUIRED CONFIG COMPONENTS context)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
+if(TENTER_WITH_LLVM)
+  list(FILTER sources EXCLUDE REGEX "^src/codegen/no_llvm/")
+else()
+  list(FILTER sources EXCLUDE REGEX "^src/codegen/llvm/")
+endif()
+
+add_library(tenter SHARED ${sources})
+add_library(Tenter::tenter ALIAS tenter)
+tenter_unity(tenter)
+set_target_properties(tenter PROPERTIES
+  VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_compile_features(tenter PUBLIC cxx_std_20)
+target_compile_options(tenter PRIVATE $<$<CONFIG:Release>:$<IF:$<BOOL:${TENTER_SANITIZE}>,-O1,-O2>>)
+target_include_directories(tenter PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE src)
+target_include_directories(tenter SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+target_link_libraries(tenter PUBLIC fmt::fmt
+  PRIVATE TBB::tbb Threads::Threads Boost::context nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
+if(TENTER_WITH_LLVM)
+  # LLVM's package accepts no range of versions.
+  find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19 /usr/lib/llvm-22)
+  if(LLVM_VERSION_MAJOR LESS 19)
+    message(FATAL_ERROR "Tenter needs LLVM 19 or later, but ${LLVM_DIR} has ${LLVM_VERSION}. "
+      "Set LLVM_DIR, or build without the CPU back end: -DTENTER_WITH_LLVM=OFF.")
+  endif()
+  target_include_directories(tenter SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+  target_link_libraries(tenter PRIVATE LLVM)
+endif()

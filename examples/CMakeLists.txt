@@ -1,0 +1,13 @@
+# Each NAME.cpp is the program example_NAME, and a test. One that cannot run here exits with 77.
+
+# Compiling an example takes longer than running it, and kernels are as fast either way.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+file(GLOB examples CONFIGURE_DEPENDS *.cpp)
+foreach(example ${examples})
+  cmake_path(GET example STEM name)
+  add_executable(example_${name} ${example})
+  target_link_libraries(example_${name} PRIVATE Tenter::tenter)
+  add_test(NAME example_${name} COMMAND example_${name})
+  set_tests_properties(example_${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()

@@ -1,0 +1,25 @@
+// Stands in for the CPU back end in a build without LLVM.
+#include "codegen/llvm/backend.h"
+
+#include "ir/errors.h"
+
+namespace tenter::codegen {
+namespace {
+
+[[noreturn]] void refuse_cpu() {
+  refuse<DeviceError>(
+      "this Tenter was built without LLVM, so it cannot compile for a CPU. Use a CUDA target, or "
+      "build it with -DTENTER_WITH_LLVM=ON");
+}
+
+}  // namespace
+
+const ir::Machine& host_cpu() { refuse_cpu(); }
+
+ir::Machine named_cpu(const std::string&, const std::string&) { refuse_cpu(); }
+
+std::shared_ptr<runtime::Executable> compile_for_cpu(const Function&, const ir::Machine&) {
+  refuse_cpu();
+}
+
+}  // namespace tenter::codegen

@@ -1,0 +1,20 @@
+# One test program, FOLDER_tests, for each folder that has *_test.cpp files.
+
+# Compiling tests takes longer than running them, and kernels are as fast either way.
+add_compile_options($<$<CONFIG:Release>:-O0>)
+
+find_package(Catch2 REQUIRED)
+add_library(test_main STATIC main.cpp)
+target_include_directories(test_main PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(test_main PUBLIC Catch2::Catch2)
+
+file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
+foreach(folder ${folders})
+  file(GLOB_RECURSE tests CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  if(tests)
+    add_executable(${folder}_tests ${tests})
+    tenter_unity(${folder}_tests)
+    target_link_libraries(${folder}_tests PRIVATE tenter test_main)
+    add_test(NAME ${folder} COMMAND ${folder}_tests)
+  endif()
+endforeach()
