@@ -1,0 +1,63 @@
+// The statements of one launch as CUDA C++.
+#pragma once
+
+#include "codegen/cuda/expression.h"
+#include "runtime/cuda_program.h"
+
+namespace tenter::codegen::cuda {
+
+/// Where a buffer outside the launches comes from.
+struct Origin {
+  runtime::CudaArgument argument;
+  int64_t alignment;  ///< in bytes; 0 for a parameter, which only the kernel can check
+};
+/// The origin of each.
+using Origins = std::unordered_map<ir::Buffer, Origin>;
+
+/// Writes one kernel. Its parts are in kernel.cpp, statement.cpp, vector.cpp and all_reduce.cpp.
+class KernelWriter {
+ public:
+  /// Prepares to add `launch` of `function` to `program`.
+  KernelWriter(const Function& function, const ir::Launch& launch, const Origins& origins,
+               runtime::CudaProgram& program)
+      : function_(function), launch_(launch), origins_(origins), program_(program) {}
+
+  /// Adds its text and its launch, under the name `symbol`.
+  void write(const std::string& symbol);
+
+ private:
+  void add_parameter(std::string_view type, const std::string& name, runtime::CudaArgument);
+  void add_buffer(const ir::Buffer& buffer, bool is_written);
+  ExprPrinter declare_indices();
+
+  void statement(const ir::Stmt& stmt, ExprPrinter& print);
+  void scoped(const ir::Stmt& stmt, ExprPrinter& print);
+  void store(const ir::Store& store, ExprPrinter& print);
+  void atomic(const ir::Write& write, ExprPrinter& print);
+  void loop(const ir::For& loop, ExprPrinter& print);
+  void declare(const ir::Allocate& allocate, ExprPrinter& print);
+  void check(const ir::Check& check, ExprPrinter& print);
+
+  void vector_loop(const ir::For& loop, ExprPrinter& print);
+  void wide_store(const ir::For& loop, ir::Store store, ExprPrinter& print);
+  void copy_lanes(const ir::Buffer& lanes, const ir::Buffer& memory, const Expr& first,
+                  bool is_load, ExprPrinter& print);
+  std::string is_aligned(const ir::Buffer& buffer, const Expr& index, int64_t elements,
+                         const std::string& address, const arith::Facts& facts);
+
+  void all_reduce(const ir::AllReduce& reduce, ExprPrinter& print);
+
+  const Function& function_;
+  const ir::Launch& launch_;
+  const Origins& origins_;
+  runtime::CudaProgram& program_;
+
+  Source source_;
+  std::vector<std::string> parameters_, parameter_names_;
+  std::vector<runtime::CudaArgument> arguments_;
+  Expr shared_bytes_ = ir::constant(i64, 0);
+  std::unordered_map<ir::Buffer, int64_t> alignments_;  // in bytes, where known
+  std::vector<std::string> assumed_aligned_;            // parameters; see `write`
+};
+
+}  // namespace tenter::codegen::cuda

@@ -1,0 +1,19 @@
+// The passes that only GPU targets run. Each is a file of its name.
+#pragma once
+
+#include "lower/passes.h"
+
+namespace tenter::lowering {
+
+/// Refuses loops and scopes that mean nothing on a GPU.
+Function check_gpu_schedule(const Function& function, const ir::Machine& machine);
+/// Turns virtual threads into unrolled loops around single statements.
+Function sink_virtual_threads(const Function& function, const ir::Machine& machine);
+/// Turns each root stage into a Launch.
+Function form_launches(const Function& function, const ir::Machine& machine);
+/// Orders the accesses to shared memory.
+Function place_barriers(const Function& function, const ir::Machine& machine);
+/// Refuses launches that the device cannot run.
+Function check_launches(const Function& function, const ir::Machine& machine);
+
+}  // namespace tenter::lowering

@@ -1,0 +1,171 @@
+// Leaves a barrier between any two accesses to the same shared memory of which one writes, unless
+// both belong to the stage that computes it. Each barrier stands as late and as far out as it can.
+#include <algorithm>
+
+#include "ir/arith/facts.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+#include "lower/gpu/hardware.h"
+#include "lower/gpu/passes.h"
+
+namespace tenter::lowering {
+namespace {
+
+using namespace ir;
+
+struct Touch {
+  Buffer buffer;
+  bool writes;
+  bool operator==(const Touch&) const = default;
+};
+using Touches = std::vector<Touch>;
+
+void add(Touches& all, const Touches& more) {
+  for (const Touch& touch : more) {
+    if (std::ranges::count(all, touch) == 0) all.push_back(touch);
+  }
+}
+
+// A statement with its own barriers in place, as its neighbours see it.
+struct Summary {
+  Stmt stmt;
+  Touches first = {}, last = {};  // before its first barrier, and after its last
+  bool waits = false;             // every path through it has a barrier
+};
+
+class Placer {
+ public:
+  explicit Placer(const arith::Facts& facts) : facts_(facts) {}
+
+  Summary place(const Stmt& stmt) {
+    if (const auto* loop = as<For>(stmt)) return place_in_loop(stmt, *loop);
+    if (as<Block>(stmt) != nullptr) return join(separate(place_each(stmt), {}));
+    if (as<Barrier>(stmt) != nullptr) return {.stmt = stmt, .waits = true};
+    if (children(stmt).empty()) return {stmt, touches(stmt), touches(stmt)};
+
+    if (const auto* allocate = as<Allocate>(stmt)) note_places(*allocate);
+    const auto* produce = as<Produce>(stmt);
+    const size_t outer = owned_.size();
+    if (produce != nullptr) std::ranges::copy(produce->results, std::back_inserter(owned_));
+    Summary whole{stmt, evaluated(stmt), {}, true};
+    whole.stmt = map_children(stmt, [&](const Stmt& child) {
+      const Summary part = after(evaluated(stmt), place(child));
+      add(whole.first, part.first);
+      add(whole.last, part.last);
+      whole.waits = whole.waits && part.waits;
+      return part.stmt;
+    });
+    owned_.erase(owned_.begin() + static_cast<ptrdiff_t>(outer), owned_.end());
+    return whole;
+  }
+
+ private:
+  struct Place {
+    Expr begin, end;
+  };
+
+  static Touches touches(const Stmt& stmt) {
+    const Accesses all = accesses(stmt);
+    Touches shared;
+    for (const bool writes : {false, true}) {
+      for (const Buffer& buffer : writes ? all.written : all.read) {
+        if (buffer->scope == Scope::Shared) shared.push_back({buffer, writes});
+      }
+    }
+    return shared;
+  }
+
+  // What a loop's extent or a branch's condition reads.
+  static Touches evaluated(const Stmt& stmt) {
+    Touches shared;
+    for (const Expr& e : find_all(expressions(stmt), Op::Load)) {
+      if (e->buffer()->scope == Scope::Shared) add(shared, {{e->buffer(), false}});
+    }
+    return shared;
+  }
+
+  void note_places(const Allocate& allocate) {
+    for (size_t i = 0; allocate.arena && i < allocate.buffers.size(); ++i) {
+      const Buffer& buffer = allocate.buffers[i];
+      const Expr& offset = allocate.arena->offsets[i];
+      const Expr bytes = product(buffer->shape) * buffer->dtype.bytes();
+      places_.insert_or_assign(buffer, Place{offset, offset + bytes});
+    }
+  }
+
+  bool may_race(const Touch& a, const Touch& b) const {
+    if (!a.writes && !b.writes) return false;
+    if (a.buffer == b.buffer) return std::ranges::count(owned_, a.buffer) == 0;
+    const Place &p = places_.at(a.buffer), &q = places_.at(b.buffer);
+    return !facts_.proves(p.end <= q.begin) && !facts_.proves(q.end <= p.begin);
+  }
+
+  std::vector<Summary> place_each(const Stmt& body) {
+    if (as<Block>(body) == nullptr) return {place(body)};
+    std::vector<Summary> parts;
+    for (const Stmt& child : children(body)) parts.push_back(place(child));
+    return parts;
+  }
+
+  // `parts`, with the barriers that they need when they follow `pending`.
+  std::vector<Summary> separate(const std::vector<Summary>& parts, Touches pending) const {
+    std::vector<Summary> result;
+    for (const Summary& part : parts) {
+      const bool races = std::ranges::any_of(pending, [&](const Touch& a) {
+        return std::ranges::any_of(part.first, [&](const Touch& b) { return may_race(a, b); });
+      });
+      if (races) result.push_back({.stmt = make(Barrier{}), .waits = true});
+      if (races || part.waits) pending.clear();
+      add(pending, part.last);
+      result.push_back(part);
+    }
+    return result;
+  }
+
+  static Summary join(const std::vector<Summary>& parts) {
+    Summary whole{nothing()};
+    std::vector<Stmt> statements;
+    for (const Summary& part : parts) {
+      if (!whole.waits) add(whole.first, part.first);
+      if (part.waits) whole.last.clear();
+      add(whole.last, part.last);
+      whole.waits = whole.waits || part.waits;
+      statements.push_back(part.stmt);
+    }
+    whole.stmt = sequence(statements);
+    return whole;
+  }
+
+  Summary after(const Touches& reads, const Summary& body) const {
+    return join(separate({{nothing(), reads, reads}, body}, {}));
+  }
+
+  Summary place_in_loop(const Stmt& stmt, For loop) {
+    const std::vector<Summary> once = separate(place_each(loop.body), {});
+    Summary whole = after(evaluated(stmt), join(separate(once, join(once).last)));
+    if (!facts_.proves(loop.extent >= 1)) {
+      whole.waits = false;
+      add(whole.last, evaluated(stmt));
+    }
+    loop.body = whole.stmt;
+    whole.stmt = make(std::move(loop));
+    return whole;
+  }
+
+  const arith::Facts& facts_;
+  std::unordered_map<Buffer, Place> places_;
+  std::vector<Buffer> owned_;  // the results of the enclosing stages: one thread has each element
+};
+
+}  // namespace
+
+Function place_barriers(const Function& function, const Machine& /*machine*/) {
+  const arith::Facts facts = arith::facts_of(*function.operator->());
+  return with_body(function, rewrite(function->body, [&](const Stmt& stmt) {
+                     const auto* launch = as<Launch>(stmt);
+                     if (launch == nullptr || thread_count(launch->threads) == 1) return stmt;
+                     return Placer(facts).place(stmt).stmt;
+                   }));
+}
+
+}  // namespace tenter::lowering
