@@ -13,7 +13,8 @@ struct Interval {
 };
 
 /// Ranges of variables and conditions that hold. A value: extending it is cheap and leaves it
-/// alone. Every answer is sound, and "unknown" is always allowed.
+/// alone. Every answer is sound, and "unknown" is always allowed. Answers are cached, so a value
+/// and those made from it belong to one thread.
 class Facts {
  public:
   /// Knows only that sizes lie in [0, kMaxExtent].
@@ -43,7 +44,10 @@ class Facts {
   /// the other variables. They hold for every value at which the facts do.
   Interval bounds(const Expr& index, const ir::ExprSet& relaxed) const;
 
+  /// For this folder alone: see state.h.
   struct State;
+  explicit Facts(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+  const State& state() const { return *state_; }
 
  private:
   std::shared_ptr<const State> state_;
