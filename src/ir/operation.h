@@ -23,6 +23,7 @@ struct Operation {
   std::vector<Expr> destination = {};
 
   std::vector<std::string> result_names = {};  ///< set by `make_tensors`
+  uint64_t serial = 0;                         ///< order of creation; set by `make_tensors`
 };
 
 /// The results of a new operation. It checks nothing: the public constructors do.

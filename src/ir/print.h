@@ -16,6 +16,8 @@ std::string to_string(const Tensor& tensor);
 std::string to_string(DType dtype, const Shape& shape);
 /// A name as printed IR shows it: as it is, or quoted and escaped if it has odd characters.
 std::string printable(std::string_view name);
+/// Any text in double quotes, escaped as in C++.
+std::string quote(std::string_view text);
 
 /// The name in C++ of a constant, such as "ThreadX" or "Shared".
 std::string_view name_of(Gpu index);

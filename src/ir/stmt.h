@@ -14,6 +14,7 @@ struct BufferNode {
   Shape shape;
   DType dtype;
   Scope scope = Scope::Global;
+  uint64_t serial = 0;  ///< order of creation; set by `make_buffer`
 };
 /// A new buffer.
 Buffer make_buffer(BufferNode node);

@@ -1,0 +1,273 @@
+// Printing statements, functions and definitions, as someone would have written them.
+#include "ir/print.h"
+
+#include <algorithm>
+#include <array>
+#include <ostream>
+
+#include "ir/deep_stack.h"
+#include "ir/expr_printer.h"
+#include "ir/operation.h"
+#include "ir/stmt_walk.h"
+
+namespace tenter {
+namespace ir {
+namespace {
+
+std::string loop_prefix(const For& loop) {
+  switch (loop.kind) {
+    case LoopKind::Serial: return "";
+    case LoopKind::Parallel: return "parallel ";
+    case LoopKind::Vector: return "vectorize ";
+    case LoopKind::Unrolled: return "unroll ";
+    case LoopKind::UnrollHint: return "unroll(Hint) ";
+    case LoopKind::Bound: return fmt::format("bind({}) ", name_of(loop.binding));
+  }
+  return "";
+}
+
+std::string attrs_text(const Attrs& attrs) {
+  std::vector<std::string> entries;
+  for (const auto& [key, value] : attrs) {
+    const auto* text = std::get_if<std::string>(&value);
+    const auto plain = [](const auto& number) { return fmt::to_string(number); };
+    entries.push_back(
+        fmt::format("{} = {}", printable(key), text ? quote(*text) : std::visit(plain, value)));
+  }
+  return fmt::format("{}", fmt::join(entries, ", "));
+}
+
+// Every `let` that `roots` need, for text that stays on one line.
+std::string inline_lets(ExprPrinter& printer, const Tuple& roots) {
+  std::string out;
+  for (const std::string& let : printer.share(roots)) out.append(let).append("; ");
+  return out;
+}
+
+class StmtPrinter {
+ public:
+  std::string finish() { return std::move(out_); }
+
+  void print(const FunctionNode& function) {
+    std::vector<std::string> parameters;
+    for (const Parameter& parameter : function.parameters) {
+      parameters.push_back(declaration(parameter.buffer));
+    }
+    line(fmt::format("func {}({}) {{", printable(function.name), fmt::join(parameters, ", ")));
+    ++depth_;
+    for (const auto& [holds, message] : function.requirements) {
+      share({holds});
+      line(fmt::format("require {}, {}", exprs_.text(holds), quote(message)));
+    }
+    print(function.body);
+    out_ += '}';
+  }
+
+  void print(const Stmt& stmt) {
+    share(expressions(stmt));
+    const size_t outside = exprs_.mark();
+    std::visit([this](const auto& node) { print_node(node); }, stmt->node);
+    exprs_.leave(outside);
+  }
+
+ private:
+  void line(std::string_view text) { out_.append(2 * depth_, ' ').append(text) += '\n'; }
+
+  void share(const Tuple& roots) {
+    for (const std::string& let : exprs_.share(roots)) line(let);
+  }
+
+  void indented(const Stmt& body) {
+    ++depth_;
+    print(body);
+    --depth_;
+  }
+
+  void braced(const std::string& header, const Stmt& body) {
+    line(header + " {");
+    indented(body);
+    line("}");
+  }
+
+  std::string declaration(const Buffer& buffer) {
+    const std::string name = exprs_.declare(buffer.name());
+    return fmt::format("{}: {}[{}]", name, buffer.dtype(), exprs_.list(buffer.shape()));
+  }
+
+  void print_node(const Store& store) {
+    std::vector<std::string> targets, values;
+    for (const auto& [buffer, indices, value] : store.writes) {
+      targets.push_back(exprs_.element(buffer.name(), indices));
+      values.push_back(exprs_.text(value, true));
+    }
+    line(fmt::format("{}{} = {}", store.atomic ? "atomic " : "", fmt::join(targets, ", "),
+                     fmt::join(values, ", ")));
+  }
+
+  void print_node(const For& loop) {
+    const std::string extent = exprs_.text(loop.extent);
+    const std::string variable = exprs_.declare(loop.variable.name());
+    braced(fmt::format("{}for {} in 0..{}", loop_prefix(loop), variable, extent), loop.body);
+  }
+
+  void print_node(const If& branch) {
+    line(fmt::format("if {} {{", exprs_.text(branch.condition)));
+    indented(branch.then);
+    if (!is_nothing(branch.otherwise)) {
+      line("} else {");
+      indented(branch.otherwise);
+    }
+    line("}");
+  }
+
+  void print_node(const Block& block) {
+    for (const Stmt& stmt : block.statements) print(stmt);
+  }
+
+  void print_node(const Allocate& allocate) {
+    const auto& arena = allocate.arena;
+    if (arena) line(fmt::format("arena of {} bytes", exprs_.text(arena->bytes)));
+    for (size_t at = 0; at < allocate.buffers.size(); ++at) {
+      const Buffer& buffer = allocate.buffers[at];
+      std::string text = fmt::format("allocate {}", declaration(buffer));
+      if (buffer->scope != Scope::Global) text.append(" in ").append(name_of(buffer->scope));
+      if (arena) text.append(" at ").append(exprs_.text(arena->offsets[at]));
+      line(text);
+    }
+    print(allocate.body);
+  }
+
+  void print_node(const Produce& produce) {
+    if (!produce.attrs.empty()) {
+      line(fmt::format("// {}: {}", printable(produce.stage), attrs_text(produce.attrs)));
+    }
+    print(produce.body);
+  }
+
+  void print_node(const Check& check) {
+    line(fmt::format("check {}, {}", exprs_.text(check.holds), quote(check.message)));
+  }
+
+  void print_node(const Prefetch& prefetch) {
+    line(fmt::format("prefetch {}", exprs_.element(prefetch.buffer.name(), prefetch.indices)));
+  }
+
+  void print_node(const AllReduce& collective) {
+    share(collective.combiner.result);
+    std::vector<std::string> buffers;
+    for (const Buffer& buffer : collective.buffers)
+      buffers.push_back(exprs_.declare(buffer.name()));
+    std::vector<std::string_view> across;
+    for (Gpu index : collective.across) across.push_back(name_of(index));
+    line(fmt::format("all_reduce {} by {} across {}", fmt::join(buffers, ", "),
+                     exprs_.text(collective.combiner), fmt::join(across, ", ")));
+  }
+
+  void print_node(const Barrier&) { line("barrier"); }
+
+  void print_node(const Launch& launch) {
+    const std::string grid = exprs_.list(launch.grid);
+    const auto declared = [&](const std::vector<Var>& indices) {
+      for (const Var& index : indices) exprs_.declare(index.name());
+      return exprs_.list(Tuple(indices.begin(), indices.end()));
+    };
+    const std::string blocks = declared(launch.block_index),
+                      threads = declared(launch.thread_index);
+    braced(fmt::format("launch {} blocks ({}) in ({}) threads ({}) in ({})", printable(launch.name),
+                       blocks, grid, threads, fmt::join(launch.threads, ", ")),
+           launch.body);
+  }
+
+  ExprPrinter exprs_;
+  std::string out_;
+  size_t depth_ = 0;
+};
+
+template <class T>
+std::string printed(const T& what) {
+  StmtPrinter printer;
+  run_on_deep_stack([&] { printer.print(what); });
+  return printer.finish();
+}
+
+std::string definition(const Tensor& tensor) {
+  ExprPrinter printer;
+  const Tuple axes(tensor->axes.begin(), tensor->axes.end());
+  const std::string target = printer.element(tensor.name(), axes);
+  if (!tensor->scatter) {
+    const Expr& value = tensor->values[tensor.index()];
+    const std::string lets = inline_lets(printer, {value});
+    return fmt::format("{}{} = {}", lets, target, printer.text(value));
+  }
+  const Reduction& scatter = *tensor->scatter;
+  Tuple parts = tensor->destination;
+  parts.push_back(make_reduce(scatter)[0]);
+  const std::string lets = inline_lets(printer, parts);
+  const std::string start =
+      printer.list(scatter.init.empty() ? scatter.combiner.identity : scatter.init);
+  const std::string combiner = printer.text(scatter.combiner), points = printer.points(scatter);
+  const std::string source = printer.list(scatter.sources);
+  return fmt::format("{}{} = {}; scatter {}({}{}) into {}", lets, target, start, combiner, source,
+                     points, printer.element(tensor.name(), tensor->destination));
+}
+
+}  // namespace
+
+std::string to_string(const Stmt& stmt) { return printed(stmt); }
+
+std::string to_string(const Tensor& tensor) {
+  if (tensor->kind == Operation::Kind::Placeholder) {
+    return fmt::format("{}: {}", printable(tensor.name()),
+                       to_string(tensor.dtype(), tensor.shape()));
+  }
+  return on_deep_stack([&] { return definition(tensor); });
+}
+
+std::string to_string(DType dtype, const Shape& shape) {
+  return fmt::format("{}[{}]", dtype, fmt::join(shape, ", "));
+}
+
+std::string printable(std::string_view name) {
+  const auto is_letter = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_';
+  };
+  const auto is_plain = [&](char c) { return is_letter(c) || (c >= '0' && c <= '9') || c == '.'; };
+  const bool needs_no_quotes =
+      !name.empty() && is_letter(name[0]) && std::ranges::all_of(name, is_plain);
+  return needs_no_quotes ? std::string(name) : quote(name);
+}
+
+std::string quote(std::string_view text) { return fmt::format("{:?}", text); }
+
+std::string_view name_of(Gpu index) {
+  constexpr std::array kNames{"BlockX",  "BlockY",  "BlockZ", "ThreadX",
+                              "ThreadY", "ThreadZ", "Virtual"};
+  return kNames.at(static_cast<size_t>(index));
+}
+
+std::string_view name_of(Scope scope) {
+  constexpr std::array kNames{"Global", "Shared", "Local"};
+  return kNames.at(static_cast<size_t>(scope));
+}
+
+}  // namespace ir
+
+std::string to_string(const Expr& expr) {
+  return ir::on_deep_stack([&] {
+    ir::ExprPrinter printer;
+    const std::string lets = ir::inline_lets(printer, {expr});
+    return lets + printer.text(expr);
+  });
+}
+
+std::string to_string(const Function& function) {
+  return ir::printed(*function.operator->()) + '\n';
+}
+
+std::ostream& operator<<(std::ostream& out, const Expr& expr) { return out << to_string(expr); }
+
+std::ostream& operator<<(std::ostream& out, const Function& function) {
+  return out << to_string(function);
+}
+
+}  // namespace tenter
