@@ -5,6 +5,7 @@
 #include "tenter/cuda.h"
 #include "tenter/dtype.h"
 #include "tenter/error.h"
+#include "tenter/evaluate.h"
 #include "tenter/expr.h"
 #include "tenter/format.h"
 #include "tenter/half.h"

@@ -1,0 +1,200 @@
+// What each operation means on single values.
+#include "interpret/scalar.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+
+#include "ir/errors.h"
+#include "tenter/half.h"
+
+namespace tenter::interpret {
+namespace {
+
+using ir::Op;
+using Wide = __int128;  // holds any integer of either signedness, so that one rule serves both
+
+Wide widen(Type type, Scalar value) {
+  return type == Type::U64 ? Wide{static_cast<uint64_t>(value.bits)} : Wide{value.bits};
+}
+
+Scalar wrap(Type type, Wide value) {
+  switch (type) {
+    case Type::Bool: return {value != 0};
+    case Type::I8: return {static_cast<int8_t>(value)};
+    case Type::I16: return {static_cast<int16_t>(value)};
+    case Type::I32: return {static_cast<int32_t>(value)};
+    case Type::U8: return {static_cast<uint8_t>(value)};
+    case Type::U16: return {static_cast<uint16_t>(value)};
+    case Type::U32: return {static_cast<uint32_t>(value)};
+    default: return {static_cast<int64_t>(value)};
+  }
+}
+
+/// Rounds to `digits` binary digits, ties to even, within the range of exponents of a format.
+double round_to_format(long double value, int digits, int max_exponent) {
+  if (!std::isfinite(value) || value == 0) return static_cast<double>(value);
+  const int step = std::max(std::ilogb(value), 1 - max_exponent) - digits + 1;
+  const long double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -step)), step);
+  const bool overflows = std::abs(rounded) >= std::ldexp(2.0L, max_exponent);
+  return static_cast<double>(overflows ? rounded * INFINITY : rounded);
+}
+
+template <class T>
+Scalar round_to(Type type, T value) {
+  switch (type) {
+    case Type::F16: return {.real = round_to_format(value, 11, 15)};
+    case Type::BF16: return {.real = round_to_format(value, 8, 127)};
+    case Type::F32: return {.real = static_cast<float>(value)};
+    default: return {.real = static_cast<double>(value)};
+  }
+}
+
+Wide floor_divide(Wide a, Wide b) { return a / b - (a % b != 0 && (a < 0) != (b < 0) ? 1 : 0); }
+
+Wide integer_result(Op op, Wide a, Wide b) {
+  const bool shifts_all_out = b < 0 || b >= 64;
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return static_cast<uint64_t>(a) * static_cast<uint64_t>(b);
+    case Op::Div: return b == 0 ? 0 : floor_divide(a, b);
+    case Op::Mod: return b == 0 ? 0 : a - floor_divide(a, b) * b;
+    case Op::Min: return a < b ? a : b;
+    case Op::Max: return a < b ? b : a;
+    case Op::Neg: return -a;
+    case Op::Abs: return a < 0 ? -a : a;
+    case Op::Not: return a == 0;
+    case Op::And: return a & b;
+    case Op::Or: return a | b;
+    case Op::Xor: return a ^ b;
+    case Op::Shl: return shifts_all_out ? 0 : static_cast<uint64_t>(a) << b;
+    case Op::Shr: return a >> (shifts_all_out ? 64 : b);
+    case Op::Eq: return a == b;
+    case Op::Ne: return a != b;
+    case Op::Lt: return a < b;
+    case Op::Le: return a <= b;
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round: return a;
+    default: internal_error("an operation that integers do not have");
+  }
+}
+
+double floor_remainder(double a, double b) {
+  const double rest = std::fmod(a, b);
+  if (rest == 0) return std::copysign(0.0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+double real_result(Op op, double a, double b) {
+  switch (op) {
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return a * b;
+    case Op::Div: return a / b;
+    case Op::Mod: return floor_remainder(a, b);
+    case Op::Min: return std::isnan(b) || b < a ? b : a;
+    case Op::Max: return std::isnan(b) || a < b ? b : a;
+    case Op::Pow: return std::pow(a, b);
+    case Op::Neg: return -a;
+    case Op::Abs: return std::abs(a);
+    case Op::Floor: return std::floor(a);
+    case Op::Ceil: return std::ceil(a);
+    case Op::Round: return std::nearbyint(a);
+    case Op::Sqrt: return std::sqrt(a);
+    case Op::Exp: return std::exp(a);
+    case Op::Log: return std::log(a);
+    case Op::Tanh: return std::tanh(a);
+    case Op::Erf: return std::erf(a);
+    case Op::Sin: return std::sin(a);
+    case Op::Cos: return std::cos(a);
+    default: internal_error("an operation that floats do not have");
+  }
+}
+
+Scalar saturate(Type type, double value) {
+  if (std::isnan(value)) return {0};
+  const DType dtype = DTypeTable::all[static_cast<size_t>(type)];
+  const bool is_signed = dtype.kind() == DType::Kind::Signed;
+  const Wide end = Wide{1} << (dtype.bits() - (is_signed ? 1 : 0));
+  const auto whole = static_cast<Wide>(std::clamp(value, -0x1p65, 0x1p65));
+  return wrap(type, std::clamp<Wide>(whole, is_signed ? -end : 0, end - 1));
+}
+
+template <class T>
+T read_as(const std::byte* address) {
+  T value;
+  std::memcpy(&value, address, sizeof value);
+  return value;
+}
+
+template <class T>
+void write_as(std::byte* address, T value) {
+  std::memcpy(address, &value, sizeof value);
+}
+
+}  // namespace
+
+Type type_of(DType dtype) {
+  return static_cast<Type>(std::ranges::find(DTypeTable::all, dtype) - DTypeTable::all);
+}
+
+Scalar apply(Op op, Type type, Scalar a, Scalar b) {
+  if (type < Type::F16) return wrap(type, integer_result(op, widen(type, a), widen(type, b)));
+  switch (op) {
+    case Op::Eq: return {a.real == b.real};
+    case Op::Ne: return {a.real != b.real};
+    case Op::Lt: return {a.real < b.real};
+    case Op::Le: return {a.real <= b.real};
+    default: break;
+  }
+  const double result = real_result(op, a.real, b.real);
+  if (type == Type::F64) return {.real = result};
+  return round_to(type, static_cast<float>(result));  // f16 and bf16 compute in f32
+}
+
+Scalar convert(Type from, Type to, Scalar value) {
+  if (from < Type::F16) {
+    const Wide whole = widen(from, value);
+    return to < Type::F16 ? wrap(to, whole) : round_to(to, static_cast<long double>(whole));
+  }
+  if (to == Type::Bool) return {value.real != 0};
+  return to < Type::F16 ? saturate(to, value.real) : round_to(to, value.real);
+}
+
+Scalar read_element(Type type, const std::byte* address) {
+  switch (type) {
+    case Type::Bool: return {read_as<uint8_t>(address) != 0};
+    case Type::I8: return {read_as<int8_t>(address)};
+    case Type::I16: return {read_as<int16_t>(address)};
+    case Type::I32: return {read_as<int32_t>(address)};
+    case Type::U8: return {read_as<uint8_t>(address)};
+    case Type::U16: return {read_as<uint16_t>(address)};
+    case Type::U32: return {read_as<uint32_t>(address)};
+    case Type::F16: return {.real = static_cast<double>(read_as<Half>(address))};
+    case Type::BF16: return {.real = static_cast<double>(read_as<BFloat16>(address))};
+    case Type::F32: return {.real = read_as<float>(address)};
+    case Type::F64: return {.real = read_as<double>(address)};
+    default: return {read_as<int64_t>(address)};
+  }
+}
+
+void write_element(Type type, std::byte* address, Scalar value) {
+  switch (type) {
+    case Type::Bool:
+    case Type::I8:
+    case Type::U8: return write_as(address, static_cast<uint8_t>(value.bits));
+    case Type::I16:
+    case Type::U16: return write_as(address, static_cast<uint16_t>(value.bits));
+    case Type::I32:
+    case Type::U32: return write_as(address, static_cast<uint32_t>(value.bits));
+    case Type::F16: return write_as(address, static_cast<Half>(value.real));
+    case Type::BF16: return write_as(address, static_cast<BFloat16>(value.real));
+    case Type::F32: return write_as(address, static_cast<float>(value.real));
+    case Type::F64: return write_as(address, value.real);
+    default: return write_as(address, value.bits);
+  }
+}
+
+}  // namespace tenter::interpret
