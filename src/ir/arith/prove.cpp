@@ -12,7 +12,8 @@ namespace {
 
 using ir::Op;
 
-constexpr int kSteps = 400;        // of one search
+constexpr int kSteps = 800;  // of one search, counted in terms
+constexpr int kMaxSearchDepth = 32;
 constexpr size_t kMaxKnown = 256;  // conditions, and inequalities, that are kept
 
 Wide ceil_div(Wide a, Wide b) { return -floor_div(-a, b); }
@@ -32,14 +33,18 @@ class Prover {
     const Limits limits = state.span(form).sure;
     if (is_huge(goal)) goal = kInfinity;
     const bool hopeless = goal != kInfinity && limits.high < goal;
-    if (limits.low >= goal || hopeless || form.terms.empty() || form.wrapped || --steps_ < 0) {
+    if (limits.low >= goal || hopeless || form.terms.empty() || form.wrapped || steps_ <= 0 ||
+        depth_ >= kMaxSearchDepth) {
       return limits.low;
     }
     // Dividing by the common factor is what rounds a bound to whole numbers.
     const int64_t factor = common_factor(form), offset = std::exchange(form.constant, 0);
     for (Term& term : form.terms) term.coefficient /= factor;
+    steps_ -= static_cast<int>(form.terms.size());
+    ++depth_;
     const Wide rest =
         eliminate(state, form, goal == kInfinity ? goal : ceil_div(goal - offset, factor));
+    --depth_;
     return is_huge(rest) ? limits.low : std::max(limits.low, rest * factor + offset);
   }
 
@@ -178,14 +183,11 @@ class Prover {
               [&](auto& a, auto& b) { return state.level(a) > state.level(b); });
     for (const Expr& factor : atoms) {
       const std::optional<Linear> others = exact_quotient({product, 1}, {factor, 1});
-      if (!others || factor->op == Op::Mul) continue;
+      if (!others || factor->op == Op::Mul || steps_ <= 0) continue;
       const Limits sign = state.span(*others).sure;
       if (sign.low < 0 && sign.high > 0) continue;
-      std::vector<Linear> candidates = assumed(state, factor, below == (sign.low >= 0));
-      for (Linear& bound : bounds_of(state, factor, below == (sign.low >= 0))) {
-        candidates.push_back(std::move(bound));
-      }
-      for (const Linear& bound : candidates) {
+      for (const Linear& bound : bounds_of(state, factor, below == (sign.low >= 0))) {
+        steps_ -= static_cast<int>(atoms.size() * bound.terms.size());
         auto scaled_bound = state.exact_product(bound, scaled(*others, sign.low >= 0 ? 1 : -1));
         if (scaled_bound) bounds.push_back(std::move(*scaled_bound));
       }
@@ -216,7 +218,8 @@ class Prover {
     Wide best = -kInfinity;
     auto reached_by = [&](const std::vector<Linear>& bounds) {
       for (const Linear& bound : bounds) {
-        if (best < goal) best = std::max(best, least_using(state, form, pivot, bound, goal));
+        if (best < goal && steps_ > 0)
+          best = std::max(best, least_using(state, form, pivot, bound, goal));
       }
       return best >= goal;
     };
@@ -282,7 +285,7 @@ class Prover {
     return at_least(state, add(*product, multiple, pivot.coefficient), 1);
   }
 
-  int steps_ = kSteps;
+  int steps_ = kSteps, depth_ = 0;
   std::vector<Term> path_;
 };
 
