@@ -1,0 +1,211 @@
+// Loads and stores of one element for each lane, by the cheapest means that their addresses allow.
+#include "codegen/llvm/access.h"
+
+#include <algorithm>
+#include <bit>
+#include <numeric>
+#include <optional>
+
+#include "codegen/llvm/cpu.h"
+
+namespace tenter::codegen {
+namespace {
+
+// Wide loads and a shuffle beat loads by lane up to this many elements read for each one used.
+constexpr uint64_t kMaxSpread = 4;
+
+Value tagged(Value instruction, const Access& access) {
+  const unsigned kind = LLVMGetMDKindIDInContext(instruction.builder->context(), "tbaa", 4);
+  LLVMSetMetadata(instruction.ref, kind, access.alias_tag);
+  return instruction;
+}
+
+Value zero_of(const Access& access, unsigned lanes = 0) {
+  return {access.pointer.builder, LLVMConstNull(with_lanes(access.element, lanes))};
+}
+
+Value address(const Access& access, int64_t offset) {
+  return advance(access.pointer, access.element, access.pointer.builder->integer(offset));
+}
+
+unsigned lanes_of(const Access& access) { return access.pattern.size() + access.offsets.size(); }
+
+// Calls llvm.masked.load or .store. Before LLVM 22 they take an alignment after the address.
+Value call_masked(std::string_view name, LLVMTypeRef vector, std::vector<Value> data_and_address,
+                  const std::vector<Value>& rest) {
+  Builder& b = *rest[0].builder;
+  LLVMValueRef callee = b.declare(name, {vector, b.pointer_type()});
+  std::vector<Value> arguments = std::move(data_and_address);
+  if (LLVMCountParams(callee) == 4) arguments.push_back(b.integer(1, 32));
+  arguments.insert(arguments.end(), rest.begin(), rest.end());
+  return b.call(LLVMGetReturnType(LLVMGlobalGetValueType(callee)), callee, arguments);
+}
+
+Value load_dense(const Access& access, int64_t first, unsigned count) {
+  return tagged(load(with_lanes(access.element, count), address(access, first)), access);
+}
+
+Value load_dense(const Access& access, int64_t first, Value mask, const ir::Machine& machine) {
+  const Value zero = zero_of(access, mask.lanes());
+  const auto masked = [&] {
+    return tagged(call_masked("llvm.masked.load", LLVMTypeOf(zero.ref), {address(access, first)},
+                              {mask, zero}),
+                  access);
+  };
+  // With no such instruction LLVM tests each lane, which a full vector can skip.
+  if (has_feature(machine, zero.bits() >= 32 ? "avx" : "avx512bw")) return masked();
+  return mask.builder->branch(
+      all_lanes(mask), [&] { return load_dense(access, first, mask.lanes()); }, masked);
+}
+
+void store_dense(const Access& access, int64_t first, Value value, Value mask,
+                 const ir::Machine& machine) {
+  const auto plain = [&] { return tagged(store(value, address(access, first)), access); };
+  const auto masked = [&] {
+    return tagged(call_masked("llvm.masked.store", LLVMTypeOf(value.ref),
+                              {value, address(access, first)}, {mask}),
+                  access);
+  };
+  if (!mask) {
+    plain();
+  } else if (has_feature(machine, "avx512bw")) {
+    masked();
+  } else {
+    // Before AVX-512 a masked store can cost as much as sixteen plain ones.
+    mask.builder->branch(all_lanes(mask), plain, masked);
+  }
+}
+
+std::vector<int64_t> counting(size_t count) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
+}
+
+// The run of elements that the lanes lie in.
+struct Window {
+  int64_t first, count;
+  std::vector<int64_t> picks;  // each lane's place in it
+};
+
+std::optional<Window> window_of(const Access& access) {
+  if (access.pattern.empty()) return std::nullopt;
+  const auto [low, high] = std::ranges::minmax(access.pattern);
+  const uint64_t reach = static_cast<uint64_t>(high) - static_cast<uint64_t>(low);
+  if (reach >= kMaxSpread * access.pattern.size()) return std::nullopt;
+  Window window{low, static_cast<int64_t>(reach) + 1, access.pattern};
+  for (int64_t& pick : window.picks) pick -= low;
+  return window;
+}
+
+// Reads in pieces of a power of two, the last one overlapping, so that no read leaves the window.
+Value load_window(const Access& access, Window window) {
+  const auto lanes = static_cast<int64_t>(window.picks.size());
+  if (window.picks == counting(lanes)) return load_dense(access, window.first, lanes);
+  const auto width = static_cast<int64_t>(std::bit_floor<uint64_t>(window.count));
+  const int64_t overlap = 2 * width - window.count;
+  const Value head = load_dense(access, window.first, width);
+  const Value tail = load_dense(access, window.first + window.count - width, width);
+  for (int64_t& pick : window.picks) pick += pick < width ? 0 : overlap;
+  return pick_lanes(head, tail, window.picks);
+}
+
+// For each of `count` elements, whether any lane that picks it is on.
+Value spread_mask(Value mask, const Window& window, size_t count) {
+  const int64_t off = mask.lanes();
+  std::vector<std::vector<int64_t>> rounds;
+  std::vector<size_t> takers(count);
+  for (int64_t lane = 0; lane < off; ++lane) {
+    const size_t round = takers[window.picks[lane]]++;
+    if (round == rounds.size()) rounds.emplace_back(count, off);
+    rounds[round][window.picks[lane]] = lane;
+  }
+  Value spread = mask.like(0);
+  for (const auto& round : rounds)
+    spread = spread | pick_lanes(mask, splat(mask.like(0), off), round);
+  return spread;
+}
+
+Value load_window(const Access& access, const Window& window, Value mask,
+                  const ir::Machine& machine) {
+  if (window.picks == counting(mask.lanes()))
+    return load_dense(access, window.first, mask, machine);
+  const Value wanted = spread_mask(mask, window, std::bit_ceil<uint64_t>(window.count));
+  const Value elements = load_dense(access, window.first, wanted, machine);
+  return choose(mask, pick_lanes(elements, elements, window.picks), zero_of(access));
+}
+
+// A masked-off lane reads zeros from elsewhere, so there is no branch.
+Value load_lane(const Access& access, unsigned lane, Value mask) {
+  Value pointer = address_of_lane(access, lane);
+  if (mask) pointer = choose(lane_of(mask, lane), pointer, pointer.builder->zeros());
+  return tagged(load(access.element, pointer), access);
+}
+
+Value load_by_lane(const Access& access, Value mask) {
+  Builder& b = *access.pointer.builder;
+  LLVMValueRef result = LLVMGetPoison(with_lanes(access.element, lanes_of(access)));
+  for (unsigned lane = 0; lane < lanes_of(access); ++lane) {
+    const Value element = load_lane(access, lane, mask);
+    result = LLVMBuildInsertElement(b.raw(), result, element.ref, b.integer(lane).ref, "");
+  }
+  return {&b, result};
+}
+
+void store_by_lane(const Access& access, Value value, Value mask) {
+  const unsigned lanes = std::max({lanes_of(access), value.lanes(), mask ? mask.lanes() : 1});
+  for (unsigned lane = 0; lane < lanes; ++lane) {
+    const auto write = [&] {
+      tagged(store(lane_of(value, lane), address_of_lane(access, lane)), access);
+    };
+    mask ? value.builder->when(lane_of(mask, lane), write) : write();
+  }
+}
+
+}  // namespace
+
+Value address_of_lane(const Access& access, unsigned lane) {
+  if (!access.pattern.empty()) return address(access, access.pattern[lane]);
+  return access.offsets.empty() ? access.pointer
+                                : advance(access.pointer, access.element, access.offsets[lane]);
+}
+
+Value emit_load(const Access& access, Value mask, const ir::Machine& machine) {
+  if (mask && access.is_padded) {
+    return choose(mask, emit_load(access, {}, machine), zero_of(access));
+  }
+  if (lanes_of(access) == 0) {
+    if (!mask || mask.lanes() == 0) return load_lane(access, 0, mask);
+    return choose(mask, load_lane(access, 0, any_lane(mask)), zero_of(access));
+  }
+  const std::optional<Window> window = window_of(access);
+  if (!window) return load_by_lane(access, mask);
+  if (!mask) return load_window(access, *window);
+  if (mask.lanes() != 0) return load_window(access, *window, mask, machine);
+  return mask.builder->branch(
+      mask, [&] { return load_window(access, *window); },
+      [&] { return zero_of(access, lanes_of(access)); });
+}
+
+void emit_store(const Access& access, Value value, Value mask, const ir::Machine& machine) {
+  const unsigned lanes = lanes_of(access);
+  const std::optional<Window> window = window_of(access);
+  if (!window || !std::ranges::is_permutation(window->picks, counting(lanes))) {
+    return store_by_lane(access, value, mask);
+  }
+  std::vector<int64_t> order(lanes);
+  for (unsigned lane = 0; lane < lanes; ++lane) order[window->picks[lane]] = lane;
+  const auto in_memory_order = [&](Value vector) {
+    vector = splat(vector, lanes);
+    return order == counting(lanes) ? vector : pick_lanes(vector, vector, order);
+  };
+  if (mask && access.is_padded) {
+    // A masked store would keep the buffer out of registers.
+    value = choose(mask, value, emit_load(access, {}, machine));
+    mask = {};
+  }
+  store_dense(access, window->first, in_memory_order(value), mask ? in_memory_order(mask) : mask,
+              machine);
+}
+
+}  // namespace tenter::codegen

@@ -1,0 +1,28 @@
+// Loads and stores of one element for each lane, by the cheapest means that their addresses allow.
+#pragma once
+
+#include "codegen/llvm/builder.h"
+#include "ir/machine.h"
+
+namespace tenter::codegen {
+
+/// Where the lanes of a load or store lie. With no offsets, all lie at `pointer`.
+struct Access {
+  LLVMTypeRef element;
+  Value pointer;
+  LLVMValueRef alias_tag;             ///< tells LLVM that different buffers never overlap
+  std::vector<int64_t> pattern = {};  ///< each lane's offset in elements, if all are constants
+  std::vector<Value> offsets = {};    ///< or else these scalars
+  /// Whether masked-off lanes too lie in the buffer, which no other thread can see.
+  bool is_padded = false;
+};
+
+/// The address of one lane.
+Value address_of_lane(const Access& access, unsigned lane);
+/// Loads the lanes where `mask`, if any, holds, and gives 0 in the others, which touch no memory
+/// outside the buffer.
+Value emit_load(const Access& access, Value mask, const ir::Machine& machine);
+/// Stores the lanes where `mask`, if any, holds.
+void emit_store(const Access& access, Value value, Value mask, const ir::Machine& machine);
+
+}  // namespace tenter::codegen

@@ -1,0 +1,154 @@
+// The meaning of each arithmetic Op, in instructions.
+#include "codegen/llvm/arithmetic.h"
+
+#include <bit>
+#include <cmath>
+#include <optional>
+
+#include "codegen/llvm/casts.h"
+#include "codegen/llvm/math.h"
+#include "ir/errors.h"
+
+namespace tenter::codegen {
+namespace {
+
+using ir::Op;
+
+std::optional<double> real_constant(Value x) {
+  LLVMBool is_inexact = false;
+  if (!LLVMIsAConstantFP(x.ref)) return std::nullopt;
+  return LLVMConstRealGetDouble(x.ref, &is_inexact);
+}
+
+// Gives a NaN if either is one, and `a` on a tie. Each `choose` on a strict comparison of its own
+// arms is one instruction.
+Value float_extreme(Op op, Value a, Value b) {
+  const auto beats = [&](Value x, Value y) { return op == Op::Max ? x > y : x < y; };
+  const auto known_a = real_constant(a);
+  const auto known_b = real_constant(b);
+  if (known_b && !std::isnan(*known_b)) return choose(beats(b, a), b, a);
+  if (known_a && !std::isnan(*known_a)) return choose(op == Op::Max ? a >= b : a <= b, a, b);
+  const Value best = choose(beats(b, a), b, a);
+  if (best.lanes() == 0) return choose(is_nan(b), b, best);
+  // A lane of ones is a NaN, and an `or` is quicker than a blend.
+  return as_float(as_bits(best) | resize(is_nan(b), b.bits(), true));
+}
+
+// Takes the sign of `b`.
+Value float_remainder(Value a, Value b) {
+  const Value rest = binary(LLVMFRem, a, b);
+  return choose(equal(rest, 0), intrinsic("llvm.copysign", {b.like(0), b}),
+                choose((rest < 0) ^ (b < 0), rest + b, rest));
+}
+
+Value float_operation(Op op, Value a, Value b) {
+  switch (op) {
+    case Op::Abs: return magnitude(a);
+    case Op::Floor: return intrinsic("llvm.floor", {a});
+    case Op::Ceil: return intrinsic("llvm.ceil", {a});
+    case Op::Round: return intrinsic("llvm.rint", {a});
+    case Op::Sqrt: return intrinsic("llvm.sqrt", {a});
+    case Op::Exp: return emit_exp(a);
+    case Op::Log: return emit_log(a);
+    case Op::Tanh: return emit_tanh(a);
+    case Op::Erf: return emit_erf(a);
+    case Op::Sin: return emit_sin(a);
+    case Op::Cos: return emit_cos(a);
+    case Op::Pow: return intrinsic("llvm.pow", {a, b});
+    case Op::Div: return a / b;
+    case Op::Mod: return float_remainder(a, b);
+    case Op::Min:
+    case Op::Max: return float_extreme(op, a, b);
+    case Op::Lt: return a < b;
+    case Op::Le: return a <= b;
+    default: internal_error("not an operation on floats");
+  }
+}
+
+// All ones where `x` is negative.
+Value sign_mask(Value x) { return binary(LLVMAShr, x, x.like(x.bits() - 1)); }
+
+Value divide_by_positive(Op op, Value a, int64_t divisor) {
+  const auto size = static_cast<uint64_t>(divisor);
+  if (std::has_single_bit(size)) {
+    return op == Op::Div ? binary(LLVMAShr, a, a.like(std::countr_zero(size))) : a & (divisor - 1);
+  }
+  // For a negative `a`, the floor of a / d is ~(~a / d).
+  const Value sign = sign_mask(a);
+  const Value quotient = binary(LLVMUDiv, a ^ sign, a.like(divisor)) ^ sign;
+  return op == Op::Div ? quotient : a - quotient * divisor;
+}
+
+Value divide(Op op, DType dtype, Value a, Value b) {
+  const Value zero = a.like(0);
+  if (!is_signed(dtype)) {
+    const Value divisor = choose(equal(b, 0), b.like(1), b);
+    return choose(equal(b, 0), zero, binary(op == Op::Div ? LLVMUDiv : LLVMURem, a, divisor));
+  }
+  if (LLVMIsAConstantInt(b.ref) && LLVMConstIntGetSExtValue(b.ref) > 0) {
+    return divide_by_positive(op, a, LLVMConstIntGetSExtValue(b.ref));
+  }
+  // Dividing by 0 or -1 can trap, and for both the quotient is a * b.
+  const Value can_trap = compare(LLVMIntULE, b + 1, b.like(1));
+  const Value divisor = choose(can_trap, b.like(1), b);
+  const Value truncated = binary(LLVMSDiv, a, divisor);
+  const Value rest = a - truncated * divisor;
+  const Value rounded_up = ~equal(rest, 0) & ((rest ^ divisor) < 0);
+  if (op == Op::Mod) return choose(rounded_up, rest + divisor, rest);
+  return choose(can_trap, a * b, truncated - resize(rounded_up, a.bits(), false));
+}
+
+Value shift(Op op, DType dtype, Value a, Value count) {
+  const Value last = count.like(a.bits() - 1);
+  const Value in_range = compare(LLVMIntULE, count, last);
+  count = choose(in_range, count, last);
+  if (op == Op::Shr && is_signed(dtype)) return binary(LLVMAShr, a, count);
+  return choose(in_range, op == Op::Shl ? a << count : a >> count, a.like(0));
+}
+
+Value integer_operation(Op op, DType dtype, Value a, Value b) {
+  const LLVMIntPredicate less = is_signed(dtype) ? LLVMIntSLT : LLVMIntULT;
+  switch (op) {
+    case Op::Not: return ~a;
+    case Op::Abs: return choose(compare(less, a, a.like(0)), -a, a);
+    case Op::Floor:
+    case Op::Ceil:
+    case Op::Round: return a;
+    case Op::Div:
+    case Op::Mod: return divide(op, dtype, a, b);
+    case Op::Min: return choose(compare(less, a, b), a, b);
+    case Op::Max: return choose(compare(less, a, b), b, a);
+    case Op::And: return a & b;
+    case Op::Or: return a | b;
+    case Op::Xor: return a ^ b;
+    case Op::Shl:
+    case Op::Shr: return shift(op, dtype, a, b);
+    case Op::Lt: return compare(less, a, b);
+    case Op::Le: return compare(is_signed(dtype) ? LLVMIntSLE : LLVMIntULE, a, b);
+    default: internal_error("not an operation on integers");
+  }
+}
+
+}  // namespace
+
+Value emit_operation(Op op, DType dtype, std::vector<Value> operands, const ir::Machine& machine) {
+  if (is_narrow_float(dtype)) {
+    for (Value& operand : operands) operand = emit_cast(operand, dtype, f32, machine);
+    const Value result = emit_operation(op, f32, operands, machine);
+    return result.is_float() ? emit_cast(result, f32, dtype, machine) : result;
+  }
+  const Value a = operands.front();
+  const Value b = operands.back();
+  switch (op) {
+    case Op::Neg: return -a;
+    case Op::Add: return a + b;
+    case Op::Sub: return a - b;
+    case Op::Mul: return a * b;
+    case Op::Eq: return equal(a, b);
+    case Op::Ne: return ~equal(a, b);
+    default:
+      return dtype.is_float() ? float_operation(op, a, b) : integer_operation(op, dtype, a, b);
+  }
+}
+
+}  // namespace tenter::codegen

@@ -1,0 +1,34 @@
+// The interface between generated CPU code and whatever runs it. Exported kernels bring their own.
+#pragma once
+
+#include <cstdint>
+
+namespace tenter::runtime {
+
+struct CpuContext;
+
+/// Runs the iterations [begin, end) of a parallel loop.
+using CpuTask = void (*)(CpuContext* context, const void* closure, int64_t begin, int64_t end);
+/// A compiled function: the first element of each parameter, and the value of each size.
+using CpuEntry = void (*)(CpuContext* context, void* const* data, const int64_t* sizes);
+
+/// The `failure` of a call that could not get memory.
+constexpr int32_t kOutOfMemory = -1;
+/// What `enter_stage` is given for time that belongs to no stage.
+constexpr int32_t kNoStage = -1;
+
+/// The services of one call.
+struct CpuContext {
+  /// Runs `task` over [0, extent), in pieces, and waits for them.
+  void (*parallel_for)(CpuContext* context, CpuTask task, const void* closure, int64_t extent);
+  /// Memory aligned to 64 bytes, or null. Each thread releases in reverse order.
+  void* (*acquire)(int64_t bytes);
+  void (*release)(void* memory);
+  /// In a profiling build: charges this thread's time to `stage` from now on, and returns the
+  /// stage that was charged before.
+  int32_t (*enter_stage)(CpuContext* context, int32_t stage) = nullptr;
+  /// 0, or kOutOfMemory, or 1 + the number of a failed check's message.
+  int32_t failure = 0;
+};
+
+}  // namespace tenter::runtime

@@ -1,0 +1,60 @@
+// Memory for the temporaries of CPU kernels. Each thread keeps its own from one call to the next.
+#include "runtime/workspace.h"
+
+#include <cstdlib>
+#include <memory>
+#include <new>
+#include <vector>
+
+#include "ir/limits.h"
+
+namespace tenter::runtime {
+namespace {
+
+constexpr int64_t kAlignment = 64;
+// A larger block goes back to the system after each use.
+constexpr int64_t kMaxKeptBytes = int64_t{1} << 28;
+
+struct Free {
+  void operator()(void* memory) const { std::free(memory); }
+};
+
+struct Block {
+  std::unique_ptr<void, Free> memory;
+  int64_t bytes = 0;
+};
+
+// Allocations nest, so there is one block for each depth.
+struct Workspace {
+  std::vector<Block> blocks;
+  size_t depth = 0;
+};
+
+thread_local Workspace workspace;
+
+}  // namespace
+
+void* acquire_workspace(int64_t bytes) noexcept try {
+  if (bytes < 0 || bytes > ir::kMaxElements) return nullptr;
+  auto& [blocks, depth] = workspace;
+  if (depth == blocks.size()) blocks.emplace_back();
+  Block& block = blocks[depth];
+  if (block.bytes <= bytes) {
+    block = {};
+    const int64_t rounded = (bytes / kAlignment + 1) * kAlignment;
+    block.memory.reset(std::aligned_alloc(kAlignment, rounded));
+    if (!block.memory) return nullptr;
+    block.bytes = rounded;
+  }
+  ++depth;
+  return block.memory.get();
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
+
+void release_workspace(void* /*memory*/) noexcept {
+  Block& block = workspace.blocks[--workspace.depth];
+  if (block.bytes > kMaxKeptBytes) block = {};
+}
+
+}  // namespace tenter::runtime
