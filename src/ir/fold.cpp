@@ -99,10 +99,6 @@ double floor_remainder(double a, double b) {
   return (remainder < 0) != (b < 0) ? remainder + b : remainder;
 }
 
-double smaller(double a, double b) {
-  return std::isnan(a) || a < b || (a == b && std::signbit(a)) ? a : b;
-}
-
 std::optional<Constant> fold_floats(Op op, DType dtype, double a, double b) {
   // A double has enough spare digits that rounding its result gives exactly the f32 operation.
   const auto result = [&](double value) {
@@ -120,8 +116,8 @@ std::optional<Constant> fold_floats(Op op, DType dtype, double a, double b) {
     case Op::Mul: return result(a * b);
     case Op::Div: return result(a / b);
     case Op::Mod: return result(floor_remainder(a, b));
-    case Op::Min: return result(smaller(a, b));
-    case Op::Max: return result(-smaller(-a, -b));
+    case Op::Min: return result(std::isnan(b) || b < a ? b : a);
+    case Op::Max: return result(std::isnan(b) || a < b ? b : a);
     default: return compare(op, a, b);
   }
 }
