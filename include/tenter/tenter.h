@@ -13,6 +13,7 @@
 #include "tenter/loop_ir.h"
 #include "tenter/loop_kinds.h"
 #include "tenter/npy.h"
+#include "tenter/ops.h"
 #include "tenter/reduce.h"
 #include "tenter/scatter.h"
 #include "tenter/target.h"

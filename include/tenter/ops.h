@@ -1,0 +1,169 @@
+// Operators, written in the public language. docs/operators.md gives the formula of each.
+#pragma once
+
+#include "tenter/tensor.h"
+
+namespace tenter::ops {
+
+/// A number for the height and one for the width.
+struct Pair {
+  Pair(int64_t both) : Pair(both, both) {}
+  Pair(int64_t for_height, int64_t for_width) : height(for_height), width(for_width) {}
+
+  int64_t height, width;
+};
+
+/// How many pixels to add on each side of an image.
+struct Padding {
+  Padding(int64_t all = 0) : Padding(all, all) {}
+  Padding(int64_t vertical, int64_t horizontal)
+      : Padding(vertical, horizontal, vertical, horizontal) {}
+  Padding(int64_t top, int64_t left, int64_t bottom, int64_t right)
+      : before(top, left), after(bottom, right) {}
+  /// From a list of one, two or four numbers, as above.
+  Padding(const std::vector<int64_t>& sides);
+
+  Pair before, after;
+};
+
+/// The attributes of `correlation`.
+struct CorrelationOptions {
+  int64_t kernel_size = 1;       ///< the side of the patches that are compared; odd
+  int64_t max_displacement = 1;  ///< how far the second patch moves, each way
+  int64_t stride1 = 1;           ///< between output pixels
+  int64_t stride2 = 1;           ///< between displacements
+  Padding padding = {};
+  bool multiply = true;  ///< products, or else absolute differences
+  std::string name = "correlation";
+};
+/// The FlowNet cost volume of two NCHW images: one output channel for each displacement.
+Tensor correlation(const Tensor& first, const Tensor& second,
+                   const CorrelationOptions& options = {});
+
+/// How a value between pixels is made.
+enum class Interpolation : uint8_t { Nearest, Linear, Cubic };
+/// Where an output pixel lies in the input, as in ONNX.
+enum class Coordinates : uint8_t { HalfPixel, PytorchHalfPixel, AlignCorners, Asymmetric };
+/// Which pixel is nearest. The first two differ only at halves.
+enum class Rounding : uint8_t { PreferFloor, PreferCeil, Floor, Ceil };
+
+/// The attributes of `resize`.
+struct ResizeOptions {
+  std::string layout = "NCHW";  ///< also NHWC, NCHW16c, NCHW4n8c and so on
+  Interpolation method = Interpolation::Linear;
+  Coordinates coordinates = Coordinates::HalfPixel;
+  Rounding rounding = Rounding::PreferFloor;  ///< for Nearest
+  double cubic_a = -0.75;                     ///< for Cubic
+  bool exclude_outside = false;               ///< for Cubic: pixels past the edge have no weight
+  std::optional<DType> dtype = {};            ///< of the result; the input's by default
+  std::string name = "resize";
+};
+/// Images resampled to a new size.
+Tensor resize(const Tensor& image, const Expr& height, const Expr& width,
+              const ResizeOptions& options = {});
+
+/// The attributes of `upsample`.
+struct UpsampleOptions {
+  std::string layout = "NCHW";
+  Interpolation method = Interpolation::Nearest;
+  bool align_corners = false;
+  std::string name = "upsample";
+};
+/// Images resized to the whole size that is nearest to these multiples of theirs.
+Tensor upsample(const Tensor& image, double height_scale, double width_scale,
+                const UpsampleOptions& options = {});
+
+/// The attributes of `crop_and_resize`.
+struct CropOptions {
+  std::string layout = "NCHW";
+  Interpolation method = Interpolation::Linear;
+  double extrapolation_value = 0;  ///< for positions outside the image
+  std::string name = "crop_and_resize";
+};
+/// One image for each row `y1, x1, y2, x2` of `boxes`, cut from the image that `box_indices` names.
+Tensor crop_and_resize(const Tensor& image, const Tensor& boxes, const Tensor& box_indices,
+                       const Expr& height, const Expr& width, const CropOptions& options = {});
+
+/// What fills the border: a value, the nearest element, or the elements mirrored about it.
+enum class PadMode : uint8_t { Constant, Edge, Reflect };
+/// The attributes of `pad`.
+struct PadOptions {
+  PadMode mode = PadMode::Constant;
+  Expr value = 0;  ///< for Constant; it is cast to the input's type
+  std::string name = "pad";
+};
+/// `x` with a border. `before` and `after` have a count for each dimension.
+Tensor pad(const Tensor& x, const std::vector<int64_t>& before, const std::vector<int64_t>& after,
+           const PadOptions& options = {});
+
+/// The attributes of `avg_pool2d` and `max_pool2d`.
+struct PoolOptions {
+  std::string layout = "NCHW";
+  Pair stride = {1, 1};
+  Padding padding = {};
+  Pair dilation = {1, 1};
+  bool ceil_mode = false;         ///< keeps a last window that overhangs the padding
+  bool count_include_pad = true;  ///< for the average
+  std::string name = "pool";
+};
+/// The average of each window.
+Tensor avg_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options = {});
+/// The largest value of each window. Padding never wins.
+Tensor max_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options = {});
+
+/// The attributes of `conv2d`.
+struct ConvOptions {
+  std::string layout = "NCHW";
+  Pair stride = {1, 1};
+  Padding padding = {};
+  Pair dilation = {1, 1};
+  int64_t groups = 1;
+  std::string name = "conv2d";
+};
+/// Convolution as in neural networks. `weight` is `[O, C / groups, KH, KW]` for every layout.
+Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& options = {});
+
+/// The matrix product over the last two dimensions. The others are broadcast.
+Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name = "matmul");
+/// Exponentials scaled so that they sum to 1 along `axis`. A negative axis counts from the end.
+Tensor softmax(const Tensor& x, int64_t axis = -1, const std::string& name = "softmax");
+/// Each last-dimension row brought to mean 0 and variance 1, times `gamma`, plus `beta`.
+Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon = 1e-5,
+                  const std::string& name = "layer_norm");
+
+/// What `reduce` computes. Argmax and Argmin take exactly one axis, and give i64.
+enum class Reduction : uint8_t { Sum, Prod, Max, Min, Mean, Argmax, Argmin };
+/// `x` reduced over `axes`, which `keepdims` leaves in the shape with length 1.
+Tensor reduce(const Tensor& x, Reduction kind, const std::vector<int64_t>& axes,
+              bool keepdims = false, const std::string& name = "reduce");
+
+/// `combine` of each pair of elements, with the shapes broadcast as in NumPy.
+Tensor broadcast(const Tensor& a, const Tensor& b,
+                 const std::function<Expr(const Expr&, const Expr&)>& combine,
+                 const std::string& name = "broadcast");
+/// `a + b`, broadcast.
+Tensor add(const Tensor& a, const Tensor& b, const std::string& name = "add");
+/// `a - b`, broadcast.
+Tensor subtract(const Tensor& a, const Tensor& b, const std::string& name = "subtract");
+/// `a * b`, broadcast.
+Tensor multiply(const Tensor& a, const Tensor& b, const std::string& name = "multiply");
+/// `a / b`, broadcast.
+Tensor divide(const Tensor& a, const Tensor& b, const std::string& name = "divide");
+/// `maximum(x, 0)`.
+Tensor relu(const Tensor& x, const std::string& name = "relu");
+/// `x` times the normal distribution function at `x`, by `erf`.
+Tensor gelu(const Tensor& x, const std::string& name = "gelu");
+
+/// The tensor whose dimension `d` is dimension `order[d]` of `x`.
+Tensor transpose(const Tensor& x, const std::vector<int64_t>& order,
+                 const std::string& name = "transpose");
+/// The same elements in row-major order, in another shape. One extent may be -1, to be worked out.
+Tensor reshape(const Tensor& x, Shape shape, const std::string& name = "reshape");
+/// The tensors one after another along `axis`.
+Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis,
+                   const std::string& name = "concatenate");
+/// Images stored in the layout `from`, stored in the layout `to`.
+Tensor convert_layout(const Tensor& image, const std::string& from, const std::string& to,
+                      const std::string& name = "convert_layout");
+
+}  // namespace tenter::ops

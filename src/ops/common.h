@@ -1,0 +1,61 @@
+// What the operators share: checks on their arguments, and the types that they work in.
+#pragma once
+
+#include <string_view>
+
+#include "ir/errors.h"
+#include "tenter/format.h"
+#include "tenter/ops.h"
+#include "tenter/reduce.h"
+
+namespace tenter::ops {
+
+/// The indices of one element.
+using Indices = std::vector<Expr>;
+
+/// Checks the arguments of one operator. Each refusal is a DefinitionError that opens with its
+/// name.
+struct Checker {
+  std::string_view op;
+
+  /// Refuses with `message` unless `holds`.
+  template <class... A>
+  void require(bool holds, fmt::format_string<A...> message, A&&... arguments) const {
+    if (holds) return;
+    refuse<DefinitionError>("{}: {}", op, fmt::format(message, std::forward<A>(arguments)...));
+  }
+  /// Requires an attribute to be at least `least`, and not absurdly large.
+  void at_least(int64_t least, std::string_view what, const std::vector<int64_t>& values) const;
+  /// Requires `x` to hold floats.
+  void floats(const Tensor& x) const;
+  /// Requires the two to have one type.
+  void same_type(const Tensor& a, const Tensor& b) const;
+  /// The dimension of `x` that `axis` means; a negative one counts from the end.
+  size_t dimension(const Tensor& x, int64_t axis) const;
+  /// The same for several, which must be distinct.
+  std::vector<size_t> dimensions(const Tensor& x, const std::vector<int64_t>& axes) const;
+  /// The shape that two shapes broadcast to.
+  Shape broadcast(const Shape& a, const Shape& b) const;
+};
+
+/// A tensor as messages show it, such as `A (f32[m, 512])`.
+std::string describe(const Tensor& x);
+/// Whether the two extents are equal at every size.
+bool same_extent(const Expr& a, const Expr& b);
+/// Whether the two shapes are.
+bool same_shape(const Shape& a, const Shape& b);
+/// The indices into `shape` of the element that broadcasting repeats at `at`.
+Indices broadcast_indices(const Shape& shape, const Indices& at);
+/// The product of the extents.
+Expr element_count(const Shape& shape);
+/// `a / b` rounded up, for a positive `b`.
+Expr divide_up(const Expr& a, int64_t b);
+
+/// `value` in the type that sums of it are kept in: f32 for a 16-bit float, else its own.
+Expr widen(const Expr& value);
+/// The float type that can stand in for `dtype` in averages: f64 where f32 would lose digits.
+DType real_type(DType dtype);
+/// `value` as a `dtype`. An integer result is rounded and saturated.
+Expr narrow(DType dtype, const Expr& value);
+
+}  // namespace tenter::ops

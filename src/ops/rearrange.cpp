@@ -1,0 +1,135 @@
+// Operators that only move elements: pad, transpose, reshape and concatenate.
+#include <algorithm>
+
+#include "ops/common.h"
+
+namespace tenter::ops {
+namespace {
+
+// `j` mirrored about both ends of [0, last]. The bounds that look idle let the read be proved.
+Expr mirrored(const Expr& j, const Expr& last) {
+  const Expr distance = maximum(maximum(j, -j), 0);
+  return minimum(minimum(distance, 2 * last - distance), last);
+}
+
+// `shape` with its -1, if it has one, worked out so that it holds `count` elements.
+Shape completed(Shape shape, const Expr& count) {
+  const auto open = std::ranges::find(shape, -1, &Expr::as_int);
+  if (open == shape.end()) return shape;
+  *open = 1;
+  *open = simplify(count / element_count(shape));
+  return shape;
+}
+
+}  // namespace
+
+Tensor pad(const Tensor& x, const std::vector<int64_t>& before, const std::vector<int64_t>& after,
+           const PadOptions& options) {
+  const Checker check{"pad"};
+  const Shape& input = x.shape();
+  check.require(before.size() == input.size() && after.size() == input.size(),
+                "before [{}] and after [{}] must each have a count for every dimension of {}.",
+                fmt::join(before, ", "), fmt::join(after, ", "), describe(x));
+  check.at_least(0, "before", before);
+  check.at_least(0, "after", after);
+  Shape shape;
+  for (size_t d = 0; d < input.size(); ++d) {
+    const int64_t border = std::max(before[d], after[d]);
+    const int64_t needed = options.mode == PadMode::Constant || border == 0 ? 0
+                           : options.mode == PadMode::Edge                  ? 1
+                                                                            : border + 1;
+    check.require(input[d].as_int().value_or(needed) >= needed,
+                  "dimension {} of {} needs {} elements to fill a border of {} from.", d,
+                  describe(x), needed, border);
+    shape.push_back(input[d] + (before[d] + after[d]));
+  }
+  return compute(
+      shape,
+      [&](Indices at) {
+        Expr inside = true;
+        for (size_t d = 0; d < at.size(); ++d) {
+          if (before[d] + after[d] == 0) continue;
+          at[d] -= before[d];
+          if (options.mode == PadMode::Constant) inside = inside && at[d] >= 0 && at[d] < input[d];
+          if (options.mode == PadMode::Edge) at[d] = clamp(at[d], 0, input[d] - 1);
+          if (options.mode == PadMode::Reflect) at[d] = mirrored(at[d], input[d] - 1);
+        }
+        return select(inside, x(at), cast(x.dtype(), options.value));
+      },
+      options.name);
+}
+
+Tensor transpose(const Tensor& x, const std::vector<int64_t>& order, const std::string& name) {
+  const Checker check{"transpose"};
+  const std::vector<size_t> sources = check.dimensions(x, order);
+  check.require(sources.size() == x.shape().size(), "the order [{}] must name every axis of {}.",
+                fmt::join(order, ", "), describe(x));
+  Shape shape;
+  for (size_t source : sources) shape.push_back(x.shape()[source]);
+  return compute(
+      shape,
+      [&](const Indices& at) {
+        Indices from = at;
+        for (size_t d = 0; d < at.size(); ++d) from[sources[d]] = at[d];
+        return x(from);
+      },
+      name);
+}
+
+Tensor reshape(const Tensor& x, Shape shape, const std::string& name) {
+  const Shape& input = x.shape();
+  // Leading dimensions that stay as they are take no part, so they may be any sizes.
+  const auto kept = std::ranges::mismatch(input, shape, same_extent).in1 - input.begin();
+  const Shape from(input.begin() + kept, input.end());
+  const Shape to = completed(Shape(shape.begin() + kept, shape.end()), element_count(from));
+  Checker{"reshape"}.require(same_extent(element_count(from), element_count(to)),
+                             "the elements of {} do not fill the shape [{}].", describe(x),
+                             fmt::join(shape, ", "));
+  std::ranges::copy(to, shape.begin() + kept);
+
+  return compute(
+      shape,
+      [&](const Indices& at) {
+        Expr offset = 0;
+        for (auto d = static_cast<size_t>(kept); d < at.size(); ++d)
+          offset = offset * shape[d] + at[d];
+        Indices source(at.begin(), at.begin() + kept);
+        for (auto extent = from.begin(); extent != from.end(); ++extent) {
+          source.push_back(offset / element_count(Shape(extent + 1, from.end())) % *extent);
+        }
+        return x(source);
+      },
+      name);
+}
+
+Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis, const std::string& name) {
+  const Checker check{"concatenate"};
+  check.require(!parts.empty(), "it needs at least one tensor.");
+  const size_t d = check.dimension(parts[0], axis);
+  Shape shape = parts[0].shape();
+  Indices starts{0};
+  for (const Tensor& part : parts) {
+    check.same_type(parts[0], part);
+    if (part.shape().size() == shape.size()) shape[d] = part.shape()[d];
+    check.require(same_shape(part.shape(), shape), "{} and {} may differ only along axis {}.",
+                  describe(parts[0]), describe(part), axis);
+    starts.push_back(starts.back() + shape[d]);
+  }
+  shape[d] = starts.back();
+  return compute(
+      shape,
+      [&](const Indices& at) {
+        const auto element = [&](size_t part) {
+          Indices from = at;
+          from[d] -= starts[part];
+          return parts[part](from);
+        };
+        Expr value = element(0);
+        for (size_t part = 1; part < parts.size(); ++part)
+          value = select(at[d] >= starts[part], element(part), value);
+        return value;
+      },
+      name);
+}
+
+}  // namespace tenter::ops

@@ -1,0 +1,146 @@
+// Operators that reduce whole dimensions: reduce, matmul, softmax and layer_norm.
+#include <algorithm>
+#include <cmath>
+
+#include "ops/common.h"
+
+namespace tenter::ops {
+namespace {
+
+Expr reduced(Reduction kind, const Expr& value, const std::vector<Axis>& axes) {
+  const DType dtype = value.dtype();
+  if (axes.empty()) return value;
+  Shape extents;
+  for (const Axis& axis : axes) extents.push_back(axis.extent());
+  switch (kind) {
+    case Reduction::Sum: return cast(dtype, sum(widen(value), axes));
+    case Reduction::Prod: return cast(dtype, prod(widen(value), axes));
+    case Reduction::Max: return max(value, axes);
+    case Reduction::Min: return min(value, axes);
+    case Reduction::Mean:
+      return narrow(dtype, sum(cast(real_type(dtype), value), axes) / element_count(extents));
+    case Reduction::Argmax: return argmax(value, axes[0]);
+    case Reduction::Argmin: return argmin(value, axes[0]);
+  }
+  refuse<DefinitionError>("reduce: {} is not a kind of Reduction.", static_cast<int>(kind));
+}
+
+// `items` without the one at `dimension`.
+Indices without(Indices items, size_t dimension) {
+  items.erase(items.begin() + static_cast<ptrdiff_t>(dimension));
+  return items;
+}
+
+// `items` with one more, at `dimension`.
+Indices with(Indices items, size_t dimension, const Expr& item) {
+  items.insert(items.begin() + static_cast<ptrdiff_t>(dimension), item);
+  return items;
+}
+
+}  // namespace
+
+Tensor reduce(const Tensor& x, Reduction kind, const std::vector<int64_t>& axes, bool keepdims,
+              const std::string& name) {
+  const Checker check{"reduce"};
+  const std::vector<size_t> dimensions = check.dimensions(x, axes);
+  check.require(axes.size() == 1 || (kind != Reduction::Argmax && kind != Reduction::Argmin),
+                "Argmax and Argmin take exactly one axis, not [{}].", fmt::join(axes, ", "));
+  const auto is_reduced = [&](size_t d) { return std::ranges::count(dimensions, d) != 0; };
+  Shape shape;
+  for (size_t d = 0; d < x.shape().size(); ++d) {
+    if (keepdims || !is_reduced(d)) shape.push_back(is_reduced(d) ? 1 : x.shape()[d]);
+  }
+  return compute(
+      shape,
+      [&](const Indices& at) {
+        Indices from;
+        std::vector<Axis> over;
+        for (size_t d = 0; d < x.shape().size(); ++d) {
+          if (is_reduced(d)) over.push_back(reduce_axis(x.shape()[d], fmt::format("r{}", d)));
+          from.push_back(is_reduced(d) ? over.back() : at[keepdims ? d : d - over.size()]);
+        }
+        return reduced(kind, x(from), over);
+      },
+      name);
+}
+
+Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name) {
+  const Checker check{"matmul"};
+  check.same_type(a, b);
+  check.require(a.shape().size() >= 2 && b.shape().size() >= 2 &&
+                    same_extent(a.shape().back(), b.shape().end()[-2]),
+                "{} and {} must be [..., M, K] and [..., K, N], with the same K.", describe(a),
+                describe(b));
+  const auto batch = [](const Indices& all) { return Indices(all.begin(), all.end() - 2); };
+  Shape shape = check.broadcast(batch(a.shape()), batch(b.shape()));
+  shape.insert(shape.end(), {a.shape().end()[-2], b.shape().back()});
+
+  const Axis k = reduce_axis(a.shape().back(), shape.size() == 2 ? "k" : "r");
+  return compute(
+      shape,
+      [&](const Indices& at) {
+        const auto element = [&](const Tensor& matrices, const Expr& row, const Expr& column) {
+          Indices from = broadcast_indices(batch(matrices.shape()), batch(at));
+          from.insert(from.end(), {row, column});
+          return widen(matrices(from));
+        };
+        return cast(a.dtype(), sum(element(a, at.end()[-2], k) * element(b, k, at.back()), k));
+      },
+      name);
+}
+
+Tensor softmax(const Tensor& x, int64_t axis, const std::string& name) {
+  const Checker check{"softmax"};
+  check.floats(x);
+  const size_t d = check.dimension(x, axis);
+  const Shape slices = without(x.shape(), d);
+  const Axis r = reduce_axis(x.shape()[d], "r");
+  const Tensor largest = compute(
+      slices, [&](const Indices& at) { return max(widen(x(with(at, d, r))), r); }, name + ".max");
+  const Tensor powers = compute(
+      x.shape(), [&](const Indices& at) { return exp(widen(x(at)) - largest(without(at, d))); },
+      name + ".exp");
+  const Tensor total = compute(
+      slices, [&](const Indices& at) { return sum(powers(with(at, d, r)), r); }, name + ".sum");
+  // One division serves a whole slice.
+  return compute(
+      x.shape(),
+      [&](const Indices& at) { return cast(x.dtype(), powers(at) * (1 / total(without(at, d)))); },
+      name);
+}
+
+Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon,
+                  const std::string& name) {
+  const Checker check{"layer_norm"};
+  check.floats(x);
+  const size_t d = check.dimension(x, -1);
+  const Expr length = x.shape()[d];
+  check.require(same_shape(gamma.shape(), {length}) && same_shape(beta.shape(), {length}),
+                "{} and {} must both have the shape [{}].", describe(gamma), describe(beta),
+                length);
+  check.require(epsilon >= 0 && std::isfinite(epsilon),
+                "epsilon is {}, but it must be finite and not negative.", epsilon);
+  const Shape rows = without(x.shape(), d);
+  const Axis r = reduce_axis(length, "r");
+  const Tensor mean = compute(
+      rows, [&](const Indices& at) { return sum(widen(x(with(at, d, r))), r) / length; },
+      name + ".mean");
+  // Squaring deviations, not values, keeps the variance accurate beside a large mean.
+  const Tensor scale = compute(
+      rows,
+      [&](const Indices& at) {
+        const Expr deviation = widen(x(with(at, d, r))) - mean(at);
+        return 1 / sqrt(sum(deviation * deviation, r) / length + epsilon);
+      },
+      name + ".scale");
+  return compute(
+      x.shape(),
+      [&](const Indices& at) {
+        const Expr normal = (widen(x(at)) - mean(without(at, d))) * scale(without(at, d));
+        return cast(x.dtype(), normal * cast(normal.dtype(), gamma(at[d])) +
+                                   cast(normal.dtype(), beta(at[d])));
+      },
+      name);
+}
+
+}  // namespace tenter::ops
