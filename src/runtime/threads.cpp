@@ -26,17 +26,9 @@ std::atomic<int> chosen_threads = 0;
 std::atomic<bool> is_forked = false;
 
 int threads_from_environment() {
-  const char* variable = std::getenv("TENTER_NUM_THREADS");
-  const std::string_view text = variable != nullptr ? variable : "";
-  if (text.empty()) return std::min(tbb::info::default_concurrency(), kMaxThreads);
-  int count = 0;
-  const char* end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMaxThreads) {
-    refuse<ArgumentError>(
-        "TENTER_NUM_THREADS is \"{}\". Set it to a number from 1 to {}, or unset it.", text,
-        kMaxThreads);
-  }
-  return count;
+  const char* text = std::getenv("TENTER_NUM_THREADS");
+  if (text != nullptr && *text != 0) return runtime::parse_thread_count(text);
+  return std::min(tbb::info::default_concurrency(), kMaxThreads);
 }
 
 // One arena for each number of threads, never destroyed: a loop may be running in it.
@@ -71,6 +63,17 @@ void set_num_threads(int count) {
     refuse<ArgumentError>("set_num_threads({}): give a number from 1 to {}.", count, kMaxThreads);
   }
   chosen_threads = count;
+}
+
+int runtime::parse_thread_count(std::string_view text) {
+  int count = 0;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, count).ptr != end || count < 1 || count > kMaxThreads) {
+    refuse<ArgumentError>(
+        "TENTER_NUM_THREADS is \"{}\". Set it to a number from 1 to {}, or unset it.", text,
+        kMaxThreads);
+  }
+  return count;
 }
 
 void runtime::parallel_for(CpuContext* context, CpuTask task, const void* closure,
