@@ -16,5 +16,6 @@
 #include "tenter/ops.h"
 #include "tenter/reduce.h"
 #include "tenter/scatter.h"
+#include "tenter/schedule.h"
 #include "tenter/target.h"
 #include "tenter/tensor.h"

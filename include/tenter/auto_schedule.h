@@ -1,0 +1,20 @@
+// Schedules that nobody wrote. docs/auto-schedule.md says how they are chosen.
+#pragma once
+
+#include "tenter/schedule.h"
+#include "tenter/target.h"
+
+namespace tenter {
+
+/// A good schedule for any definition, at once and with no measuring. It is an ordinary schedule:
+/// `to_cpp` prints it to be pasted and refined.
+Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target = Target::host());
+
+/// Inlines each map that is cheaper to compute again than to store. Scheduled stages are left
+/// alone.
+void inline_cheap_maps(Schedule& schedule);
+
+/// Inlines each map that `consumer` reads one element at a time, and so on up through their inputs.
+void inline_elementwise_producers(Schedule& schedule, const Tensor& consumer);
+
+}  // namespace tenter

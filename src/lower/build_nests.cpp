@@ -1,0 +1,113 @@
+// Leaves each root stage as a Produce, in order, with its attached stages nested inside.
+#include <algorithm>
+#include <ranges>
+
+#include "ir/walk.h"
+#include "lower/nest_builder.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::LoopKind;
+using ir::Stmt;
+
+// An unwanted element that is in the buffer gets a zero: a masked load is cheap and a masked store
+// is not, and a padded tile that reads it then meets no slow denormal.
+Stmt build_map(NestBuilder& builder, std::vector<ir::Buffer>& stored) {
+  const Nest& nest = builder.nest;
+  builder.defers_clips = true;
+  return builder.loops(builder.levels(0, nest.loops.size()), nest.guards, [&](Guards tails) {
+    Guards clips = tails;
+    std::erase_if(clips, [](const Guard& guard) { return guard.kind != Guard::Kind::Clip; });
+    std::erase_if(tails, [](const Guard& guard) { return guard.kind == Guard::Kind::Clip; });
+    Tuple values;
+    for (size_t r = 0; r < nest.buffers.size(); ++r) {
+      if (!nest.is_needed[r]) continue;
+      const Expr& value = nest.definition.values[r];
+      stored.push_back(nest.buffers[r]);
+      values.push_back(select(all_hold(clips), value, ir::constant(value.dtype(), 0)));
+    }
+    return builder.store(stored, nest.address(nest.element), values, tails);
+  });
+}
+
+// A scatter's loops are not over its result, so the schedule has no say in how that is filled.
+Stmt fill_scatter(const NestBuilder& builder) {
+  const Nest& nest = builder.nest;
+  const bool is_on_gpu = std::ranges::count(nest.loops, LoopKind::Bound, &Loop::kind) > 0;
+  const int64_t width = is_on_gpu ? 256 : 16;
+  const Var outer = ir::make_variable("fill.outer"), inner = ir::make_variable("fill.inner");
+  const Expr count = ir::product(nest.box);
+
+  Expr flat = outer * width + inner;
+  const Guard tail{Guard::Kind::Tail, flat < count, 0};
+  Tuple element = nest.box;
+  ir::ExprMap<Expr> at;
+  for (size_t d = element.size(); d-- > 0; flat = flat / nest.box[d]) {
+    element[d] = d == 0 ? flat : flat % nest.box[d];
+    at.emplace(nest.definition.axes[d], element[d]);
+  }
+  const ir::Reduction& updates = *nest.definition.reduction;
+  const Tuple start =
+      ir::substitute(updates.init.empty() ? updates.combiner.identity : updates.init, at);
+  const Stmt store = builder.store(nest.buffers, nest.address(element), start, {tail});
+  const Stmt lanes =
+      ir::make(ir::For{inner, ir::constant(i64, width), store,
+                       is_on_gpu ? LoopKind::Bound : LoopKind::Vector, Gpu::ThreadX});
+  if (element.empty() && !is_on_gpu) return builder.store(nest.buffers, {}, start, {});
+  return ir::make(ir::For{outer, ir::ceil_div(count, ir::constant(i64, width)), lanes,
+                          is_on_gpu ? LoopKind::Bound : LoopKind::Serial, Gpu::BlockX});
+}
+
+Stmt update_scatter(const NestBuilder& builder) {
+  const Nest& nest = builder.nest;
+  const ir::Reduction& updates = *nest.definition.reduction;
+  const bool atomic = std::ranges::any_of(nest.loops, [](const Loop& loop) {
+    return loop.kind == LoopKind::Bound && loop.axis->is_reduce &&
+           loop.axis->binding != Gpu::Virtual;
+  });
+  const Tuple address = nest.address(nest.element);
+  return builder.loops(builder.levels(0, nest.loops.size()), nest.guards, [&](Guards guards) {
+    guards.push_back({Guard::Kind::Reduce, updates.where, 0});
+    return builder.store(nest.buffers, address,
+                         updates.combiner(loads_at(nest.buffers, address), updates.sources), guards,
+                         atomic);
+  });
+}
+
+}  // namespace
+
+Stmt build_nest(const Plan& plan, const Nest& nest) {
+  NestBuilder builder(plan, nest);
+  const auto produce = [&](const std::vector<ir::Buffer>& results, const Stmt& body) {
+    return ir::make(ir::Produce{nest.stage->name, nest.stage->attrs, results, body});
+  };
+  if (nest.definition.destination) {
+    return ir::sequence({produce(nest.buffers, fill_scatter(builder)),
+                         produce(nest.buffers, update_scatter(builder))});
+  }
+  std::vector<ir::Buffer> stored;
+  const Stmt body =
+      nest.definition.reduction ? build_reduction(builder, stored) : build_map(builder, stored);
+  return produce(stored, body);
+}
+
+Stmt build_nests(const Plan& plan) {
+  std::unordered_set<ir::Buffer> arguments;
+  for (const ir::Buffer& buffer : plan.arguments | std::views::values) arguments.insert(buffer);
+  std::vector<Stmt> statements;
+  std::vector<ir::Buffer> temporaries;
+  for (const size_t stage : plan.schedule->order) {
+    const auto& nest = plan.nests[stage];
+    if (!nest || nest->parent) continue;
+    statements.push_back(build_nest(plan, *nest));
+    const auto* produce = ir::as<ir::Produce>(statements.back());
+    for (const ir::Buffer& buffer : produce != nullptr ? produce->results : nest->buffers) {
+      if (!arguments.contains(buffer)) temporaries.push_back(buffer);
+    }
+  }
+  const Stmt body = ir::sequence(statements);
+  return temporaries.empty() ? body : ir::make(ir::Allocate{temporaries, body});
+}
+
+}  // namespace tenter::lowering

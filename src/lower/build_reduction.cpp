@@ -1,0 +1,264 @@
+// Leaves a reduction's element as its init combined, once, with the fold.
+//
+// Where the innermost reduce loops hold only a tile of unrolled and vector loops, the tile folds
+// into accumulators of its own, which start at the identity and are written back afterwards. They
+// cover the whole tile, so its spatial guards are needed only on the write-back.
+#include <algorithm>
+
+#include "ir/arith/simplify.h"
+#include "ir/errors.h"
+#include "ir/walk.h"
+#include "lower/nest_builder.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::LoopKind;
+using ir::Stmt;
+
+// A larger tile gains nothing from accumulators: they could not stay near the registers.
+constexpr double kMostAccumulators = 4096;
+
+bool is_tile_loop(const Loop& loop) {
+  return loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
+         loop.kind == LoopKind::UnrollHint ||
+         (loop.kind == LoopKind::Bound && loop.axis->binding == Gpu::Virtual) ||
+         (loop.kind == LoopKind::Serial && loop.extent.as_int() == 1);
+}
+
+Guards spatial_guards(Guards guards) {
+  std::erase_if(guards, [](const Guard& guard) { return guard.kind == Guard::Kind::Reduce; });
+  return guards;
+}
+
+class ReductionBuilder {
+ public:
+  explicit ReductionBuilder(NestBuilder& builder)
+      : builder_(builder),
+        nest_(builder.nest),
+        reduction_(*nest_.definition.reduction),
+        first_(nest_.first_reduce()),
+        end_(nest_.loops.size()),
+        address_(nest_.address(nest_.element)) {
+    for (const Loop& loop : nest_.loops) {
+      if (loop.is_thread() && loop.axis->is_reduce) across_.push_back(loop.axis->binding);
+    }
+    run_ = find_run();
+    if (!across_.empty()) builder_.uniform_depth = std::max(builder_.uniform_depth, run_ + 1);
+  }
+
+  Stmt build(std::vector<ir::Buffer>& stored) {
+    const bool is_in_place = run_ == end_ || is_own_accumulator();
+    // A component that nothing reads, such as an argmax's maximum, can end with its accumulator.
+    for (size_t r = 0; r < nest_.buffers.size(); ++r) {
+      if (nest_.is_needed[r] || is_in_place || run_ != first_) results_.push_back(r);
+    }
+    stored = pick(nest_.buffers);
+    return builder_.loops(builder_.levels(0, first_), nest_.guards, [&](const Guards& guards) {
+      return is_in_place ? in_place(guards) : through_accumulators(guards);
+    });
+  }
+
+ private:
+  // The level of the outermost reduce loop that accumulators can span, or `end_`.
+  size_t find_run() const {
+    size_t run = end_, threads_left = across_.size();
+    double elements = 1;
+    for (size_t level = end_; level-- > first_;) {
+      const Loop& loop = nest_.loops[level];
+      if (loop.axis->is_reduce) {
+        run = level;
+        if (loop.is_thread()) --threads_left;
+        continue;
+      }
+      elements *= static_cast<double>(loop.extent.as_int().value_or(INT64_MAX));
+      if (threads_left == 0 && (!is_tile_loop(loop) || elements > kMostAccumulators)) break;
+      if (elements > kMostAccumulators || (loop.kind == LoopKind::Bound && !is_tile_loop(loop))) {
+        refuse<ScheduleError>(
+            "stage {}: the spatial loop {} lies inside a reduce loop that is bound to threads, "
+            "and is too large or is bound itself. Reorder it outside.",
+            nest_.stage->name, loop.variable.name());
+      }
+    }
+    return run;
+  }
+
+  // Whether the stage's buffer is a private tile already, as after cache_write.
+  bool is_own_accumulator() const {
+    const auto is_tail = [](const Guard& guard) { return guard.kind == Guard::Kind::Tail; };
+    const auto is_constant = [](const Expr& extent) { return extent.as_int().has_value(); };
+    return nest_.parent && nest_.scope == Scope::Local && run_ == first_ && across_.empty() &&
+           std::ranges::all_of(builder_.levels(0, first_),
+                               [&](size_t l) { return nest_.loops[l].extent.as_int() == 1; }) &&
+           std::ranges::none_of(nest_.guards, is_tail) &&
+           std::ranges::all_of(nest_.box, is_constant);
+  }
+
+  // Whether computing elements outside the tensor can do no harm.
+  bool may_pad() const {
+    const auto is_harmless = [](const Expr& e) {
+      return !e->contains(ir::Op::Fail) && !e->contains(ir::Op::Reduce);
+    };
+    return std::ranges::all_of(nest_.definition.expressions(), is_harmless) &&
+           std::ranges::none_of(nest_.guards,
+                                [](const Guard& g) { return g.holds->reads_memory(); }) &&
+           std::ranges::none_of(nest_.loops,
+                                [](const Loop& l) { return l.extent->reads_memory(); });
+  }
+
+  // `guards` without those that only cut the tile at `levels` short.
+  Guards without_tile_guards(Guards guards, const Levels& levels) const {
+    ir::ExprSet tile;
+    for (const size_t level : levels) tile.insert(nest_.loops[level].variable);
+    if (may_pad()) {
+      std::erase_if(guards, [&](const Guard& g) {
+        return g.kind != Guard::Kind::Reduce && ir::uses_any(g.holds, tile);
+      });
+    }
+    return guards;
+  }
+
+  // All of the nest's guards but those that are in `before` and not in `after`.
+  Guards still_held(const Guards& before, const Guards& after) const {
+    const auto has = [](const Guards& list, const Guard& guard) {
+      return std::ranges::any_of(list,
+                                 [&](const Guard& g) { return g.holds.same_as(guard.holds); });
+    };
+    Guards held = nest_.guards;
+    std::erase_if(held,
+                  [&](const Guard& guard) { return has(before, guard) && !has(after, guard); });
+    return held;
+  }
+
+  const Tuple& start() const {
+    return reduction_.init.empty() ? reduction_.combiner.identity : reduction_.init;
+  }
+
+  template <class T>
+  std::vector<T> pick(const std::vector<T>& components) const {
+    std::vector<T> picked;
+    for (const size_t r : results_) picked.push_back(components[r]);
+    return picked;
+  }
+
+  Stmt initialise(const Tuple& values, const Guards& guards) const {
+    return builder_.bare_loops(
+        builder_.spatial_levels(first_, end_), spatial_guards(guards),
+        [&](const Guards& left) { return builder_.store(nest_.buffers, address_, values, left); });
+  }
+
+  // The loops from `level` inwards, folding into `totals`. `kept` is `guards`, or fewer.
+  Stmt fold(size_t level, const std::vector<ir::Buffer>& totals, const Tuple& at,
+            const Guards& guards, const Guards& kept) const {
+    const bool is_padded = kept.size() < guards.size();
+    const Tuple before = loads_at(totals, at);
+    Tuple after = reduction_.combiner(before, reduction_.sources);
+    if (is_padded) {  // a branch on a value from outside the tensor would be a branch on junk
+      for (size_t c = 0; c < after.size(); ++c)
+        after[c] = select(reduction_.where, after[c], before[c]);
+      after = builder_.padded_loads(after, still_held(guards, kept));
+    }
+    return builder_.loops(builder_.levels(level, end_), kept, [&](Guards left) {
+      if (!is_padded) left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
+      return builder_.store(totals, at, after, left);
+    });
+  }
+
+  Stmt in_place(const Guards& guards) const {
+    const Guards kept =
+        run_ == end_ ? guards : without_tile_guards(guards, builder_.spatial_levels(first_, end_));
+    const Tuple values =
+        kept.size() < guards.size()
+            ? builder_.padded_loads(start(), spatial_guards(still_held(guards, kept)))
+            : start();
+    return ir::sequence(
+        {initialise(values, kept), fold(first_, nest_.buffers, address_, guards, kept)});
+  }
+
+  Stmt through_accumulators(const Guards& guards) const {
+    Expr is_first = ir::constant(boolean, 1);
+    for (size_t level = first_; level < run_; ++level) {
+      if (nest_.loops[level].axis->is_reduce)
+        is_first = is_first && nest_.loops[level].variable == 0;
+    }
+    const Expr has_first = run_ == first_ ? ir::constant(boolean, 1) : first_round_runs();
+    if (ir::is_false(has_first)) is_first = has_first;
+    const Stmt rounds =
+        builder_.loops(builder_.levels(first_, run_), guards,
+                       [&](const Guards& left) { return one_round(left, is_first); });
+    if (ir::is_true(has_first)) return rounds;
+    return ir::sequence({ir::when(!has_first, initialise(start(), guards)), rounds});
+  }
+
+  // Where this holds, the first round's write-back brings in the init, which saves a pass.
+  Expr first_round_runs() const {
+    ir::ExprMap<Expr> at_start;
+    ir::ExprSet inner;
+    Expr runs = ir::constant(boolean, 1);
+    for (size_t level = first_; level < end_; ++level) {
+      const Loop& loop = nest_.loops[level];
+      inner.insert(loop.variable);
+      if (!loop.axis->is_reduce) continue;
+      at_start.emplace(loop.variable, ir::constant(i64, 0));
+      runs = runs && loop.extent >= 1;
+    }
+    for (const Guard& guard : nest_.guards) {
+      if (guard.kind == Guard::Kind::Reduce) runs = runs && guard.holds;
+    }
+    runs = arith::simplify(ir::substitute(runs, at_start), nest_.outside);
+    // The guards were simplified for loops that run, so they say nothing unless the extents agree.
+    const bool is_known = !runs->reads_memory() && !ir::uses_any(runs, inner);
+    return is_known ? runs : ir::constant(boolean, 0);
+  }
+
+  Stmt one_round(const Guards& guards, const Expr& is_first) const {
+    const Levels tile = builder_.spatial_levels(run_, end_);
+    Shape shape;
+    Tuple at;
+    for (const size_t level : tile) {
+      if (nest_.loops[level].extent.as_int() == 1) continue;
+      shape.push_back(nest_.loops[level].extent);
+      at.push_back(nest_.loops[level].variable);
+    }
+    std::vector<ir::Buffer> totals;
+    for (const ir::Buffer& result : nest_.buffers) {
+      totals.push_back(
+          ir::make_buffer({result.name() + ".acc", shape, result.dtype(), Scope::Local}));
+    }
+    const Tuple total = loads_at(totals, at);
+    const auto write_back = [&](const Tuple& values) {
+      return builder_.bare_loops(tile, spatial_guards(guards), [&](const Guards& left) {
+        return builder_.store(pick(nest_.buffers), address_, pick(values), left);
+      });
+    };
+    const Stmt clear = builder_.bare_loops(tile, {}, [&](const Guards&) {
+      return builder_.store(totals, at, reduction_.combiner.identity, {});
+    });
+    const Stmt share = across_.empty()
+                           ? ir::nothing()
+                           : ir::make(ir::AllReduce{totals, reduction_.combiner, across_});
+    const Stmt first =
+        write_back(reduction_.init.empty() ? total : reduction_.combiner(reduction_.init, total));
+    const Stmt later = write_back(reduction_.combiner(loads_at(nest_.buffers, address_), total));
+    return ir::make(ir::Allocate{
+        totals,
+        ir::sequence({clear, fold(run_, totals, at, guards, without_tile_guards(guards, tile)),
+                      share, ir::make(ir::If{is_first, first, later})})});
+  }
+
+  NestBuilder& builder_;
+  const Nest& nest_;
+  const ir::Reduction& reduction_;
+  size_t first_, end_, run_;  // the first reduce loop, the nest's end, and where accumulators start
+  Tuple address_;
+  std::vector<Gpu> across_;
+  std::vector<size_t> results_;
+};
+
+}  // namespace
+
+Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored) {
+  return ReductionBuilder(builder).build(stored);
+}
+
+}  // namespace tenter::lowering

@@ -1,0 +1,125 @@
+// The rules of the primitives that can be checked only once a stage has its region.
+#include <algorithm>
+
+#include "ir/errors.h"
+#include "ir/limits.h"
+#include "ir/print.h"
+#include "ir/walk.h"
+#include "lower/nest.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::LoopKind;
+
+void check_extent(const Loop& loop) {
+  const bool must_be_constant =
+      loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled || loop.is_within_block();
+  if (must_be_constant && !loop.extent.as_int()) {
+    refuse<ScheduleError>(
+        "{}: its extent is {}, not a constant. Split it by a factor, and use the inner part.",
+        loop.axis->origin, to_string(loop.extent));
+  }
+  if (loop.kind == LoopKind::Bound && loop.extent->reads_memory()) {
+    refuse<ScheduleError>(
+        "{}: its extent comes from data. Split it by a factor, and bind the inner part.",
+        loop.axis->origin);
+  }
+}
+
+void check_vector_loop(const Nest& nest, const Loop& vector, const Plan& plan) {
+  const scheduling::StageState& stage = *nest.stage;
+  bool is_inside = false;
+  for (const size_t place : stage.loops) {
+    const scheduling::AxisState& axis = stage.axes[place];
+    is_inside = is_inside || &axis == vector.axis;
+    if (is_inside && !axis.attached.empty()) {
+      refuse<ScheduleError>(
+          "{}: {} is computed inside it, at {}. Compute that at an outer loop, or inline it.",
+          vector.axis->origin, plan.schedule->stages[axis.attached[0]].name, axis.axis.name());
+    }
+    if (is_inside && !axis.prefetches.empty()) {
+      refuse<ScheduleError>("{}: there is a prefetch inside it. Prefetch at an outer loop.",
+                            vector.axis->origin);
+    }
+  }
+  if (!ir::find_all(nest.definition.expressions(), ir::Op::Reduce).empty()) {
+    refuse<ScheduleError>(
+        "{}: its body has a reduction along bounds from data, which cannot run in lanes. Leave it "
+        "serial.",
+        vector.axis->origin);
+  }
+}
+
+void check_binding(const Nest& nest, const Loop& loop, const Plan& plan) {
+  if (!nest.parent || loop.axis->binding == Gpu::Virtual) return;
+  const std::string& origin = loop.axis->origin;
+  if (!loop.is_thread()) {
+    refuse<ScheduleError>(
+        "{}: the stage is computed inside another, so it cannot start blocks. "
+        "Compute it at the root, or bind threads.",
+        origin);
+  }
+  if (nest.scope == Scope::Shared) return;
+  if (!loop.axis->is_reduce) {
+    refuse<ScheduleError>(
+        "{}: each thread would fill only a part of its own Local copy. "
+        "Use set_scope(Scope::Shared), or leave the loop unbound.",
+        origin);
+  }
+  for (const Loop* outer : enclosing_loops(nest, plan)) {
+    if (outer->is_thread() && outer->axis->binding == loop.axis->binding) {
+      refuse<ScheduleError>(
+          "{}: the stage lies inside {}, which is bound to {} too, so those threads compute "
+          "different elements. Compute it outside that loop, or use another index.",
+          origin, outer->variable.name(), ir::name_of(loop.axis->binding));
+    }
+  }
+}
+
+void check_storage(const Nest& nest, const Plan& plan) {
+  const scheduling::StageState& stage = *nest.stage;
+  if (!nest.parent && nest.scope == Scope::Shared) {
+    refuse<ScheduleError>(
+        "{}: Shared memory lasts for one GPU block, but {} is computed at the root. "
+        "Use compute_at inside its reader's block loops.",
+        stage.storage_origin, stage.name);
+  }
+  if (nest.parent) {
+    double elements = 1;
+    for (const Expr& extent : nest.buffers[0].shape())
+      elements *= static_cast<double>(extent.as_int().value_or(1));
+    if (elements > ir::kMaxElements) {
+      refuse<ScheduleError>("stage {}: its buffer would pass {} elements. Use smaller factors.",
+                            stage.name, ir::kMaxElements);
+    }
+  }
+  if (enclosing_loops(nest, plan).size() + nest.loops.size() > ir::kMaxLoopDepth) {
+    refuse<ScheduleError>("stage {} would lie more than {} loops deep. Compute it further out.",
+                          stage.name, ir::kMaxLoopDepth);
+  }
+}
+
+}  // namespace
+
+void check_nest(const Nest& nest, const Plan& plan) {
+  check_storage(nest, plan);
+  for (const Loop& loop : nest.loops) {
+    check_extent(loop);
+    if (loop.kind == LoopKind::Vector) check_vector_loop(nest, loop, plan);
+    if (loop.kind == LoopKind::Bound) check_binding(nest, loop, plan);
+  }
+  const auto has_reduction = [](const Guard& guard) {
+    return guard.holds->contains(ir::Op::Reduce);
+  };
+  if (std::ranges::any_of(nest.guards, has_reduction) ||
+      std::ranges::any_of(nest.loops,
+                          [](const Loop& l) { return l.extent->contains(ir::Op::Reduce); })) {
+    refuse<DefinitionError>(
+        "tensor {}: an axis is bounded by a reduction along another axis whose bounds come "
+        "from data. Compute that bound as a tensor.",
+        nest.stage->name);
+  }
+}
+
+}  // namespace tenter::lowering

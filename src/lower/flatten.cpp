@@ -1,0 +1,47 @@
+// Leaves each access with one index, its offset in elements, or with none at rank 0.
+#include "ir/arith/simplify.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::Stmt;
+
+Tuple flat(const ir::Buffer& buffer, const Tuple& indices, const arith::Facts& facts) {
+  if (indices.size() <= 1) return indices;
+  Expr offset = indices[0];
+  for (size_t d = 1; d < indices.size(); ++d) offset = offset * buffer.shape()[d] + indices[d];
+  return {arith::simplify(offset, facts)};
+}
+
+Stmt flattened(const Stmt& stmt, const arith::Facts& facts) {
+  const auto flat_load = [&](const Expr& e) {
+    if (e->op == ir::Op::Load) return ir::load(e->buffer(), flat(e->buffer(), e->args, facts));
+    if (e->op != ir::Op::MaskedLoad) return e;
+    Tuple args = flat(e->buffer(), {e->args.begin(), e->args.end() - 1}, facts);
+    args.push_back(e->args.back());
+    return ir::with_args(e, args);
+  };
+  const Stmt result =
+      ir::map_expressions(arith::map_children(stmt, facts, flattened),
+                          [&](const Tuple& exprs) { return ir::rewrite(exprs, flat_load); });
+  if (const auto* prefetch = ir::as<ir::Prefetch>(result)) {
+    return ir::make(
+        ir::Prefetch{prefetch->buffer, flat(prefetch->buffer, prefetch->indices, facts)});
+  }
+  if (ir::as<ir::Store>(result) == nullptr) return result;
+  ir::Store store = *ir::as<ir::Store>(result);
+  for (ir::Write& write : store.writes) write.indices = flat(write.buffer, write.indices, facts);
+  return ir::make(store);
+}
+
+}  // namespace
+
+Function flatten(const Function& function, const ir::Machine& /*machine*/) {
+  return ir::with_body(function,
+                       flattened(function->body, arith::facts_of(*function.operator->())));
+}
+
+}  // namespace tenter::lowering

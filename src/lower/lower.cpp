@@ -1,0 +1,94 @@
+// From a schedule to readable, target-free loop IR.
+#include <algorithm>
+
+#include "ir/arith/simplify.h"
+#include "ir/deep_stack.h"
+#include "ir/errors.h"
+#include "ir/signature.h"
+#include "ir/walk.h"
+#include "lower/nest.h"
+#include "tenter/schedule.h"
+
+namespace tenter {
+namespace {
+
+// Whether the kernel computes `tensor` into the caller's array.
+bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedule) {
+  if (tensor->kind == ir::Operation::Kind::Placeholder) return false;
+  const auto found = schedule.stage_index.find(tensor);
+  if (found == schedule.stage_index.end()) {
+    refuse<DefinitionError>(
+        "the argument {} is not computed by this schedule. Make it one of the outputs.",
+        tensor.name());
+  }
+  const scheduling::StageState& stage = schedule.stages[found->second];
+  if (stage.is_inlined || stage.attachment || stage.layout || stage.row_padding != 0 ||
+      stage.scope == Scope::Shared) {
+    refuse<ScheduleError>(
+        "{} is an argument, so all of it is stored, as it is declared. Leave it at the root "
+        "with no layout, or take it out of the arguments.",
+        tensor.name());
+  }
+  return true;
+}
+
+void require_known_sizes(const ir::FunctionNode& function, const scheduling::State& schedule) {
+  const ir::ExprSet known(function.sizes.begin(), function.sizes.end());
+  for (const scheduling::StageState& stage : schedule.stages) {
+    Tuple exprs = stage.definition.expressions();
+    exprs.insert(exprs.end(), stage.definition.shape.begin(), stage.definition.shape.end());
+    if (const auto& reduction = stage.definition.reduction)
+      exprs.push_back(ir::make_reduce(*reduction)[0]);
+    for (const Var& variable : ir::free_variables(exprs)) {
+      if (!variable->variable().range.empty() || known.contains(variable)) continue;
+      refuse<DefinitionError>(
+          "{} uses the size {}, but no argument's shape gives its value. "
+          "Add an argument with that size in its shape.",
+          stage.name, variable.name());
+    }
+  }
+  ir::solve_sizes(function);
+}
+
+Function lower_state(const scheduling::State& schedule, const std::vector<Tensor>& arguments,
+                     const std::string& name) {
+  ir::FunctionNode function{name, {}, {}, {}, ir::nothing()};
+  std::unordered_map<Tensor, ir::Buffer> buffers;
+  Tuple extents;
+  for (const Tensor& argument : arguments) {
+    const ir::Buffer buffer =
+        ir::make_buffer({argument.name(), argument.shape(), argument.dtype()});
+    if (!buffers.emplace(argument, buffer).second) {
+      refuse<DefinitionError>("{} is listed twice among the arguments. List it once.",
+                              argument.name());
+    }
+    function.parameters.push_back({buffer, is_computed_argument(argument, schedule)});
+    extents.insert(extents.end(), argument.shape().begin(), argument.shape().end());
+  }
+  for (const Tensor& output : schedule.outputs) {
+    if (!buffers.contains(output))
+      refuse<DefinitionError>("the output {} is not among the arguments. Add it.", output.name());
+  }
+  function.sizes = ir::free_variables(extents);
+  require_known_sizes(function, schedule);
+
+  // One that speaks of an unknown size is about a placeholder that no stage reads any more.
+  const ir::ExprSet known(function.sizes.begin(), function.sizes.end());
+  for (const ir::Requirement& requirement : schedule.requirements) {
+    const auto is_known = [&](const Var& size) { return known.contains(size); };
+    if (std::ranges::all_of(ir::free_variables({requirement.holds}), is_known))
+      function.requirements.push_back(requirement);
+  }
+  const lowering::Plan plan = lowering::plan_nests(schedule, std::move(buffers));
+  function.body = arith::simplify(lowering::build_nests(plan), arith::facts_of(function));
+  return ir::make_function(std::move(function));
+}
+
+}  // namespace
+
+Function lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
+               const std::string& name) {
+  return ir::on_deep_stack([&] { return lower_state(*schedule.operator->(), arguments, name); });
+}
+
+}  // namespace tenter

@@ -1,0 +1,102 @@
+// The plan that lies between a schedule and its loop IR: for each stage, a nest over a box.
+#pragma once
+
+#include "ir/arith/facts.h"
+#include "schedule/state.h"
+
+namespace tenter::lowering {
+
+/// One loop of a nest.
+struct Loop {
+  Var variable;
+  Expr extent;
+  ir::LoopKind kind;
+  const scheduling::AxisState* axis;  ///< what the schedule says about it
+
+  /// Whether it is bound to a thread index.
+  bool is_thread() const {
+    return kind == ir::LoopKind::Bound && axis->binding >= Gpu::ThreadX &&
+           axis->binding <= Gpu::ThreadZ;
+  }
+  /// Whether it is bound to a thread index or to virtual threads.
+  bool is_within_block() const {
+    return kind == ir::LoopKind::Bound && axis->binding >= Gpu::ThreadX;
+  }
+};
+
+/// A condition that an iteration must meet.
+struct Guard {
+  enum class Kind : uint8_t {
+    Tail,    ///< else the iteration has no element of its own in the buffer
+    Clip,    ///< else its element is in the buffer, but is not wanted or not in the tensor
+    Reduce,  ///< else it adds nothing to its element
+  };
+  Kind kind;
+  Expr holds;
+  size_t depth;  ///< how many of the nest's loops must be open to test it
+};
+
+/// A loop of another nest.
+struct Place {
+  size_t stage, level;
+};
+
+/// How one stage is computed.
+struct Nest {
+  const scheduling::StageState* stage;
+  std::optional<Place> parent = {};
+  Scope scope = Scope::Global;
+  arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
+
+  Tuple base = {};     ///< the first element of the box that it computes, in outer loops' variables
+  Shape box = {};      ///< the extents of that box, from sizes alone
+  Tuple extents = {};  ///< of each of the stage's axes, over that box
+  std::vector<ir::Buffer> buffers = {};  ///< one for each result
+  std::vector<bool> is_needed = {};      ///< whether anything reads that result
+
+  std::vector<Loop> loops = {};
+  std::vector<Guard> guards = {};          ///< each may rely on those before it
+  scheduling::Definition definition = {};  ///< in the loops' variables, inlined stages expanded
+  Tuple element = {};                      ///< the indices that an iteration computes or updates
+
+  /// The level of the outermost reduce loop, or the number of loops.
+  size_t first_reduce() const;
+  /// Where the tensor's element at `indices` lies in the buffers.
+  Tuple address(const Tuple& indices) const;
+};
+
+/// A nest for each stage that is stored and needed, by its place in the schedule.
+struct Plan {
+  const scheduling::State* schedule;
+  std::unordered_map<Tensor, ir::Buffer> arguments;
+  std::vector<std::optional<Nest>> nests = {};
+};
+
+/// Each stage's definition, with the inlined stages expanded in it; nothing for those themselves.
+std::vector<std::optional<scheduling::Definition>> inline_stages(const scheduling::State& schedule);
+
+/// Plans every stage, from consumers to producers, and refuses what the primitives could not.
+Plan plan_nests(const scheduling::State& schedule,
+                std::unordered_map<Tensor, ir::Buffer> arguments);
+
+/// One read of a stage's result.
+struct Use {
+  size_t stage;
+  size_t depth;  ///< how many of the reader's loops surround it for certain
+  Tuple indices;
+};
+/// Sets the base and box of `nest` to cover `uses`, and returns its last wanted element.
+/// Every reader must be planned already. One that lies outside the attachment is refused.
+Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan);
+
+/// The loops around a nest, innermost first.
+std::vector<const Loop*> enclosing_loops(const Nest& nest, const Plan& plan);
+/// Refuses loop kinds and scopes that cannot work over the region that the nest turned out to have.
+void check_nest(const Nest& nest, const Plan& plan);
+/// Turns each auto_unroll into the kinds of the loops under it.
+void apply_auto_unroll(Plan& plan);
+
+/// The loop IR of a whole plan.
+ir::Stmt build_nests(const Plan& plan);
+
+}  // namespace tenter::lowering

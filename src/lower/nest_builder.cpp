@@ -1,0 +1,210 @@
+#include "lower/nest_builder.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
+#include "ir/bounds_check.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::LoopKind;
+using ir::Stmt;
+
+// Whether a block's threads work together on the nest, or on one inside it.
+bool cooperates(const Plan& plan, const Nest& nest) {
+  return nest.scope == Scope::Shared || std::ranges::any_of(nest.loops, [&](const Loop& loop) {
+           return loop.is_thread() || std::ranges::any_of(loop.axis->attached, [&](size_t stage) {
+                    return plan.nests[stage] && cooperates(plan, *plan.nests[stage]);
+                  });
+         });
+}
+
+Expr load_of(const Expr& read, const Plan& plan) {
+  const auto stage = plan.schedule->stage_index.find(read->tensor());
+  if (stage == plan.schedule->stage_index.end())
+    return ir::load(plan.arguments.at(read->tensor()), read->args);
+  const Nest& producer = *plan.nests[stage->second];
+  const auto& results = producer.stage->results;
+  const auto result = std::ranges::find(results, read->tensor()) - results.begin();
+  return ir::load(producer.buffers[static_cast<size_t>(result)], producer.address(read->args));
+}
+
+}  // namespace
+
+Expr all_hold(const Guards& guards) {
+  Expr all = ir::constant(boolean, 1);
+  for (const Guard& guard : guards) {
+    all = guard.holds->reads_memory() ? select(all, guard.holds, false) : all && guard.holds;
+  }
+  return all;
+}
+
+Tuple loads_at(const std::vector<ir::Buffer>& buffers, const Tuple& indices) {
+  Tuple values;
+  for (const ir::Buffer& buffer : buffers) values.push_back(ir::load(buffer, indices));
+  return values;
+}
+
+NestBuilder::NestBuilder(const Plan& whole, const Nest& one) : plan(whole), nest(one) {
+  for (size_t level = 0; level < nest.loops.size(); ++level) {
+    for (const size_t stage : nest.loops[level].axis->attached) {
+      if (plan.nests[stage] && cooperates(plan, *plan.nests[stage])) uniform_depth = level + 2;
+    }
+  }
+}
+
+Levels NestBuilder::levels(size_t begin, size_t end) const {
+  Levels all(end - begin);
+  std::iota(all.begin(), all.end(), begin);
+  return all;
+}
+
+Levels NestBuilder::spatial_levels(size_t begin, size_t end) const {
+  Levels spatial = levels(begin, end);
+  std::erase_if(spatial, [&](size_t level) { return nest.loops[level].axis->is_reduce; });
+  return spatial;
+}
+
+Stmt NestBuilder::loops(const Levels& levels, const Guards& guards, const Inside& inside) const {
+  return open(levels, guards, inside, true);
+}
+
+Stmt NestBuilder::bare_loops(const Levels& levels, const Guards& guards,
+                             const Inside& inside) const {
+  return open(levels, guards, inside, false);
+}
+
+Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Inside& inside,
+                       bool attach) const {
+  if (levels.empty()) return inside(guards);
+  const size_t level = levels.front();
+  const Loop& loop = nest.loops[level];
+  const Expr extent = loads({shortened(level, guards)})[0];
+
+  Guards here, later;
+  for (const Guard& guard : guards) {
+    const bool is_deferred = defers_clips && guard.kind == Guard::Kind::Clip && guard.depth > 0 &&
+                             nest.loops[guard.depth - 1].kind != LoopKind::Serial;
+    const bool is_ready = guard.depth <= level + 1 && uniform_depth <= level + 1 && !is_deferred;
+    (is_ready ? here : later).push_back(guard);
+  }
+  Stmt body = open(levels.subspan(1), later, inside, attach);
+  if (attach) body = with_attached(level, body);
+  body = ir::when(loads({all_hold(here)})[0], body);
+  return ir::make(ir::For{loop.variable, extent, body, loop.kind, loop.axis->binding});
+}
+
+// The loop's extent, less the iterations in which a guard can never hold. A guard that this makes
+// true is taken out of `guards`.
+Expr NestBuilder::shortened(size_t level, Guards& guards) const {
+  const Loop& loop = nest.loops[level];
+  Expr extent = loop.extent;
+  if (extent->reads_memory()) {
+    Guards before = guards;
+    std::erase_if(before, [&](const Guard& guard) { return guard.depth > level; });
+    Expr is_reached = all_hold(before);
+    for (const Expr& side : nest.box) is_reached = is_reached && side >= 1;
+    extent = select(is_reached, extent, 0);
+  }
+  if (loop.kind != LoopKind::Serial && loop.kind != LoopKind::Parallel) return extent;
+
+  ir::ExprSet inner, per_thread;
+  for (size_t l = level + 1; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+  std::vector<const Loop*> around = enclosing_loops(nest, plan);
+  for (size_t l = 0; l < level; ++l) around.push_back(&nest.loops[l]);
+  for (const Loop* outer : around) {
+    if (outer->is_within_block()) per_thread.insert(outer->variable);
+  }
+  std::erase_if(guards, [&](const Guard& guard) {
+    // A spatial loop that a Reduce guard cut short would miss its elements' init.
+    if (guard.kind == Guard::Kind::Reduce && !loop.axis->is_reduce && !nest.definition.destination)
+      return false;
+    const auto slack = guard.holds->reads_memory() ? std::nullopt : arith::slack(guard.holds);
+    const auto affine = slack ? arith::affine_in(*slack, loop.variable) : std::nullopt;
+    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
+    if (stride >= 0) return false;
+    const bool is_exact = !ir::uses_any(affine->rest, inner);
+    const auto room = is_exact ? affine->rest : nest.inside.bounds(affine->rest, inner).high;
+    if (!room || (*room)->reads_memory() || ir::uses(*room, loop.variable) ||
+        ir::uses_any(*room, per_thread))
+      return false;
+    extent = minimum(extent, *room / -stride + 1);
+    return is_exact;
+  });
+  return extent;
+}
+
+Stmt NestBuilder::with_attached(size_t level, const Stmt& body) const {
+  const Loop& loop = nest.loops[level];
+  std::vector<Stmt> statements;
+  std::vector<ir::Buffer> buffers;
+  for (const size_t stage : loop.axis->attached.empty() ? Levels() : plan.schedule->order) {
+    const auto& producer = plan.nests[stage];
+    if (!producer || !producer->parent || &*plan.nests[producer->parent->stage] != &nest ||
+        producer->parent->level != level) {
+      continue;
+    }
+    statements.push_back(build_nest(plan, *producer));
+    if (const auto* produce = ir::as<ir::Produce>(statements.back())) {
+      buffers.insert(buffers.end(), produce->results.begin(), produce->results.end());
+    } else {
+      buffers.insert(buffers.end(), producer->buffers.begin(), producer->buffers.end());
+    }
+  }
+  statements.push_back(body);
+  const Stmt whole =
+      buffers.empty() ? body : ir::make(ir::Allocate{buffers, ir::sequence(statements)});
+  if (loop.axis->prefetches.empty()) return whole;
+  arith::Facts facts = nest.outside;
+  for (size_t l = 0; l <= level; ++l)
+    facts = facts.with_loop(nest.loops[l].variable, nest.loops[l].extent);
+  return with_prefetches(plan, loop, facts, whole);
+}
+
+Stmt NestBuilder::store(const std::vector<ir::Buffer>& buffers, const Tuple& indices,
+                        const Tuple& values, const Guards& guards, bool atomic) const {
+  Tuple all = values;
+  all.insert(all.end(), indices.begin(), indices.end());
+  const Stmt stmt = after_reductions(loads(all), [&](const Tuple& plain) {
+    const Tuple at(plain.begin() + std::ssize(values), plain.end());
+    ir::Store store{{}, atomic};
+    for (size_t b = 0; b < buffers.size(); ++b) store.writes.push_back({buffers[b], at, plain[b]});
+    return ir::make(store);
+  });
+  return after_reductions(loads({all_hold(guards)}),
+                          [&](const Tuple& holds) { return ir::when(holds[0], stmt); });
+}
+
+Tuple NestBuilder::loads(const Tuple& exprs) const {
+  return ir::rewrite(exprs,
+                     [&](const Expr& e) { return e->op == ir::Op::Read ? load_of(e, plan) : e; });
+}
+
+Tuple NestBuilder::padded_loads(const Tuple& exprs, const Guards& kept) const {
+  arith::Facts facts = nest.inside;
+  for (const Guard& guard : kept) facts = facts.assuming(guard.holds);
+  const bool has_lanes = !nest.loops.empty() && nest.loops.back().kind == LoopKind::Vector;
+  return arith::rewrite_guarded(exprs, facts, [&](const Expr& e, const arith::Facts& here) {
+    if (e->op != ir::Op::Read) return e;
+    const Expr load = load_of(e, plan);
+    const Shape& shape = load->buffer().shape();
+    Tuple indices = arith::simplify(load->args, here);
+    // A clamp leaves the inner loop, but would turn a vector load into a gather: lanes get a mask.
+    Expr is_safe = ir::constant(boolean, 1);
+    for (size_t d = 0; d < indices.size(); ++d) {
+      const Expr inside = ir::in_range({indices[d]}, {shape[d]}, here);
+      if (ir::is_true(inside)) continue;
+      const bool is_masked = has_lanes && ir::uses(indices[d], nest.loops.back().variable);
+      if (!is_masked) indices[d] = clamp(indices[d], 0, shape[d] - 1);
+      is_safe = is_safe && (is_masked ? inside : shape[d] >= 1);
+    }
+    return select(is_safe, ir::load(load->buffer(), indices), ir::constant(e.dtype(), 0));
+  });
+}
+
+}  // namespace tenter::lowering

@@ -1,0 +1,72 @@
+// Turns one planned nest into loop IR.
+#pragma once
+
+#include <span>
+
+#include "lower/nest.h"
+
+namespace tenter::lowering {
+
+/// Levels of a nest's loops, outermost first.
+using Levels = std::vector<size_t>;
+/// Guards that have not been tested yet.
+using Guards = std::vector<Guard>;
+/// Makes what stands inside some loops, given the guards that are left to it.
+using Inside = std::function<ir::Stmt(const Guards&)>;
+
+/// The pieces that maps, reductions and scatters are built from.
+class NestBuilder {
+ public:
+  /// Starts on one nest of a plan.
+  NestBuilder(const Plan& whole, const Nest& one);
+
+  /// The levels from `begin` to `end`, or only the spatial ones.
+  Levels levels(size_t begin, size_t end) const;
+  Levels spatial_levels(size_t begin, size_t end) const;
+
+  /// The loops at `levels`, with their attached stages and prefetches. A guard shortens the serial
+  /// loops that it can, and is tested as far out as it can be.
+  ir::Stmt loops(const Levels& levels, const Guards& guards, const Inside& inside) const;
+  /// The same without the attachments, for loops that only initialise or write back.
+  ir::Stmt bare_loops(const Levels& levels, const Guards& guards, const Inside& inside) const;
+
+  /// Stores `values` at `indices` of `buffers`, where `guards` hold.
+  ir::Stmt store(const std::vector<ir::Buffer>& buffers, const Tuple& indices, const Tuple& values,
+                 const Guards& guards, bool atomic = false) const;
+  /// `exprs` with each read of a tensor as a load of its buffer.
+  Tuple loads(const Tuple& exprs) const;
+  /// The same, but safe to evaluate wherever `kept` hold, even outside the tensor's shape.
+  Tuple padded_loads(const Tuple& exprs, const Guards& kept) const;
+
+  const Plan& plan;
+  const Nest& nest;
+  /// No guard is tested outside this many loops: a block's threads must all get that far.
+  size_t uniform_depth = 0;
+  /// Whether a Clip guard in lanes, threads or unrolled code is left to the store.
+  bool defers_clips = false;
+
+ private:
+  ir::Stmt open(std::span<const size_t> levels, Guards guards, const Inside& inside,
+                bool attach) const;
+  Expr shortened(size_t level, Guards& guards) const;
+  ir::Stmt with_attached(size_t level, const ir::Stmt& body) const;
+};
+
+/// The condition that all of `guards` hold, each tested only where those before it do.
+Expr all_hold(const Guards& guards);
+/// The loads of one element of each buffer.
+Tuple loads_at(const std::vector<ir::Buffer>& buffers, const Tuple& indices);
+
+/// The statement that computes a nest, as one Produce or, for a scatter, two.
+ir::Stmt build_nest(const Plan& plan, const Nest& nest);
+/// The loops of a reduction. `stored` gets the buffers that it writes.
+ir::Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored);
+/// `body`, after the prefetches asked for at `loop`. `facts` hold inside the loop.
+ir::Stmt with_prefetches(const Plan& plan, const Loop& loop, const arith::Facts& facts,
+                         const ir::Stmt& body);
+
+/// Computes the reductions that stand in `exprs`, in plain loops, before the statement that `use`
+/// makes from the expressions that are left.
+ir::Stmt after_reductions(const Tuple& exprs, const std::function<ir::Stmt(const Tuple&)>& use);
+
+}  // namespace tenter::lowering

@@ -1,0 +1,48 @@
+// The passes of each kind of target, in order.
+#include "lower/passes.h"
+
+#include <span>
+
+#include "lower/gpu/passes.h"
+
+namespace tenter::lowering {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  Function (*run)(const Function&, const ir::Machine&);
+};
+
+constexpr Pass kCpuPasses[] = {
+    {"check_cpu_schedule", check_cpu_schedule},  // nothing needs a GPU; parallel loops do not nest
+    {"resolve_tails", resolve_tails},            // a full tile carries no guard
+    {"unroll", unroll},                          // unrolled loops are expanded
+    {"mask_loads", mask_loads},                  // every node is safe to evaluate
+    {"flatten", flatten},                        // addresses are one-dimensional
+    {"plan_storage", plan_storage},              // every buffer has a place and a lifetime
+};
+
+constexpr Pass kGpuPasses[] = {
+    {"check_gpu_schedule", check_gpu_schedule},      // nothing needs a CPU
+    {"sink_virtual_threads", sink_virtual_threads},  // virtual threads are unrolled inner loops
+    {"form_launches", form_launches},                // each root stage is a kernel
+    {"plan_storage", plan_storage},                  // every buffer has a place and a lifetime
+    {"place_barriers", place_barriers},              // threads meet between conflicting accesses
+    {"check_launches", check_launches},              // the device's limits hold
+    {"unroll", unroll},                              // unrolled loops are expanded
+    {"mask_loads", mask_loads},                      // every node is safe to evaluate
+    {"flatten", flatten},                            // addresses are one-dimensional
+};
+
+}  // namespace
+
+Function finish(const Function& function, const ir::Machine& machine, const Observer& observe) {
+  Function result = function;
+  for (const Pass& pass : machine.is_gpu() ? std::span<const Pass>(kGpuPasses) : kCpuPasses) {
+    result = pass.run(result, machine);
+    if (observe) observe(pass.name, result);
+  }
+  return result;
+}
+
+}  // namespace tenter::lowering

@@ -1,0 +1,273 @@
+// Leaves each needed stage with loops, guards, buffers and a definition in the loops' variables.
+#include <algorithm>
+#include <ranges>
+
+#include "ir/arith/simplify.h"
+#include "ir/bounds_check.h"
+#include "ir/errors.h"
+#include "ir/walk.h"
+#include "lower/nest.h"
+#include "schedule/relations.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::LoopKind;
+using scheduling::Definition;
+using scheduling::StageState;
+
+bool has_bound_loop(const StageState& stage) {
+  return std::ranges::any_of(stage.loops,
+                             [&](size_t l) { return stage.axes[l].kind == LoopKind::Bound; });
+}
+
+// Inside a GPU kernel there is no Global memory to allocate, so take the scope that works.
+Scope scope_for(const Nest& nest, const Plan& plan, bool is_for_gpu) {
+  const StageState& stage = *nest.stage;
+  if (!nest.parent) return stage.scope == Scope::Local ? Scope::Global : stage.scope;
+  if (stage.scope != Scope::Global || !is_for_gpu) return stage.scope;
+  const bool shares_work = std::ranges::any_of(stage.loops, [&](size_t l) {
+    return stage.axes[l].kind == LoopKind::Bound && !stage.axes[l].is_reduce &&
+           stage.axes[l].binding != Gpu::Virtual;
+  });
+  const bool is_in_thread = std::ranges::any_of(enclosing_loops(nest, plan), &Loop::is_thread);
+  return shares_work || !is_in_thread ? Scope::Shared : Scope::Local;
+}
+
+// A nest with no loops yet, at its place.
+Nest placed_nest(const StageState& stage, const Plan& plan, const arith::Facts& at_root) {
+  Nest nest{&stage};
+  nest.outside = at_root;
+  const auto& at = stage.attachment;
+  if (!at || !plan.nests[at->stage]) return nest;
+  const Nest& owner = *plan.nests[at->stage];
+  const auto loop = std::ranges::find(owner.loops, &owner.stage->axes[at->axis], &Loop::axis);
+  nest.parent = {at->stage, static_cast<size_t>(loop - owner.loops.begin())};
+  nest.outside = owner.outside;
+  for (const Loop& outer : std::ranges::subrange(owner.loops.begin(), loop + 1)) {
+    nest.outside = nest.outside.with_loop(outer.variable, outer.extent);
+  }
+  return nest;
+}
+
+size_t depth_of(const Tuple& exprs, const std::vector<Loop>& loops) {
+  size_t depth = loops.size();
+  const auto is_used = [&](const Expr& e) { return ir::uses(e, loops[depth - 1].variable); };
+  while (depth > 0 && std::ranges::none_of(exprs, is_used)) --depth;
+  return depth;
+}
+
+void add_guard(Nest& nest, Guard::Kind kind, const Expr& condition) {
+  for (const Expr& holds : ir::conjuncts(arith::simplify(condition, nest.inside))) {
+    const auto is_same = [&](const Guard& g) { return g.kind == kind && g.holds.same_as(holds); };
+    if (std::ranges::any_of(nest.guards, is_same)) continue;
+    // The element must be initialised even where nothing is added to it.
+    const size_t least = kind == Guard::Kind::Reduce ? nest.first_reduce() + 1 : 0;
+    // A guard that reads memory comes after those that keep its reads in range.
+    const auto rank = [&](const Expr& e) {
+      return e->reads_memory() ? 1 + depth_of(ir::find_all({e}, ir::Op::Read), nest.loops) : 0;
+    };
+    const auto is_later = [&](const Guard& other) { return rank(other.holds) > rank(holds); };
+    nest.guards.insert(std::ranges::find_if(nest.guards, is_later),
+                       {kind, holds, std::max(least, depth_of({holds}, nest.loops))});
+  }
+}
+
+// Makes the loops, and returns the stage's axes in their variables.
+scheduling::Iteration add_loops(Nest& nest, const Definition& definition) {
+  const StageState& stage = *nest.stage;
+  // Lanes run together, so a vector loop means the same innermost, where back ends expect it.
+  std::vector<size_t> order = stage.loops;
+  const auto lanes =
+      std::ranges::find(order, LoopKind::Vector, [&](size_t l) { return stage.axes[l].kind; });
+  if (lanes != order.end()) std::rotate(lanes, lanes + 1, order.end());
+  Tuple variables(stage.loops.size(), ir::constant(i64, 0));
+  for (const size_t axis : order) {
+    const Var variable = ir::make_variable(stage.axes[axis].axis.name());
+    variables[static_cast<size_t>(std::ranges::find(stage.loops, axis) - stage.loops.begin())] =
+        variable;
+    nest.loops.push_back({variable, variable, stage.axes[axis].kind, &stage.axes[axis]});
+  }
+  scheduling::Iteration iteration = iterate(stage, definition, nest.base, nest.box, variables);
+  nest.extents = iteration.extents;
+  nest.inside = nest.outside;
+  for (size_t l = 0; l < order.size(); ++l) {
+    Loop& loop = nest.loops[l];
+    loop.extent = arith::simplify(nest.extents[order[l]], nest.inside);
+    if (const size_t depth = depth_of({loop.extent}, nest.loops); depth > l) {
+      refuse<ScheduleError>(
+          "stage {}: the extent of {} is known only inside loop {}. Keep that loop outside it, not "
+          "fused with it and not vectorized.",
+          stage.name, loop.variable.name(), nest.loops[depth - 1].variable.name());
+    }
+    nest.inside = nest.inside.with_loop(loop.variable, loop.extent);
+  }
+  return iteration;
+}
+
+void add_buffers(Nest& nest, const Plan& plan) {
+  const StageState& stage = *nest.stage;
+  Shape shape = nest.box;
+  if (stage.layout) {
+    shape.clear();
+    for (const size_t axis : *stage.layout)
+      shape.push_back(arith::simplify(nest.extents[axis], arith::Facts()));
+  }
+  if (stage.row_padding != 0) shape.back() += stage.row_padding;
+  for (const Tensor& result : stage.results) {
+    const auto argument = plan.arguments.find(result);
+    nest.buffers.push_back(
+        argument != plan.arguments.end()
+            ? argument->second
+            : ir::make_buffer({result.name(), shape, result.dtype(), nest.scope}));
+  }
+}
+
+// Whether a layout has rounded the buffer up so far that every iteration has an element in it.
+bool has_room_for_tails(const Nest& nest) {
+  const auto is_split = [](const auto& r) { return std::holds_alternative<scheduling::Split>(r); };
+  if (!nest.stage->layout || !std::ranges::all_of(nest.stage->relations, is_split)) return false;
+  const Tuple address = arith::simplify(nest.address(nest.element), nest.inside);
+  return ir::is_true(ir::in_range(address, nest.buffers[0].shape(), nest.inside)) &&
+         std::ranges::all_of(address, [](const Expr& e) { return e->args.empty(); });
+}
+
+void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple& last) {
+  const StageState& stage = *nest.stage;
+  const bool is_scatter = nest.definition.destination.has_value();
+  const bool has_room = has_room_for_tails(nest);
+  for (const auto& [axis, holds] : iteration.guards) {
+    const bool is_root = std::ranges::find(stage.roots, axis) != stage.roots.end();
+    add_guard(nest,
+              is_scatter || stage.axes[axis].is_reduce ? Guard::Kind::Reduce
+              : has_room && is_root                    ? Guard::Kind::Clip
+                                                       : Guard::Kind::Tail,
+              holds);
+  }
+  for (size_t d = 0; nest.parent && d < last.size(); ++d) {
+    const Expr& index = nest.element[d];
+    if (nest.box[d].same_as(stage.definition.shape[d]) && nest.base[d].as_int() == 0) continue;
+    add_guard(nest, Guard::Kind::Clip, index >= 0 && index < stage.definition.shape[d]);
+    if (!nest.outside.proves(nest.base[d] + nest.box[d] - 1 <= last[d])) {
+      add_guard(nest, Guard::Kind::Clip, index <= last[d]);
+    }
+  }
+  if (auto& reduction = nest.definition.reduction) {
+    Tuple from_data;
+    for (const Expr& holds : ir::conjuncts(reduction->where)) {
+      const bool is_plain = !holds->reads_memory() && !holds->contains(ir::Op::Fail) &&
+                            !holds->contains(ir::Op::Reduce);
+      is_plain ? add_guard(nest, Guard::Kind::Reduce, holds) : from_data.push_back(holds);
+    }
+    reduction->where = ir::all_of(from_data);
+  }
+}
+
+class Planner {
+ public:
+  explicit Planner(Plan& plan)
+      : plan_(plan),
+        schedule_(*plan.schedule),
+        uses_(schedule_.stages.size()),
+        is_for_gpu_(std::ranges::any_of(schedule_.stages, has_bound_loop)) {}
+
+  void plan(size_t index, const Definition& definition) {
+    const StageState& stage = schedule_.stages[index];
+    std::vector<bool> is_needed;
+    for (const Tensor& result : stage.results) {
+      is_needed.push_back(plan_.arguments.contains(result) || read_.contains(result));
+    }
+    if (std::ranges::count(is_needed, true) == 0) return;
+
+    Nest nest = placed_nest(stage, plan_, at_root_);
+    nest.is_needed = is_needed;
+    nest.scope = scope_for(nest, plan_, is_for_gpu_);
+    const Tuple last = infer_region(nest, uses_[index], plan_);
+    const scheduling::Iteration iteration = add_loops(nest, definition);
+    const auto in_loops = [&](const Tuple& exprs) {
+      return arith::simplify(ir::substitute(exprs, iteration.roots), nest.inside);
+    };
+    nest.definition = definition.map(in_loops);
+    if (definition.destination) {
+      nest.element = *nest.definition.destination;
+      nest.definition.reduction->init = definition.reduction->init;  // runs under no loop's facts
+    } else {
+      nest.element = in_loops({definition.axes.begin(), definition.axes.end()});
+    }
+    add_buffers(nest, plan_);
+    add_guards(nest, iteration, last);
+    check_nest(nest, plan_);
+    record_uses(index, plan_.nests[index].emplace(std::move(nest)));
+  }
+
+ private:
+  void record_uses(size_t index, const Nest& nest) {
+    Tuple body = nest.definition.values, early;
+    if (const auto& reduction = nest.definition.reduction) {
+      body = reduction->sources;
+      body.push_back(reduction->where);
+      early = reduction->init;
+    }
+    body.insert(body.end(), nest.element.begin(), nest.element.end());
+    for (const Loop& loop : nest.loops) early.push_back(loop.extent);
+    for (const Guard& guard : nest.guards) early.push_back(guard.holds);
+    record(index, nest.loops.size(), body);
+    record(index, nest.definition.destination ? 0 : nest.first_reduce(), early);
+  }
+
+  void record(size_t reader, size_t depth, const Tuple& exprs) {
+    for (const Expr& read : ir::find_all(exprs, ir::Op::Read)) {
+      read_.insert(read->tensor());
+      const auto producer = schedule_.stage_index.find(read->tensor());
+      if (producer != schedule_.stage_index.end()) {
+        uses_[producer->second].push_back({reader, depth, read->args});
+      } else if (!plan_.arguments.contains(read->tensor())) {
+        refuse<DefinitionError>(
+            "{} reads the placeholder {}, which is not among the arguments. Add it.",
+            schedule_.stages[reader].name, read->tensor().name());
+      }
+    }
+  }
+
+  Plan& plan_;
+  const scheduling::State& schedule_;
+  std::vector<std::vector<Use>> uses_;
+  std::unordered_set<Tensor> read_;
+  arith::Facts at_root_;
+  bool is_for_gpu_;
+};
+
+}  // namespace
+
+size_t Nest::first_reduce() const {
+  const auto found =
+      std::ranges::find_if(loops, [](const Loop& loop) { return loop.axis->is_reduce; });
+  return static_cast<size_t>(found - loops.begin());
+}
+
+Tuple Nest::address(const Tuple& indices) const {
+  Tuple offsets;
+  for (size_t d = 0; d < indices.size(); ++d) offsets.push_back(indices[d] - base[d]);
+  if (!stage->layout) return offsets;
+  Tuple values(extents.size(), ir::constant(i64, 0));
+  for (size_t d = 0; d < offsets.size(); ++d) values[stage->roots[d]] = offsets[d];
+  values_from_roots(*stage, extents, values);
+  offsets.clear();
+  for (const size_t axis : *stage->layout) offsets.push_back(values[axis]);
+  return offsets;
+}
+
+Plan plan_nests(const scheduling::State& schedule,
+                std::unordered_map<Tensor, ir::Buffer> arguments) {
+  Plan plan{&schedule, std::move(arguments)};
+  plan.nests.resize(schedule.stages.size());
+  const auto definitions = inline_stages(schedule);
+  Planner planner(plan);
+  for (const size_t stage : schedule.order | std::views::reverse) {
+    if (definitions[stage]) planner.plan(stage, *definitions[stage]);
+  }
+  apply_auto_unroll(plan);
+  return plan;
+}
+
+}  // namespace tenter::lowering

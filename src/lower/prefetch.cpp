@@ -1,0 +1,114 @@
+// Starts a loop's body with a prefetch of each cache line in the box that a later iteration
+// touches.
+#include <algorithm>
+
+#include "ir/arith/simplify.h"
+#include "ir/errors.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+#include "lower/nest_builder.h"
+
+namespace tenter::lowering {
+namespace {
+
+using ir::Stmt;
+
+constexpr int64_t kCacheLine = 64;
+constexpr int64_t kMostUnrolledPrefetches = 16;
+
+// The box of a statement's accesses to one buffer.
+struct Footprint {
+  ir::Buffer buffer;
+  Tuple low = {}, high = {};
+  bool is_touched = false, is_known = true;
+
+  void add(const Tuple& indices, const arith::Facts& facts, const ir::ExprSet& inner) {
+    for (size_t d = 0; d < indices.size() && is_known; ++d) {
+      const auto [from, to] = facts.bounds(indices[d], inner);
+      is_known = from && to && !(*from)->reads_memory() && !(*to)->reads_memory();
+      if (!is_known) break;
+      if (low.size() == d) {
+        low.push_back(*from);
+        high.push_back(*to);
+      }
+      low[d] = minimum(low[d], *from);
+      high[d] = maximum(high[d], *to);
+    }
+    is_touched = true;
+  }
+
+  void add(const Stmt& stmt, arith::Facts facts, ir::ExprSet inner) {
+    for (const Expr& load : ir::find_all(ir::expressions(stmt), ir::Op::Load)) {
+      if (load->buffer() == buffer) add(load->args, facts, inner);
+    }
+    if (const auto* store = ir::as<ir::Store>(stmt)) {
+      for (const ir::Write& write : store->writes) {
+        if (write.buffer == buffer) add(write.indices, facts, inner);
+      }
+    } else if (const auto* loop = ir::as<ir::For>(stmt)) {
+      facts = facts.with_loop(loop->variable, loop->extent);
+      inner.insert(loop->variable);
+    } else if (const auto* allocate = ir::as<ir::Allocate>(stmt)) {
+      if (std::ranges::count(allocate->buffers, buffer) > 0) return;
+    }
+    for (const Stmt& child : ir::children(stmt)) add(child, facts, inner);
+  }
+};
+
+std::optional<ir::Buffer> buffer_of(const Tensor& tensor, const Plan& plan) {
+  if (plan.arguments.contains(tensor)) return plan.arguments.at(tensor);
+  const auto stage = plan.schedule->stage_index.find(tensor);
+  if (stage == plan.schedule->stage_index.end() || !plan.nests[stage->second]) return std::nullopt;
+  const Nest& nest = *plan.nests[stage->second];
+  const auto& results = nest.stage->results;
+  return nest.buffers[static_cast<size_t>(std::ranges::find(results, tensor) - results.begin())];
+}
+
+Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const arith::Facts& facts) {
+  std::vector<ir::For> loops;
+  Tuple indices;
+  for (size_t d = 0; d < box.low.size(); ++d) {
+    const int64_t step = d + 1 == box.low.size() ? kCacheLine / box.buffer.dtype().bytes() : 1;
+    const Expr lines = arith::simplify((box.high[d] - box.low[d]) / step + 1, facts);
+    const int64_t most = facts.highest(lines).value_or(INT64_MAX);
+    const bool is_short = most <= kMostUnrolledPrefetches;
+    const Var line = ir::make_variable("line");
+    loops.push_back({line, is_short ? ir::constant(i64, most) : lines, ir::nothing(),
+                     is_short ? ir::LoopKind::Unrolled : ir::LoopKind::Serial});
+    indices.push_back(ir::substitute(box.low[d], ahead) + line * step);
+  }
+  Stmt stmt = ir::make(ir::Prefetch{box.buffer, indices});
+  for (; !loops.empty(); loops.pop_back()) {
+    loops.back().body = stmt;
+    stmt = ir::make(loops.back());
+  }
+  return stmt;
+}
+
+}  // namespace
+
+Stmt with_prefetches(const Plan& plan, const Loop& loop, const arith::Facts& facts,
+                     const Stmt& body) {
+  std::vector<Stmt> statements;
+  for (const auto& [tensor, distance, origin] : loop.axis->prefetches) {
+    std::optional<Footprint> box;
+    if (const auto buffer = buffer_of(tensor, plan))
+      box.emplace(Footprint{*buffer}).add(body, facts, {});
+    if (!box || !box->is_touched) {
+      refuse<ScheduleError>(
+          "{}: {} is not touched inside that loop, or is only computed there. "
+          "Prefetch a tensor that is stored outside the loop and used in it.",
+          origin, tensor.name());
+    }
+    if (!box->is_known) {
+      refuse<ScheduleError>(
+          "{}: the elements of {} that it touches depend on data. Leave the prefetch out.", origin,
+          tensor.name());
+    }
+    statements.push_back(prefetch_box(*box, {{loop.variable, loop.variable + distance}}, facts));
+  }
+  statements.push_back(body);
+  return ir::sequence(statements);
+}
+
+}  // namespace tenter::lowering

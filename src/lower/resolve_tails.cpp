@@ -1,0 +1,169 @@
+// Leaves each tile of unrolled and vector loops in two versions: one for where every guard, pad and
+// clamp in it is known to pass, which has none of them, and the original for the edges.
+#include <algorithm>
+
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+#include "lower/passes.h"
+
+namespace tenter::lowering {
+namespace {
+
+using arith::Facts;
+using ir::LoopKind;
+using ir::Op;
+using ir::Stmt;
+
+// Wider vectors only make more code, and take LLVM long.
+constexpr int64_t kMostLanes = 128, kLanesOfAPiece = 32;
+
+// Whether every iteration of a serial loop writes the same elements.
+bool accumulates(const ir::For& loop) {
+  bool same = loop.kind == LoopKind::Serial;
+  ir::visit(loop.body, [&](const Stmt& stmt) {
+    if (const auto* store = ir::as<ir::Store>(stmt)) {
+      for (const Expr& index : store->writes[0].indices)
+        same = same && !ir::uses(index, loop.variable);
+    }
+    return same;
+  });
+  return same;
+}
+
+bool is_tile(const Stmt& root) {
+  bool fits = true, has_width = false;
+  ir::visit(root, [&](const Stmt& stmt) {
+    if (const auto* loop = ir::as<ir::For>(stmt)) {
+      const bool is_wide = loop->kind != LoopKind::Serial && loop->kind != LoopKind::Parallel;
+      has_width = has_width || is_wide;
+      fits = fits && (is_wide || accumulates(*loop));
+    }
+    return fits;
+  });
+  return fits && has_width;
+}
+
+// Rewrites a tile as if each of its conditions went the usual way, and collects what that needs.
+class FullTile {
+ public:
+  Stmt strip(const Stmt& stmt, Facts facts, ir::ExprSet tile) {
+    const auto* loop = ir::as<ir::For>(stmt);
+    Stmt result = stmt;
+    if (const auto* branch = ir::as<ir::If>(stmt)) {
+      result = ir::make(
+          ir::If{decide(branch->condition, true, facts, tile), branch->then, branch->otherwise});
+      if (ir::as<ir::If>(result) == nullptr) return strip(result, facts, tile);
+    } else if (loop == nullptr) {
+      result = ir::map_expressions(stmt, [&](const Tuple& exprs) {
+        return ir::rewrite(exprs, [&](const Expr& e) { return strip(e, facts, tile); });
+      });
+    } else {
+      facts = facts.with_loop(loop->variable, loop->extent);
+      tile.insert(loop->variable);
+    }
+    return ir::map_children(result, [&](const Stmt& child) { return strip(child, facts, tile); });
+  }
+
+  Tuple needs;            // conditions on variables outside the tile
+  ir::ExprSet variables;  // that the stripped conditions used
+
+ private:
+  Expr strip(const Expr& e, const Facts& facts, const ir::ExprSet& tile) {
+    if (e->op == Op::Select) {
+      const bool usual = e->args[1]->reads_memory() || !e->args[2]->reads_memory();
+      return select(decide(e->args[0], usual, facts, tile), e->args[1], e->args[2]);
+    }
+    if ((e->op != Op::Min && e->op != Op::Max) || e.dtype() != i64 || e->reads_memory()) return e;
+    const auto moves = [](const Expr& side) {
+      return std::ranges::any_of(ir::free_variables({side}),
+                                 [](const Var& v) { return !v->variable().is_size; });
+    };
+    if (moves(e->args[0]) == moves(e->args[1])) return e;
+    const size_t index = moves(e->args[0]) ? 0 : 1;
+    const Expr &value = e->args[index], &limit = e->args[1 - index];
+    return assume(e->op == Op::Min ? value <= limit : value >= limit, facts, tile) ? value : e;
+  }
+
+  // `condition`, with each part that can be assumed to be `usual` replaced by that.
+  Expr decide(const Expr& condition, bool usual, const Facts& facts, const ir::ExprSet& tile) {
+    if (condition->op == (usual ? Op::And : Op::Or)) {
+      const Expr left = decide(condition->args[0], usual, facts, tile);
+      return ir::with_args(condition, {left, decide(condition->args[1], usual, facts, tile)});
+    }
+    return assume(usual ? condition : !condition, facts, tile)
+               ? ir::constant(boolean, usual ? 1 : 0)
+               : condition;
+  }
+
+  bool assume(const Expr& condition, const Facts& facts, const ir::ExprSet& tile) {
+    const bool is_plain = !condition->reads_memory() && !condition->contains(Op::Fail);
+    const auto slack = is_plain ? arith::slack(condition) : std::nullopt;
+    const auto least = slack ? facts.bounds(*slack, tile).low : std::nullopt;
+    if (!least || (*least)->reads_memory() || facts.proves(*least < 0)) return false;
+    needs.push_back(*least >= 0);
+    for (const Var& variable : ir::free_variables({condition})) variables.insert(variable);
+    return true;
+  }
+};
+
+// `for v { if v is small, a, else b }` as two loops, which takes the test out of the first.
+Stmt peeled(const Stmt& stmt) {
+  const auto* loop = ir::as<ir::For>(stmt);
+  const auto* branch =
+      loop != nullptr && loop->kind == LoopKind::Serial ? ir::as<ir::If>(loop->body) : nullptr;
+  if (branch == nullptr || ir::is_nothing(branch->otherwise) || loop->extent->reads_memory())
+    return stmt;
+  Expr full = loop->extent;
+  for (const Expr& condition : ir::conjuncts(branch->condition)) {
+    const auto slack = condition->reads_memory() ? std::nullopt : arith::slack(condition);
+    const auto affine = slack ? arith::affine_in(*slack, loop->variable) : std::nullopt;
+    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
+    if (stride >= 0) return stmt;
+    full = minimum(full, maximum(affine->rest / -stride + 1, 0));
+  }
+  const Stmt edge = ir::substitute(branch->otherwise, {{loop->variable, loop->variable + full}});
+  return ir::sequence({ir::loop(loop->variable, full, branch->then),
+                       ir::loop(loop->variable, loop->extent - full, edge)});
+}
+
+Stmt versioned(const Stmt& stmt, const Facts& facts) {
+  const auto* loop = ir::as<ir::For>(stmt);
+  if (loop != nullptr && is_tile(stmt)) {
+    FullTile tile;
+    const Stmt full = tile.strip(stmt, facts, {});
+    // A serial loop that is only partly full is better tested an iteration at a time.
+    bool tests_serial_loop = false;
+    for (const auto* outer = loop; outer != nullptr && outer->kind == LoopKind::Serial;
+         outer = ir::as<ir::For>(outer->body)) {
+      tests_serial_loop = tests_serial_loop || tile.variables.contains(outer->variable);
+    }
+    if (tile.needs.empty()) return stmt;
+    if (!tests_serial_loop)
+      return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
+  }
+  return peeled(arith::map_children(stmt, facts, versioned));
+}
+
+Stmt narrowed(const Stmt& stmt) {
+  const auto* loop = ir::as<ir::For>(stmt);
+  if (loop == nullptr || loop->kind != LoopKind::Vector || *loop->extent.as_int() <= kMostLanes)
+    return stmt;
+  const Var piece = ir::make_variable(loop->variable.name() + ".piece"),
+            lane = ir::make_variable(loop->variable.name());
+  const Expr lanes = ir::constant(i64, kLanesOfAPiece), value = piece * lanes + lane;
+  const Stmt body =
+      ir::when(value < loop->extent, ir::substitute(loop->body, {{loop->variable, value}}));
+  return ir::loop(piece, ir::ceil_div(loop->extent, lanes),
+                  ir::make(ir::For{lane, lanes, body, LoopKind::Vector}));
+}
+
+}  // namespace
+
+Function resolve_tails(const Function& function, const ir::Machine& /*machine*/) {
+  return ir::with_body(function, versioned(ir::rewrite(function->body, narrowed),
+                                           arith::facts_of(*function.operator->())));
+}
+
+}  // namespace tenter::lowering

@@ -1,0 +1,137 @@
+// Looks a step's arguments up, and hands it to its primitive.
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "schedule/primitives.h"
+
+namespace tenter::scheduling {
+
+Edit::Edit(State& schedule, const Step& given) : state(schedule), step(given) {
+  const auto kind = static_cast<size_t>(step.primitive);
+  const auto is_missing = [&](size_t tensor) { return tensor >= state.tensors.size(); };
+  if (kind >= std::size(kPrimitiveNames) || is_missing(step.tensor) ||
+      std::ranges::any_of(step.others, is_missing)) {
+    tenter::refuse<ScheduleError>("a saved step does not fit this definition");
+  }
+  const Tensor& tensor = state.tensors[step.tensor];
+  const auto found = state.stage_index.find(tensor);
+  const std::string subject = found == state.stage_index.end()
+                                  ? "tensor " + tensor.name()
+                                  : "stage " + state.stages[found->second].name;
+  const auto describe = [&](const std::vector<std::string>& arguments) {
+    return fmt::format("{}{}{}({}) on {}", step.site, step.site.empty() ? "" : ": ",
+                       kPrimitiveNames[kind], fmt::join(arguments, ", "), subject);
+  };
+  origin = describe({});
+  std::vector<std::string> arguments;
+  for (const size_t other : step.others) arguments.push_back(state.tensors[other].name());
+  for (const size_t axis : step.axes) {
+    if (axis >= owner().axes.size()) refuse("the stage has no axis number {}", axis);
+    arguments.push_back(name(axis));
+  }
+  origin = describe(arguments);
+}
+
+size_t Edit::stage_of(size_t tensor) const {
+  const auto found = state.stage_index.find(state.tensors[tensor]);
+  if (found == state.stage_index.end()) {
+    refuse("{} is a placeholder, so it has no stage. Use cache_read to get one.",
+           state.tensors[tensor].name());
+  }
+  return found->second;
+}
+
+StageState& Edit::owner() const {
+  return step.primitive == Primitive::ComputeAt ? state.stages[stage_of(other(0))] : stage();
+}
+
+size_t Edit::axis(size_t place) const {
+  if (place >= step.axes.size()) refuse("it needs at least {} loops.", place + 1);
+  return step.axes[place];
+}
+
+size_t Edit::other(size_t place) const {
+  if (place >= step.others.size()) refuse("it needs at least one more tensor.");
+  return step.others[place];
+}
+
+int64_t Edit::number(size_t place, int64_t low, int64_t high, std::string_view meaning) const {
+  if (place >= step.numbers.size()) refuse("{} is missing.", meaning);
+  const int64_t value = step.numbers[place];
+  if (value < low || value > high) {
+    refuse("{} is {}, but must be from {} to {}.", meaning, value, low, high);
+  }
+  return value;
+}
+
+size_t Edit::position(size_t place) const {
+  const StageState& nest = owner();
+  if (nest.is_inlined) {
+    refuse("{} is inlined, so it has no loops. Call compute_root on it first.", nest.name);
+  }
+  const auto found = std::ranges::find(nest.loops, axis(place));
+  if (found == nest.loops.end()) {
+    std::vector<std::string> present;
+    for (const size_t loop : nest.loops) present.push_back(name(loop));
+    refuse("{} is no longer a loop: an earlier step replaced it. The loops are now: {}.",
+           name(axis(place)), fmt::format("{}", fmt::join(present, ", ")));
+  }
+  return static_cast<size_t>(found - nest.loops.begin());
+}
+
+std::optional<std::string> work_on_loop(const State& state, const AxisState& loop) {
+  const std::string& name = loop.axis.name();
+  switch (loop.kind) {
+    case ir::LoopKind::Serial: break;
+    case ir::LoopKind::Parallel: return name + " is parallel";
+    case ir::LoopKind::Vector: return name + " is vectorized";
+    case ir::LoopKind::Unrolled:
+    case ir::LoopKind::UnrollHint: return name + " is unrolled";
+    case ir::LoopKind::Bound: return name + " is bound";
+  }
+  if (!loop.attached.empty()) {
+    return fmt::format("{} is computed at {}", state.stages[loop.attached[0]].name, name);
+  }
+  if (loop.auto_unroll) return name + " has an auto_unroll";
+  if (!loop.prefetches.empty()) return name + " has a prefetch";
+  return std::nullopt;
+}
+
+std::optional<std::string> work_on_loops(const State& state, const StageState& stage) {
+  for (const size_t loop : stage.loops) {
+    if (auto work = work_on_loop(state, stage.axes[loop])) return work;
+  }
+  if (!stage.relations.empty()) return "its loops have been split, fused or skewed";
+  if (stage.loops != stage.roots) return "its loops have been reordered";
+  return std::nullopt;
+}
+
+void apply(State& state, const Step& step) {
+  const Edit edit(state, step);
+  switch (step.primitive) {
+    case Primitive::Split:
+    case Primitive::SplitParts: split_loop(edit); break;
+    case Primitive::Fuse: fuse_loops(edit); break;
+    case Primitive::Skew: skew_loop(edit); break;
+    case Primitive::Reorder: reorder_loops(edit); break;
+    case Primitive::Vectorize: set_loop_kind(edit, ir::LoopKind::Vector); break;
+    case Primitive::Unroll: set_loop_kind(edit, ir::LoopKind::Unrolled); break;
+    case Primitive::AutoUnroll: set_auto_unroll(edit); break;
+    case Primitive::Parallel: set_loop_kind(edit, ir::LoopKind::Parallel); break;
+    case Primitive::Bind: set_loop_kind(edit, ir::LoopKind::Bound); break;
+    case Primitive::Prefetch: add_prefetch(edit); break;
+    case Primitive::ComputeAt: compute_at(edit); break;
+    case Primitive::ComputeInline: compute_inline(edit); break;
+    case Primitive::ComputeRoot: compute_root(edit); break;
+    case Primitive::SetScope: set_scope(edit); break;
+    case Primitive::StoreAs: store_as(edit); break;
+    case Primitive::PadRows: pad_rows(edit); break;
+    case Primitive::CacheRead: cache_read(edit); break;
+    case Primitive::CacheWrite: cache_write(edit); break;
+    case Primitive::Rfactor: rfactor(edit); break;
+  }
+  state.trace.push_back(step);
+}
+
+}  // namespace tenter::scheduling

@@ -1,0 +1,103 @@
+// cache_read and cache_write.
+#include <algorithm>
+
+#include "ir/walk.h"
+#include "schedule/primitives.h"
+
+namespace tenter::scheduling {
+namespace {
+
+Scope scope_of(const Edit& edit) {
+  return static_cast<Scope>(edit.number(0, 0, static_cast<int64_t>(Scope::Local), "the scope"));
+}
+
+std::string cache_name(const std::string& source, Scope scope) {
+  return source + (scope == Scope::Global   ? ".global"
+                   : scope == Scope::Shared ? ".shared"
+                                            : ".local");
+}
+
+// Axes for a copy of `tensor`, named as `reader` indexes it, so that B[k, j] is copied over k and
+// j.
+std::vector<Axis> copy_axes(const Tensor& tensor, const Definition& reader) {
+  const Tuple reads = ir::find_all(reader.expressions(), ir::Op::Read);
+  const Expr& read =
+      *std::ranges::find_if(reads, [&](const Expr& e) { return e->tensor() == tensor; });
+  std::vector<Axis> axes;
+  for (size_t d = 0; d < read->args.size(); ++d) {
+    const std::vector<Var> used = ir::free_variables({read->args[d]});
+    std::string name = used.empty() || used[0]->variable().is_size ? "" : used[0].name();
+    const auto is_taken = [&](const Axis& axis) { return axis.name() == name; };
+    if (name.empty() || std::ranges::any_of(axes, is_taken)) name = fmt::format("i{}", d);
+    axes.push_back(ir::make_axis(name, ir::constant(i64, 0), tensor.shape()[d]));
+  }
+  return axes;
+}
+
+}  // namespace
+
+std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Definition definition,
+                                 Scope scope, const std::vector<size_t>& readers) {
+  std::vector<Tensor> results = make_results(name, definition);
+  StageState stage{name, {}, results, std::move(definition)};
+  stage.scope = scope;
+  stage.storage_origin = edit.origin;
+  std::vector<size_t>& order = edit.state.order;
+  order.insert(std::ranges::find_first_of(order, readers), add_stage(edit.state, std::move(stage)));
+  return results;
+}
+
+Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes) {
+  Tuple reads;
+  for (const Tensor& tensor : tensors) reads.push_back(tensor(Tuple(axes.begin(), axes.end())));
+  return reads;
+}
+
+void cache_read(const Edit& edit) {
+  const Tensor source = edit.state.tensors[edit.step.tensor];
+  const Scope scope = scope_of(edit);
+  if (edit.step.others.empty()) edit.refuse("list at least one reader.");
+  std::vector<size_t> readers;
+  for (const size_t tensor : edit.step.others) {
+    readers.push_back(edit.stage_of(tensor));
+    const StageState& reader = edit.state.stages[readers.back()];
+    const std::vector<Tensor> inputs = reader.definition.inputs();
+    if (std::ranges::find(inputs, source) != inputs.end()) continue;
+    std::vector<std::string> names;
+    for (const Tensor& input : inputs) names.push_back(input.name());
+    edit.refuse(
+        "{} does not read {}; it reads: {}. After cache_write or rfactor, name the new stage "
+        "as the reader.",
+        reader.name, source.name(), fmt::format("{}", fmt::join(names, ", ")));
+  }
+
+  Definition copy{copy_axes(source, edit.state.stages[readers[0]].definition), source.shape()};
+  copy.values = reads_of({source}, copy.axes);
+  const Tensor cache =
+      insert_stage(edit, cache_name(source.name(), scope), copy, scope, readers)[0];
+  const auto redirect = [&](const Expr& e) {
+    return e->op == ir::Op::Read && e->tensor() == source ? cache(e->args) : e;
+  };
+  for (const size_t reader : readers) {
+    Definition& definition = edit.state.stages[reader].definition;
+    definition = definition.map([&](const Tuple& all) { return ir::rewrite(all, redirect); });
+  }
+}
+
+void cache_write(const Edit& edit) {
+  const Scope scope = scope_of(edit);
+  if (edit.stage().is_inlined) edit.refuse("the stage is inlined. Call compute_root on it first.");
+  if (const auto work = work_on_loops(edit.state, edit.stage())) {
+    edit.refuse("{}, and that would be lost. Call cache_write first.", *work);
+  }
+  const std::vector<Tensor> cache =
+      insert_stage(edit, cache_name(edit.stage().name, scope), edit.stage().definition, scope,
+                   {edit.stage_index()});
+  StageState& stage = edit.stage();
+  Definition copy{stage.definition.axes, stage.definition.shape};
+  copy.values = reads_of(cache, copy.axes);
+  stage.definition = copy;
+  reset_loops(stage);
+}
+
+}  // namespace tenter::scheduling

@@ -1,0 +1,78 @@
+// vectorize, unroll, parallel, bind, auto_unroll and prefetch. Whether an extent is constant is
+// known only once regions are, so lowering checks that.
+#include "ir/limits.h"
+#include "ir/print.h"
+#include "schedule/primitives.h"
+
+namespace tenter::scheduling {
+namespace {
+
+using ir::LoopKind;
+
+AxisState& marked_loop(const Edit& edit) {
+  return edit.stage().axes[edit.stage().loops[edit.position(0)]];
+}
+
+// Iterations of a reduce axis update one element, so they may run at once only as a collective or,
+// for a scatter on a GPU, through atomics.
+void require_no_race(const Edit& edit, LoopKind kind, Gpu index) {
+  const StageState& stage = edit.stage();
+  const AxisState& loop = marked_loop(edit);
+  if (!loop.is_reduce || kind == LoopKind::Unrolled) return;
+  const bool is_thread = index >= Gpu::ThreadX && index <= Gpu::ThreadZ;
+  if (kind == LoopKind::Bound && (is_thread || stage.definition.destination)) return;
+
+  std::vector<std::string> indices;
+  for (const Axis& axis : stage.definition.axes) indices.push_back(axis.name());
+  const std::string& name = loop.axis.name();
+  edit.refuse(
+      "{} is a reduce axis, so its iterations would race on {}[{}].\nSplit {} and rfactor one "
+      "part, then run the partial results {}.",
+      name, stage.name, fmt::format("{}", fmt::join(indices, ", ")), name,
+      kind == LoopKind::Vector ? "in vector lanes" : "in parallel");
+}
+
+}  // namespace
+
+void set_loop_kind(const Edit& edit, LoopKind kind) {
+  AxisState& loop = marked_loop(edit);
+  const auto last = static_cast<int64_t>(Gpu::Virtual);
+  const auto index =
+      static_cast<Gpu>(kind == LoopKind::Bound ? edit.number(0, 0, last, "the index") : last);
+  if (loop.kind == kind && loop.binding == index) return;
+  if (loop.kind != LoopKind::Serial) {
+    edit.refuse("{} already. Split the loop first, and mark each part.",
+                *work_on_loop(edit.state, loop));
+  }
+  require_no_race(edit, kind, index);
+  for (const size_t place : edit.stage().loops) {
+    const AxisState& other = edit.stage().axes[place];
+    if (other.kind == kind && kind == LoopKind::Vector) {
+      edit.refuse(
+          "{} is vectorized already, and a stage has one vector loop. Fuse the two, or unroll one.",
+          other.axis.name());
+    }
+    if (other.kind == kind && index != Gpu::Virtual && other.binding == index) {
+      edit.refuse("{} is bound to {} already. Fuse the two loops, or use another index.",
+                  other.axis.name(), ir::name_of(index));
+    }
+  }
+  loop.kind = kind;
+  loop.binding = index;
+  loop.origin = edit.origin;
+}
+
+void set_auto_unroll(const Edit& edit) {
+  AxisState& loop = marked_loop(edit);
+  loop.auto_unroll = {edit.number(0, 0, ir::kMaxUnrolled, "max_steps"),
+                      static_cast<Unroll>(edit.number(1, 0, 1, "the way to unroll"))};
+}
+
+void add_prefetch(const Edit& edit) {
+  AxisState& loop = marked_loop(edit);
+  constexpr int64_t kFarthest = 1 << 20;
+  loop.prefetches.push_back({edit.state.tensors[edit.other(0)],
+                             edit.number(0, 0, kFarthest, "the distance"), edit.origin});
+}
+
+}  // namespace tenter::scheduling

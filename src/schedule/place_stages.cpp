@@ -1,0 +1,118 @@
+// compute_at, compute_inline, compute_root, set_scope, store_as and pad_rows. Whether every reader
+// lies inside an attachment depends on steps still to come, so lowering checks that.
+#include <algorithm>
+
+#include "schedule/primitives.h"
+#include "schedule/relations.h"
+
+namespace tenter::scheduling {
+namespace {
+
+// Whether `consumer` reads `producer`, directly or through other stages.
+bool depends_on(const State& state, size_t consumer, size_t producer) {
+  std::vector<size_t> pending{consumer};
+  std::unordered_set<size_t> seen;
+  while (!pending.empty()) {
+    const StageState& stage = state.stages[pending.back()];
+    pending.pop_back();
+    for (const Tensor& input : stage.definition.inputs()) {
+      const auto found = state.stage_index.find(input);
+      if (found == state.stage_index.end()) continue;
+      if (found->second == producer) return true;
+      if (seen.insert(found->second).second) pending.push_back(found->second);
+    }
+  }
+  return false;
+}
+
+void require_not_output(const Edit& edit) {
+  if (edit.stage().is_output) {
+    edit.refuse(
+        "{} is an output, so all of it is stored in the caller's array. Use cache_write, "
+        "and apply this to the new stage.",
+        edit.stage().name);
+  }
+}
+
+// The stage, which is about to get a choice about its buffer.
+StageState& stored_stage(const Edit& edit) {
+  require_not_output(edit);
+  if (edit.stage().is_inlined) {
+    edit.refuse("{} is inlined, so it has no buffer. Call compute_root on it first.",
+                edit.stage().name);
+  }
+  return edit.stage();
+}
+
+}  // namespace
+
+void compute_root(const Edit& edit) {
+  StageState& stage = edit.stage();
+  if (const auto& at = stage.attachment) {
+    std::erase(edit.state.stages[at->stage].axes[at->axis].attached, edit.stage_index());
+  }
+  stage.attachment.reset();
+  stage.is_inlined = false;
+}
+
+void compute_at(const Edit& edit) {
+  require_not_output(edit);
+  if (edit.stage().definition.destination) {
+    edit.refuse("a scatter cannot compute just a part of its result. Leave it at the root.");
+  }
+  const size_t consumer = edit.stage_of(edit.other(0));
+  const size_t loop = edit.owner().loops[edit.position(0)];
+  if (!depends_on(edit.state, consumer, edit.stage_index())) {
+    edit.refuse("{} does not read {}. Choose a loop of a stage that does.", edit.owner().name,
+                edit.stage().name);
+  }
+  compute_root(edit);
+  edit.stage().attachment = {consumer, loop, edit.origin};
+  edit.owner().axes[loop].attached.push_back(edit.stage_index());
+}
+
+void compute_inline(const Edit& edit) {
+  StageState& stage = edit.stage();
+  if (stage.is_output) edit.refuse("{} is an output, so it must be stored.", stage.name);
+  if (stage.definition.reduction) {
+    edit.refuse(
+        "{} is a reduction, which needs loops of its own. Use compute_at on its reader's "
+        "innermost loop instead.",
+        stage.name);
+  }
+  auto work = work_on_loops(edit.state, stage);
+  if (stage.layout || stage.row_padding != 0) work = "its buffer has a layout";
+  if (work) edit.refuse("{}, and that would be lost. Inline it or schedule it, not both.", *work);
+  compute_root(edit);
+  stage.is_inlined = true;
+}
+
+void set_scope(const Edit& edit) {
+  const auto scope =
+      static_cast<Scope>(edit.number(0, 0, static_cast<int64_t>(Scope::Local), "the scope"));
+  if (scope == edit.stage().scope) return;
+  stored_stage(edit).scope = scope;
+  edit.stage().storage_origin = edit.origin;
+}
+
+void store_as(const Edit& edit) {
+  StageState& stage = stored_stage(edit);
+  if (stage.definition.destination) {
+    edit.refuse("a scatter's loops are not its dimensions. Lay out a cache_read of it instead.");
+  }
+  if (!covers_spatial_roots(stage, edit.step.axes)) {
+    edit.refuse("list each spatial axis exactly once: itself, or all the parts it was split into.");
+  }
+  stage.layout = edit.step.axes;
+  stage.storage_origin = edit.origin;
+}
+
+void pad_rows(const Edit& edit) {
+  StageState& stage = stored_stage(edit);
+  if (stage.definition.shape.empty()) edit.refuse("{} has rank 0, so it has no rows.", stage.name);
+  constexpr int64_t kMostPadding = 1 << 20;
+  stage.row_padding = edit.number(0, 0, kMostPadding, "the padding");
+  stage.storage_origin = edit.origin;
+}
+
+}  // namespace tenter::scheduling

@@ -1,0 +1,80 @@
+// The primitives, each a function that checks its rule before it changes anything.
+#pragma once
+
+#include "ir/errors.h"
+#include "schedule/state.h"
+
+namespace tenter::scheduling {
+
+/// One step under way: its arguments, looked up, and the start of its messages.
+class Edit {
+ public:
+  /// Refuses a step that names a tensor or an axis that does not exist.
+  Edit(State& schedule, const Step& given);
+
+  /// The stage that it applies to. A placeholder is refused.
+  StageState& stage() const { return state.stages[stage_index()]; }
+  size_t stage_index() const { return stage_of(step.tensor); }
+  /// The stage of one of `state.tensors`. A placeholder is refused.
+  size_t stage_of(size_t tensor) const;
+  /// The stage whose axes the step names.
+  StageState& owner() const;
+
+  /// Its arguments, by place. A missing one, or a number outside [low, high], is refused.
+  size_t axis(size_t place) const;
+  size_t other(size_t place) const;
+  int64_t number(size_t place, int64_t low, int64_t high, std::string_view meaning) const;
+
+  /// The place in the nest of the loop `axis(place)`. An axis that is no longer a loop is refused.
+  size_t position(size_t place) const;
+  /// The name of one of the owner's axes.
+  const std::string& name(size_t axis) const { return owner().axes[axis].axis.name(); }
+
+  /// Throws ScheduleError, starting with `origin`.
+  template <class... A>
+  [[noreturn]] void refuse(fmt::format_string<const A&...> why, const A&... arguments) const {
+    tenter::refuse<ScheduleError>("{}: {}", origin,
+                                  fmt::vformat(why, fmt::make_format_args(arguments...)));
+  }
+
+  State& state;
+  const Step& step;
+  std::string origin;  ///< "file:line: primitive(...) on stage B"
+};
+
+/// What has been asked of a loop, such as "is vectorized", if anything.
+std::optional<std::string> work_on_loop(const State& state, const AxisState& loop);
+/// What has been asked of a stage's loops, if anything.
+std::optional<std::string> work_on_loops(const State& state, const StageState& stage);
+
+/// Adds a stage that is computed just before the first of `readers`, and returns its results.
+std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Definition definition,
+                                 Scope scope, const std::vector<size_t>& readers);
+/// The element of each tensor at `axes`.
+Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes);
+
+/// Primitives that reshape a nest.
+void split_loop(const Edit& edit);
+void fuse_loops(const Edit& edit);
+void skew_loop(const Edit& edit);
+void reorder_loops(const Edit& edit);
+
+/// Primitives that say how a loop runs.
+void set_loop_kind(const Edit& edit, ir::LoopKind kind);
+void set_auto_unroll(const Edit& edit);
+void add_prefetch(const Edit& edit);
+
+/// Primitives that say where a stage is computed and how it is stored.
+void compute_at(const Edit& edit);
+void compute_inline(const Edit& edit);
+void compute_root(const Edit& edit);
+void set_scope(const Edit& edit);
+void store_as(const Edit& edit);
+void pad_rows(const Edit& edit);
+
+/// Primitives that add a stage, which becomes the last of `state.stages`.
+void cache_read(const Edit& edit);
+void cache_write(const Edit& edit);
+void rfactor(const Edit& edit);
+
+}  // namespace tenter::scheduling

@@ -1,0 +1,208 @@
+// A schedule as text: a tree of loops, and C++ that repeats its steps.
+#include "ir/print.h"
+
+#include <fmt/format.h>
+
+#include <cctype>
+#include <map>
+#include <ostream>
+#include <set>
+
+#include "ir/deep_stack.h"
+#include "schedule/state.h"
+#include "tenter/schedule.h"
+
+namespace tenter {
+namespace {
+
+using scheduling::AxisState;
+using scheduling::Primitive;
+using scheduling::StageState;
+using scheduling::State;
+using scheduling::Step;
+
+std::string loop_keyword(const AxisState& loop) {
+  switch (loop.kind) {
+    case ir::LoopKind::Serial: return "";
+    case ir::LoopKind::Parallel: return "parallel ";
+    case ir::LoopKind::Vector: return "vectorize ";
+    case ir::LoopKind::Unrolled:
+    case ir::LoopKind::UnrollHint: return "unroll ";
+    case ir::LoopKind::Bound: break;
+  }
+  return fmt::format("bind({}) ", ir::name_of(loop.binding));
+}
+
+void print_tree(const State& state, const StageState& stage, std::string indent, std::string& out) {
+  std::string notes = stage.is_inlined ? " (inlined)" : "";
+  if (stage.scope != Scope::Global) notes += fmt::format(" in {}", ir::name_of(stage.scope));
+  if (stage.layout) {
+    std::vector<std::string> names;
+    for (const size_t axis : *stage.layout)
+      names.push_back(ir::printable(stage.axes[axis].axis.name()));
+    notes += fmt::format(" stored as [{}]", fmt::join(names, ", "));
+  }
+  if (stage.row_padding != 0) notes += fmt::format(" with rows padded by {}", stage.row_padding);
+  out += fmt::format("{}{}{}\n", indent, ir::printable(stage.name), notes);
+  if (stage.is_inlined) return;
+  for (const size_t place : stage.loops) {
+    const AxisState& loop = stage.axes[place];
+    indent += "  ";
+    // An attached stage's extents are known only once its region is.
+    const std::string range = stage.attachment ? "" : " in 0.." + to_string(loop.axis.extent());
+    out += fmt::format("{}{}{} {}{}\n", indent, loop_keyword(loop),
+                       loop.is_reduce ? "reduce" : "for", ir::printable(loop.axis.name()), range);
+    for (const size_t inner : loop.attached)
+      print_tree(state, state.stages[inner], indent + "  ", out);
+  }
+}
+
+// Replays a trace, and writes each step as the call that makes it.
+class CppWriter {
+ public:
+  explicit CppWriter(const State& finished) : state_(scheduling::initial_state(finished.outputs)) {
+    for (const Step& step : finished.trace) write(step);
+  }
+
+  std::string text;
+
+ private:
+  void write(const Step& step) {
+    const bool is_dataflow = step.primitive >= Primitive::CacheRead;
+    const size_t owner = step.primitive == Primitive::ComputeAt ? step.others[0] : step.tensor;
+    const std::string subject = tensor(step.tensor);
+    std::vector<std::string> axes, others;
+    for (const size_t other : step.others) others.push_back(tensor(other));
+    for (const size_t place : step.axes) axes.push_back(axis(owner, place));
+    const std::string call =
+        fmt::format("{}({}{})", scheduling::kPrimitiveNames[static_cast<size_t>(step.primitive)],
+                    is_dataflow ? subject + ", " : "", arguments(step, axes, others));
+
+    const size_t tensors = state_.tensors.size(),
+                 known = is_dataflow ? 0 : stage(step.tensor).axes.size();
+    apply(state_, step);
+    if (is_dataflow) {
+      const bool is_first_result =
+          step.primitive == Primitive::CacheRead || stage(step.tensor).results.size() == 1;
+      text += is_first_result ? fmt::format("auto {} = s.{};\n", name_tensor(tensors), call)
+                              : fmt::format("s.{};\n", call);
+      // These give the old stage new roots.
+      if (step.primitive == Primitive::CacheRead) return;
+      const StageState& old = stage(step.tensor);
+      std::erase_if(axes_, [&](const auto& entry) {
+        return entry.first.first == index_of(step.tensor) &&
+               (old.relations.empty() || entry.first.second >= old.axes.size());
+      });
+      return;
+    }
+    std::vector<std::string> made;
+    for (size_t a = known; a < stage(step.tensor).axes.size(); ++a)
+      made.push_back(name_axis(step.tensor, a));
+    const std::string names = fmt::format("{}", fmt::join(made, ", "));
+    text += fmt::format("{}s[{}].{};\n",
+                        made.empty()       ? ""
+                        : made.size() == 1 ? "auto " + names + " = "
+                                           : "auto [" + names + "] = ",
+                        subject, call);
+  }
+
+  static std::string arguments(const Step& step, const std::vector<std::string>& axes,
+                               const std::vector<std::string>& others) {
+    const auto scope = [&] {
+      return fmt::format("te::Scope::{}", ir::name_of(static_cast<Scope>(step.numbers[0])));
+    };
+    switch (step.primitive) {
+      case Primitive::Fuse:
+      case Primitive::Reorder:
+      case Primitive::StoreAs: return fmt::format("{{{}}}", fmt::join(axes, ", "));
+      case Primitive::AutoUnroll:
+        return fmt::format("{}, {}, te::Unroll::{}", axes[0], step.numbers[0],
+                           step.numbers[1] == 0 ? "Hint" : "Explicit");
+      case Primitive::Bind:
+        return fmt::format("{}, te::Gpu::{}", axes[0],
+                           ir::name_of(static_cast<Gpu>(step.numbers[0])));
+      case Primitive::ComputeAt: return fmt::format("s[{}], {}", others[0], axes[0]);
+      case Primitive::SetScope:
+      case Primitive::CacheWrite: return scope();
+      case Primitive::CacheRead: return fmt::format("{}, {{{}}}", scope(), fmt::join(others, ", "));
+      default: break;
+    }
+    std::vector<std::string> all = others;
+    all.insert(all.end(), axes.begin(), axes.end());
+    for (const int64_t number : step.numbers) all.push_back(std::to_string(number));
+    return fmt::format("{}", fmt::join(all, ", "));
+  }
+
+  size_t index_of(size_t tensor) const { return state_.stage_index.at(state_.tensors[tensor]); }
+  const StageState& stage(size_t tensor) const { return state_.stages[index_of(tensor)]; }
+
+  std::string tensor(size_t place) {
+    if (!tensors_.contains(place))
+      text += fmt::format("auto {} = s.tensors()[{}];\n", name_tensor(place), place);
+    return tensors_.at(place);
+  }
+
+  // Only a root can be without a name, and the roots of its kind are named with it.
+  std::string axis(size_t owner, size_t place) {
+    if (!axes_.contains({index_of(owner), place})) {
+      const bool is_reduce = stage(owner).axes[place].is_reduce;
+      std::vector<std::string> names;
+      for (const size_t root : stage(owner).roots) {
+        if (stage(owner).axes[root].is_reduce == is_reduce) names.push_back(name_axis(owner, root));
+      }
+      text += fmt::format("auto [{}] = s[{}].{}axes<{}>();\n", fmt::join(names, ", "),
+                          tensors_.at(owner), is_reduce ? "reduce_" : "", names.size());
+    }
+    return axes_.at({index_of(owner), place});
+  }
+
+  std::string name_tensor(size_t place) {
+    return tensors_[place] = identifier(state_.tensors[place].name() + "_t");
+  }
+
+  std::string name_axis(size_t owner, size_t place) {
+    return axes_[{index_of(owner), place}] =
+               identifier(stage(owner).name + "_" + stage(owner).axes[place].axis.name() + "_");
+  }
+
+  // Its suffix keeps a name from being a keyword, a macro or one of the user's variables.
+  std::string identifier(const std::string& wish) {
+    std::string name;
+    for (const char c : wish) {
+      const bool is_plain = std::isalnum(static_cast<unsigned char>(c)) != 0 && c > 0;
+      if (is_plain || (!name.empty() && name.back() != '_')) name += is_plain ? c : '_';
+    }
+    if (name.empty() || std::isdigit(name[0]) != 0) name = "n" + name;
+    std::string unique = name;
+    for (int n = 2; !taken_.insert(unique).second; ++n) unique = name + std::to_string(n);
+    return unique;
+  }
+
+  State state_;
+  std::map<size_t, std::string> tensors_;
+  std::map<std::pair<size_t, size_t>, std::string> axes_;
+  std::set<std::string> taken_{"s", "t", "te"};
+};
+
+}  // namespace
+
+std::string Schedule::to_cpp() const {
+  return ir::on_deep_stack([&] { return CppWriter(*state_).text; });
+}
+
+std::string to_string(const Schedule& schedule) {
+  return ir::on_deep_stack([&] {
+    std::string out;
+    for (const size_t stage : schedule->order) {
+      if (!schedule->stages[stage].attachment)
+        print_tree(*schedule.operator->(), schedule->stages[stage], "", out);
+    }
+    return out;
+  });
+}
+
+std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
+  return out << to_string(schedule);
+}
+
+}  // namespace tenter

@@ -1,0 +1,275 @@
+// Schedule and Stage: they turn a user's handles into steps.
+#include "tenter/schedule.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "ir/deep_stack.h"
+#include "ir/errors.h"
+#include "schedule/relations.h"
+
+namespace tenter {
+namespace {
+
+using scheduling::Primitive;
+using scheduling::StageState;
+using scheduling::State;
+using scheduling::Step;
+
+std::string text_of(CallSite site) {
+  const std::filesystem::path file = site.location.file_name();
+  return fmt::format("{}:{}", file.filename().string(), site.location.line());
+}
+
+Step step_at(CallSite site, Primitive primitive, std::vector<int64_t> numbers = {},
+             std::vector<size_t> others = {}) {
+  return {primitive, 0, {}, std::move(numbers), std::move(others), text_of(site)};
+}
+
+size_t find_tensor(const State& state, const Tensor& tensor, const std::string& site) {
+  const auto found = state.tensor_index.find(tensor);
+  if (found == state.tensor_index.end()) {
+    refuse<ScheduleError>(
+        "{}{}tensor {} is not in this schedule: no output needs it, or another "
+        "schedule made it.",
+        site, site.empty() ? "" : ": ", tensor.name());
+  }
+  return found->second;
+}
+
+// The newest, since rfactor can leave an old one behind.
+size_t find_axis(const StageState& stage, const Axis& axis, const Step& step) {
+  for (size_t a = stage.axes.size(); a-- > 0;) {
+    if (stage.axes[a].axis.same_as(axis)) return a;
+  }
+  refuse<ScheduleError>(
+      "{}: {}: {} is not an axis of stage {}. Get its axes from axes(), reduce_axes() or loops(); "
+      "for a reduction inside an expression, get the stage from Schedule::reduction.",
+      step.site, scheduling::kPrimitiveNames[static_cast<size_t>(step.primitive)], axis.name(),
+      stage.name);
+}
+
+std::vector<Axis> root_axes(const StageState& stage, bool reduce) {
+  std::vector<Axis> axes;
+  for (const size_t root : stage.roots) {
+    if (stage.axes[root].is_reduce == reduce) axes.push_back(stage.axes[root].axis);
+  }
+  return axes;
+}
+
+// Applies a step that adds a stage, and returns the new result that matches `tensor`.
+Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
+  step.tensor = find_tensor(state, tensor, step.site);
+  ir::run_on_deep_stack([&] { apply(state, step); });
+  const std::vector<Tensor>& made = state.stages.back().results;
+  if (step.primitive == Primitive::CacheRead) return made[0];
+  const std::vector<Tensor>& results = state.stages[state.stage_index.at(tensor)].results;
+  return made[static_cast<size_t>(std::ranges::find(results, tensor) - results.begin())];
+}
+
+}  // namespace
+
+Stage::Stage(std::shared_ptr<State> state, size_t index)
+    : state_(std::move(state)), index_(index) {}
+
+std::vector<Axis> Stage::axes() const { return root_axes(state_->stages[index_], false); }
+
+std::vector<Axis> Stage::reduce_axes() const { return root_axes(state_->stages[index_], true); }
+
+std::vector<Axis> Stage::loops() const {
+  const StageState& stage = state_->stages[index_];
+  std::vector<Axis> loops;
+  for (const size_t loop : stage.loops) loops.push_back(stage.axes[loop].axis);
+  return loops;
+}
+
+void Stage::require_count(size_t actual, size_t asked, const char* call, CallSite site) const {
+  if (actual == asked) return;
+  refuse<ScheduleError>("{}: {}<{}>() on stage {}: it has {}.", text_of(site), call, asked,
+                        state_->stages[index_].name, actual);
+}
+
+std::vector<Axis> Stage::apply(Step step, const std::vector<Axis>& axes) {
+  const StageState& stage = state_->stages[index_];
+  step.tensor = state_->tensor_index.at(stage.results[0]);
+  for (const Axis& axis : axes) step.axes.push_back(find_axis(stage, axis, step));
+  const size_t before = stage.axes.size();
+  scheduling::apply(*state_, step);
+  std::vector<Axis> made;
+  for (size_t a = before; a < stage.axes.size(); ++a) made.push_back(stage.axes[a].axis);
+  return made;
+}
+
+std::vector<Axis> Stage::split(const Axis& loop, const std::vector<int64_t>& factors,
+                               CallSite site) {
+  return apply(step_at(site, Primitive::Split, factors), {loop});
+}
+
+std::array<Axis, 2> Stage::split_parts(const Axis& loop, int64_t outer_extent, CallSite site) {
+  const auto parts = apply(step_at(site, Primitive::SplitParts, {outer_extent}), {loop});
+  return {parts[0], parts[1]};
+}
+
+std::array<Axis, 4> Stage::tile(const Axis& x, const Axis& y, int64_t x_factor, int64_t y_factor,
+                                CallSite site) {
+  const auto [xo, xi] = split(x, std::array{x_factor}, site);
+  try {
+    const auto [yo, yi] = split(y, std::array{y_factor}, site);
+    reorder({xo, yo, xi, yi}, site);
+    return {xo, yo, xi, yi};
+  } catch (const ScheduleError&) {
+    StageState& stage = state_->stages[index_];
+    const auto undone = std::get<scheduling::Split>(stage.relations.back());
+    std::erase(stage.loops, undone.parts[1]);
+    std::ranges::replace(stage.loops, undone.parts[0], undone.parent);
+    stage.axes.erase(stage.axes.end() - 2, stage.axes.end());
+    stage.relations.pop_back();
+    state_->trace.pop_back();
+    throw;
+  }
+}
+
+Axis Stage::fuse(const std::vector<Axis>& adjacent, CallSite site) {
+  return apply(step_at(site, Primitive::Fuse), adjacent)[0];
+}
+
+Axis Stage::skew(const Axis& loop, const Axis& other, int64_t factor, CallSite site) {
+  return apply(step_at(site, Primitive::Skew, {factor}), {loop, other})[0];
+}
+
+Stage Stage::reorder(const std::vector<Axis>& outermost_first, CallSite site) {
+  apply(step_at(site, Primitive::Reorder), outermost_first);
+  return *this;
+}
+
+Stage Stage::vectorize(const Axis& loop, CallSite site) {
+  apply(step_at(site, Primitive::Vectorize), {loop});
+  return *this;
+}
+
+Stage Stage::unroll(const Axis& loop, CallSite site) {
+  apply(step_at(site, Primitive::Unroll), {loop});
+  return *this;
+}
+
+Stage Stage::auto_unroll(const Axis& below, int64_t max_steps, Unroll how, CallSite site) {
+  apply(step_at(site, Primitive::AutoUnroll, {max_steps, static_cast<int64_t>(how)}), {below});
+  return *this;
+}
+
+Stage Stage::parallel(const Axis& loop, CallSite site) {
+  apply(step_at(site, Primitive::Parallel), {loop});
+  return *this;
+}
+
+Stage Stage::bind(const Axis& loop, Gpu index, CallSite site) {
+  apply(step_at(site, Primitive::Bind, {static_cast<int64_t>(index)}), {loop});
+  return *this;
+}
+
+Stage Stage::prefetch(const Tensor& tensor, const Axis& loop, int64_t distance, CallSite site) {
+  const size_t fetched = find_tensor(*state_, tensor, text_of(site));
+  apply(step_at(site, Primitive::Prefetch, {distance}, {fetched}), {loop});
+  return *this;
+}
+
+Stage Stage::compute_at(const Stage& consumer, const Axis& loop, CallSite site) {
+  if (consumer.state_ != state_) {
+    refuse<ScheduleError>("{}: compute_at on stage {}: the consumer belongs to another schedule.",
+                          text_of(site), state_->stages[index_].name);
+  }
+  const StageState& owner = state_->stages[consumer.index_];
+  Step step = step_at(site, Primitive::ComputeAt, {}, {state_->tensor_index.at(owner.results[0])});
+  step.axes = {find_axis(owner, loop, step)};
+  apply(step, {});
+  return *this;
+}
+
+Stage Stage::compute_inline(CallSite site) {
+  apply(step_at(site, Primitive::ComputeInline), {});
+  return *this;
+}
+
+Stage Stage::compute_root(CallSite site) {
+  apply(step_at(site, Primitive::ComputeRoot), {});
+  return *this;
+}
+
+Stage Stage::set_scope(Scope scope, CallSite site) {
+  apply(step_at(site, Primitive::SetScope, {static_cast<int64_t>(scope)}), {});
+  return *this;
+}
+
+Stage Stage::store_as(const std::vector<Axis>& dimensions, CallSite site) {
+  apply(step_at(site, Primitive::StoreAs), dimensions);
+  return *this;
+}
+
+Stage Stage::pad_rows(int64_t elements, CallSite site) {
+  apply(step_at(site, Primitive::PadRows, {elements}), {});
+  return *this;
+}
+
+Schedule::Schedule(const Tensor& output) : Schedule(std::vector<Tensor>{output}) {}
+
+Schedule::Schedule(const std::vector<Tensor>& outputs)
+    : state_(std::make_shared<State>(
+          ir::on_deep_stack([&] { return scheduling::initial_state(outputs); }))) {}
+
+Schedule::Schedule(const Schedule& other) : state_(std::make_shared<State>(*other.state_)) {}
+
+Schedule& Schedule::operator=(const Schedule& other) {
+  if (this != &other) state_ = std::make_shared<State>(*other.state_);
+  return *this;
+}
+
+Stage Schedule::operator[](const Tensor& tensor) {
+  find_tensor(*state_, tensor, "");
+  const auto found = state_->stage_index.find(tensor);
+  if (found == state_->stage_index.end()) {
+    refuse<ScheduleError>("{} is a placeholder, so it has no stage. Use cache_read to get one.",
+                          tensor.name());
+  }
+  return {state_, found->second};
+}
+
+std::vector<Tensor> Schedule::tensors() const { return state_->tensors; }
+
+Tensor Schedule::reduction(const Tensor& tensor, const Axis& axis, CallSite site) {
+  const size_t parent = (*this)[tensor].index_;
+  const auto reduces = [&](const StageState& stage) {
+    return std::ranges::any_of(stage.axes,
+                               [&](const auto& a) { return a.is_reduce && a.axis.same_as(axis); });
+  };
+  if (reduces(state_->stages[parent])) return tensor;
+  std::vector<Tensor> found;
+  for (const StageState& stage : state_->stages) {
+    if (stage.lifted_from == parent && reduces(stage)) found.push_back(stage.results[0]);
+  }
+  if (found.size() == 1) return found[0];
+  refuse<ScheduleError>("{}: reduction({}, {}): {}", text_of(site), tensor.name(), axis.name(),
+                        found.empty()
+                            ? "no stage of its body reduces over that axis."
+                            : "several reductions use that axis. Give each an axis of its own.");
+}
+
+Tensor Schedule::cache_read(const Tensor& tensor, Scope scope, const std::vector<Tensor>& readers,
+                            CallSite site) {
+  Step step = step_at(site, Primitive::CacheRead, {static_cast<int64_t>(scope)});
+  for (const Tensor& reader : readers)
+    step.others.push_back(find_tensor(*state_, reader, step.site));
+  return add_stage_for(*state_, tensor, step);
+}
+
+Tensor Schedule::cache_write(const Tensor& tensor, Scope scope, CallSite site) {
+  return add_stage_for(*state_, tensor,
+                       step_at(site, Primitive::CacheWrite, {static_cast<int64_t>(scope)}));
+}
+
+Tensor Schedule::rfactor(const Tensor& tensor, const Axis& axis, size_t position, CallSite site) {
+  Step step = step_at(site, Primitive::Rfactor, {static_cast<int64_t>(position)});
+  step.axes = {find_axis(state_->stages[(*this)[tensor].index_], axis, step)};
+  return add_stage_for(*state_, tensor, step);
+}
+
+}  // namespace tenter

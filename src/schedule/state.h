@@ -1,0 +1,127 @@
+// What stands behind a Schedule. It is a plain value: stages and axes refer to each other by place.
+#pragma once
+
+#include <functional>
+
+#include "ir/operation.h"
+#include "ir/stmt.h"
+#include "schedule/step.h"
+
+namespace tenter::scheduling {
+
+/// What a stage computes at present: a map, a reduction or a scatter. Every read in it is in range
+/// or guarded. Reductions inside expressions have been lifted into stages of their own.
+struct Definition {
+  std::vector<Axis> axes;  ///< one for each dimension
+  Shape shape;
+  Tuple values = {};                                  ///< a map: one for each result
+  std::optional<ir::Reduction> reduction = {};        ///< else: a component for each result
+  std::optional<std::vector<Expr>> destination = {};  ///< for a scatter; see ir::Operation
+
+  /// Every expression in it but its shape and its combiner.
+  Tuple expressions() const;
+  /// A copy with `change` applied to its `expressions`.
+  Definition map(const std::function<Tuple(const Tuple&)>& change) const;
+  /// The tensors that it reads, in order of first use.
+  std::vector<Tensor> inputs() const;
+};
+
+/// `parent` is `parts` as digits. The factors are the extents of all but the first part, or with
+/// `by_parts`, the extent of the first of two.
+struct Split {
+  size_t parent;
+  std::vector<size_t> parts;
+  std::vector<int64_t> factors;
+  bool by_parts;
+};
+/// `fused` is `parts` as digits.
+struct Fuse {
+  std::vector<size_t> parts;
+  size_t fused;
+};
+/// `skewed` is `axis + factor * other`, moved to start at 0. `other` stays a loop.
+struct Skew {
+  size_t axis, other;
+  int64_t factor;
+  size_t skewed;
+};
+/// How new axes were made from old ones.
+using Relation = std::variant<Split, Fuse, Skew>;
+
+/// A prefetch asked for at a loop.
+struct PrefetchRequest {
+  Tensor tensor;
+  int64_t distance;
+  std::string origin;
+};
+
+/// One axis of a stage, and what was asked of it while it is a loop.
+/// Each `origin` here and below starts a message: "file:line: primitive(...) on stage B".
+struct AxisState {
+  Axis axis;
+  bool is_reduce;  ///< whether two of its iterations may update one element
+  ir::LoopKind kind = ir::LoopKind::Serial;
+  Gpu binding = Gpu::Virtual;
+  std::string origin = {};  ///< of the step that set `kind`
+  std::optional<std::pair<int64_t, Unroll>> auto_unroll = {};
+  std::vector<size_t> attached = {};  ///< the stages computed at it
+  std::vector<PrefetchRequest> prefetches = {};
+};
+
+/// A loop at which a stage is computed.
+struct Attachment {
+  size_t stage, axis;
+  std::string origin;
+};
+
+/// One stage.
+struct StageState {
+  std::string name;
+  Attrs attrs;
+  std::vector<Tensor> results;
+  Definition definition;
+
+  std::vector<AxisState> axes = {};  ///< every axis that it ever had
+  /// The axes before any relation: the definition's, then its domain; for a scatter, the domain.
+  std::vector<size_t> roots = {};
+  std::vector<Relation> relations = {};
+  std::vector<size_t> loops = {};  ///< the present nest, outermost first
+
+  bool is_output = false;
+  bool is_inlined = false;
+  std::optional<Attachment> attachment = {};  ///< with none, it is computed at the root
+  std::optional<size_t> lifted_from = {};     ///< the stage in whose body it stood
+
+  Scope scope = Scope::Global;
+  std::optional<std::vector<size_t>> layout = {};  ///< the axes that are its buffer's dimensions
+  int64_t row_padding = 0;
+  std::string storage_origin = {};  ///< of the last step that set one of these three
+};
+
+/// A whole schedule.
+struct State {
+  std::vector<Tensor> outputs;
+  std::vector<Tensor> tensors;  ///< placeholders and results, in order of creation
+  std::unordered_map<Tensor, size_t> tensor_index;
+  std::vector<StageState> stages;                  ///< in order of creation
+  std::unordered_map<Tensor, size_t> stage_index;  ///< placeholders have none
+  std::vector<size_t> order;                       ///< the stages, producers first
+  std::vector<ir::Requirement> requirements;       ///< what keeps the reads in range
+  std::vector<Step> trace;
+};
+
+/// The plain schedule of `outputs`.
+State initial_state(const std::vector<Tensor>& outputs);
+
+/// Gives a stage plain loops over its definition's axes.
+void reset_loops(StageState& stage);
+/// Adds a stage with plain loops to all but `state.order`, and returns its place.
+size_t add_stage(State& state, StageState stage);
+
+/// New tensors that stand for the results of `definition`.
+std::vector<Tensor> make_results(const std::string& name, const Definition& definition);
+
+/// For each stage, the stages that read it, producers first.
+std::vector<std::vector<size_t>> consumers(const State& state);
+
+}  // namespace tenter::scheduling

@@ -1,0 +1,18 @@
+// Sketches: plain functions from a few knobs to a schedule, as a user's template is.
+#pragma once
+
+#include "ir/machine.h"
+#include "tenter/schedule.h"
+#include "tenter/trial.h"
+
+namespace tenter::tuning {
+
+/// A schedule for any definition. With each knob at its first option, this is `auto_schedule`.
+/// Call it on the deep stack.
+Schedule sketch(const std::vector<Tensor>& outputs, const ir::Machine& machine, Trial& trial);
+
+/// The parts of `sketch` for each kind of machine. They start from the plain schedule.
+void sketch_for_cpu(Schedule& schedule, const ir::Machine& machine, Trial& trial);
+void sketch_for_gpu(Schedule& schedule, const ir::Machine& machine, Trial& trial);
+
+}  // namespace tenter::tuning
