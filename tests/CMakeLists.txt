@@ -18,3 +18,11 @@ foreach(folder ${folders})
     add_test(NAME ${folder} COMMAND ${folder}_tests)
   endif()
 endforeach()
+
+# The fuzzer. Other tests use its random programs.
+add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/program.cpp fuzz/to_cpp.cpp)
+target_link_libraries(fuzzer PUBLIC tenter Catch2::Catch2)
+target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)
+add_executable(tenter_fuzz fuzz/main.cpp)
+target_link_libraries(tenter_fuzz PRIVATE fuzzer)
+target_link_libraries(fuzz_tests PRIVATE fuzzer)

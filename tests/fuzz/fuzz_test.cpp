@@ -1,0 +1,52 @@
+// The seeded minute of fuzzing that every change must pass.
+#include "fuzz/fuzzer.h"
+#include "schedule/state.h"
+#include "support/data.h"
+#include "tenter/evaluate.h"
+
+using namespace tenter;
+using namespace tenter::fuzz;
+
+namespace {
+
+void fuzz_seeds(Mode mode, int64_t count) {
+  Tally tally;
+  for (int64_t seed = 0; seed < count; ++seed) {
+    const Case one(seed, mode);
+    const Verdict verdict = one.run();
+    tally.add(verdict);
+    if (verdict.kind != Verdict::Kind::Wrong) continue;
+    FAIL("seed " << seed << ", " << verdict.reason << "\n" << one.shrunk(10).to_cpp());
+  }
+  fmt::print("{}\n", tally.summary());
+  CHECK(2 * tally.right >= count);  // refusing everything would otherwise pass
+}
+
+}  // namespace
+
+TEST_CASE("fuzz: CPU schedules keep the answer") { fuzz_seeds({}, 800); }
+
+TEST_CASE("fuzz: GPU schedules keep the answer") { fuzz_seeds({.gpu = true}, 60); }
+
+TEST_CASE("fuzz: a schedule of another definition is found wrong") {
+  const Tensor X = placeholder({5}, i32, "X");
+  const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");
+  const Program program{{Y}, {{X, testing::random_array({5}, i32)}}};
+  Schedule schedule(Y);
+  CHECK(check(program, schedule, Target::host()).kind == Verdict::Kind::Right);
+  schedule->stages[0].definition.values[0] += 1;
+  const Verdict verdict = check(program, schedule, Target::host());
+  CHECK(verdict.kind == Verdict::Kind::Wrong);
+  CHECK(verdict.reason.starts_with("lower: element 0 of Y"));
+}
+
+TEST_CASE("fuzz: smooth programs have finite f64 values") {
+  for (uint64_t seed = 0; seed < 50; ++seed) {
+    const Program program = random_program(seed, {.smooth = true});
+    for (const Array& output : evaluate(program.outputs, program.inputs)) {
+      REQUIRE(output.dtype() == f64);
+      CHECK(
+          std::ranges::all_of(output.values<double>(), [](double x) { return std::isfinite(x); }));
+    }
+  }
+}

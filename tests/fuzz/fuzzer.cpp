@@ -1,0 +1,237 @@
+// Holds compiled schedules against both oracles, and shrinks the cases that disagree.
+#include "fuzz/fuzzer.h"
+
+#include <chrono>
+
+#include "fuzz/moves.h"
+#include "interpret/interpreter.h"
+#include "interpret/scalar.h"
+#include "ir/deep_stack.h"
+#include "ir/verify.h"
+#include "lower/passes.h"
+#include "support/cuda.h"
+#include "support/data.h"
+#include "tenter/evaluate.h"
+
+namespace tenter::fuzz {
+namespace {
+
+using Arrays = std::vector<Array>;
+
+/// Throws at the first element that differs. Any NaN equals any other, and -0 equals 0.
+void require_equal(const Tensor& tensor, const Array& got, const Array& want) {
+  const DType dtype = tensor.dtype();
+  const auto element = [&](const Array& array, int64_t at) {
+    const auto* first = static_cast<const std::byte*>(array.data());
+    return read_element(interpret::type_of(dtype), first + at * dtype.bytes());
+  };
+  for (int64_t at = 0; at < want.size(); ++at) {
+    const interpret::Scalar a = element(got, at), b = element(want, at);
+    if (dtype.is_float() ? testing::is_close(a.real, b.real, 0) : a.bits == b.bits) continue;
+    throw Error(fmt::format("element {} of {} is {}", at, tensor.name(),
+                            dtype.is_float() ? fmt::format("{}, not {}", a.real, b.real)
+                                             : fmt::format("{}, not {}", a.bits, b.bits)));
+  }
+}
+
+/// What a program should give, and the ways to see whether something gives it.
+class Judge {
+ public:
+  explicit Judge(const Program& program) : program_(program) {
+    try {
+      wanted_ = evaluate(program.outputs, program.inputs);
+    } catch (const ArgumentError&) {
+      if (!program.has_stray_index) throw;
+    }
+  }
+
+  /// What is wrong with the results of `call`, or nothing.
+  std::string flaw_of(const std::function<void(const Arrays&)>& call) const {
+    const auto fence = static_cast<testing::Fence>(program_.inputs.size() % 2);
+    Arrays arrays;
+    for (const auto& input : program_.inputs)
+      arrays.push_back(testing::fenced(input.second, fence));
+    for (const Tensor& output : program_.outputs) {
+      arrays.push_back(testing::fenced(testing::junk(shape_of(output), output.dtype()), fence));
+    }
+    try {
+      call(arrays);
+      for (size_t at = 0; at < wanted_.size(); ++at) {
+        require_equal(program_.outputs[at], arrays[program_.inputs.size() + at], wanted_[at]);
+      }
+    } catch (const ArgumentError& error) {
+      // A schedule need not compute the element that has the stray index, but it must stay safe.
+      if (!wanted_.empty()) return error.what();
+    } catch (const Error& error) {
+      return error.what();
+    }
+    return "";
+  }
+
+  /// The same for loop IR on the interpreter.
+  std::string flaw_of(const Function& function) const {
+    return flaw_of([&](const Arrays& arrays) {
+      std::vector<void*> data;
+      for (const Array& array : arrays) data.push_back(array.data());
+      std::vector<int64_t> sizes;
+      for (const Var& size : function->sizes) sizes.push_back(value_of(size));
+      interpret::run(function, data, sizes);
+    });
+  }
+
+ private:
+  int64_t value_of(const Expr& extent) const {
+    std::vector<Range> given;
+    for (const auto& [size, value] : program_.sizes) given.push_back({size, value, value + 1});
+    return simplify(extent, given).as_int().value();
+  }
+
+  std::vector<int64_t> shape_of(const Tensor& tensor) const {
+    std::vector<int64_t> shape;
+    for (const Expr& extent : tensor.shape()) shape.push_back(value_of(extent));
+    return shape;
+  }
+
+  const Program& program_;
+  Arrays wanted_;  ///< empty if an index is out of range
+};
+
+Verdict wrong(std::string_view where, std::string_view flaw) {
+  return {Verdict::Kind::Wrong, fmt::format("{}: {}", where, flaw)};
+}
+
+// The interpreter goes first, since it reports what would crash a kernel.
+Verdict check_stages(const Program& program, const Schedule& schedule, const Target& target,
+                     std::string& doing) {
+  doing = "lower";
+  const Function lowered = lower(schedule, program.arguments());
+  ir::verify(lowered);
+  std::vector<std::pair<std::string, Function>> passes;
+  const Function finished = ir::on_deep_stack([&] {
+    return lowering::finish(lowered, *target, [&](std::string_view pass, const Function& result) {
+      doing = fmt::format("after {}", pass);
+      ir::verify(result);
+      passes.emplace_back(pass, result);
+    });
+  });
+
+  doing = "evaluate";
+  const Judge judge(program);
+  if (const std::string flaw = judge.flaw_of(lowered); !flaw.empty()) return wrong("lower", flaw);
+  if (const std::string flaw = judge.flaw_of(finished); !flaw.empty()) {
+    while (passes.size() > 1 && !judge.flaw_of(passes.end()[-2].second).empty()) passes.pop_back();
+    return wrong("from " + passes.back().first + " on", flaw);
+  }
+
+  doing = "compile";
+  const Kernel kernel = compile(lowered, target);
+  if (target->is_gpu() && cuda::has_nvrtc()) cuda::resources(kernel);
+  const std::string flaw = judge.flaw_of([&](const Arrays& arrays) {
+    target->is_gpu() ? testing::run_cuda(kernel, arrays) : kernel.call(arrays);
+  });
+  return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
+}
+
+Target target_for([[maybe_unused]] uint64_t seed, Mode mode) {
+  if (mode.gpu) return testing::cuda_target();
+#ifdef __x86_64__
+  if (seed % 8 == 7) return Target::cpu("x86-64-v2");  // no masks, FMA or f16 instructions
+#endif
+  return Target::host();
+}
+
+/// Tries one smaller form after another of a list of genes, keeping each that `is_wrong`.
+void shrink(std::vector<Genes>& lists, size_t width, const std::function<bool()>& is_wrong) {
+  const auto attempt = [&](const auto& change) {
+    const std::vector<Genes> before = lists;
+    change();
+    if (lists != before && !is_wrong()) lists = before;
+  };
+  for (size_t at = lists.size(); at-- > 0;) {
+    if (width == 0) {
+      attempt([&] { lists.erase(lists.begin() + static_cast<ptrdiff_t>(at)); });
+      continue;
+    }
+    for (size_t end = lists[at].size(); end >= width; end -= width) {
+      attempt([&] { std::fill_n(&lists[at][end - width], width, 0); });
+    }
+  }
+}
+
+}  // namespace
+
+Verdict check(const Program& program, const Schedule& schedule, const Target& target) {
+  std::string doing;
+  try {
+    return check_stages(program, schedule, target, doing);
+  } catch (const ScheduleError& error) {
+    return {Verdict::Kind::Refused, error.what()};
+  } catch (const std::exception& error) {
+    return wrong(doing, error.what());
+  }
+}
+
+Case::Case(uint64_t seed, Mode given) : mode(given), target(target_for(seed, given)) {
+  std::mt19937_64 engine(seed);
+  stages = program_genes(engine);
+  if (!mode.automatic) moves = move_genes(engine);
+  if (!mode.automatic && mode.gpu) launches = random_genes(engine, 12, 32);
+}
+
+Schedule Case::schedule(const Program& program) const {
+  Schedule schedule(program.outputs);
+  mode.gpu ? schedule_for_gpu(schedule, moves, launches) : schedule_for_cpu(schedule, moves);
+  return schedule;
+}
+
+Verdict Case::run() const {
+  try {
+    const Program program = make_program(stages);
+    const Verdict verdict = check(program, schedule(program), target);
+    const bool may_refuse = !mode.automatic || verdict.kind != Verdict::Kind::Refused;
+    return may_refuse ? verdict : wrong("refused", verdict.reason);
+  } catch (const std::exception& error) {
+    return wrong("before lowering", error.what());
+  }
+}
+
+Case Case::shrunk(double seconds) const {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
+  Case smaller = *this;
+  const auto is_wrong = [&] {
+    return Clock::now() < deadline && smaller.run().kind == Verdict::Kind::Wrong;
+  };
+  for (const size_t width : {0, 0, 32, 4, 0, 1, 0}) {
+    for (auto* lists : {&smaller.moves, &smaller.stages, &smaller.launches}) {
+      shrink(*lists, width, is_wrong);
+    }
+  }
+  return smaller;
+}
+
+std::string Case::to_cpp() const {
+  std::string text = fmt::format("// for {}\n", target.name());
+  try {
+    const Program program = make_program(stages);
+    text += fuzz::to_cpp(program);
+    text += schedule(program).to_cpp();
+  } catch (const Error& error) {
+    text += fmt::format("// the next step throws: {}\n", error.what());
+  }
+  return text;
+}
+
+void Tally::add(const Verdict& verdict) {
+  ++(verdict.kind == Verdict::Kind::Right     ? right
+     : verdict.kind == Verdict::Kind::Refused ? refused
+                                              : wrong);
+}
+
+std::string Tally::summary() const {
+  const int64_t all = right + refused + wrong;
+  return fmt::format("{} schedules: {} right, {} refused, {} wrong; {}% accepted", all, right,
+                     refused, wrong, 100 * (all - refused) / std::max<int64_t>(all, 1));
+}
+
+}  // namespace tenter::fuzz

@@ -1,0 +1,58 @@
+// Holds compiled schedules against both oracles, and shrinks the cases that disagree.
+#pragma once
+
+#include <string>
+
+#include "fuzz/program.h"
+#include "tenter/kernel.h"
+#include "tenter/schedule.h"
+
+namespace tenter::fuzz {
+
+/// How one schedule fared.
+struct Verdict {
+  enum class Kind : uint8_t { Right, Refused, Wrong };
+  Kind kind = Kind::Right;
+  std::string reason = {};
+};
+
+/// Checks that the lowered IR and the finished IR, on the interpreter, and the compiled kernel, on
+/// fenced arrays, all give exactly what `evaluate` does. Each pass's output is verified.
+Verdict check(const Program& program, const Schedule& schedule, const Target& target);
+
+/// What to fuzz.
+struct Mode {
+  bool gpu = false;        ///< on the emulator, or on the device if ON_GPU is set
+  bool automatic = false;  ///< `auto_schedule`, for which a refusal is wrong too
+};
+
+/// A program and a schedule, as genes.
+struct Case {
+  /// The case of a seed.
+  Case(uint64_t seed, Mode mode);
+
+  /// Builds it and checks it.
+  Verdict run() const;
+  /// The smallest case that is found, within `seconds`, to be wrong too.
+  Case shrunk(double seconds) const;
+  /// The C++ that defines and schedules it.
+  std::string to_cpp() const;
+  /// Its schedule, for the `program` that it describes.
+  Schedule schedule(const Program& program) const;
+
+  Mode mode;
+  Target target;
+  std::vector<Genes> stages, moves, launches;
+};
+
+/// The count of each verdict.
+struct Tally {
+  int64_t right = 0, refused = 0, wrong = 0;
+
+  /// Counts one more.
+  void add(const Verdict& verdict);
+  /// A line with the counts and the share of schedules that were accepted.
+  std::string summary() const;
+};
+
+}  // namespace tenter::fuzz

@@ -1,0 +1,125 @@
+// tenter_fuzz: checks many random schedules. docs/testing.md describes it.
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <charconv>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <span>
+
+#include "fuzz/fuzzer.h"
+#include "tenter/error.h"
+
+namespace {
+
+using namespace tenter;
+using namespace tenter::fuzz;
+
+constexpr const char* kUsage =
+    "usage: tenter_fuzz [--gpu] [--auto] [--seed S] [--seconds T] [--shrink T] [--show] N\n"
+    "  N            how many cases; they have the seeds S, S + 1 and so on\n"
+    "  --gpu        GPU schedules, on the emulator; with ON_GPU=1, on the device\n"
+    "  --auto       auto_schedule in place of random schedules\n"
+    "  --seconds T  stop after T seconds\n"
+    "  --shrink T   seconds to spend on shrinking each failure; 20 unless given\n"
+    "  --show       print every case, its loop IR and its verdict";
+
+struct Options {
+  Mode mode;
+  int64_t count = -1, seed = 0, seconds = -1, shrink = 20;
+  bool show = false;
+};
+
+int64_t parse_number(std::string_view text) {
+  int64_t value = -1;
+  const char* end = std::from_chars(text.begin(), text.end(), value).ptr;
+  if (value < 0 || end != text.end()) {
+    throw ArgumentError(fmt::format("expected a number, not \"{}\"\n{}", text, kUsage));
+  }
+  return value;
+}
+
+Options parse(std::span<char*> words) {
+  Options options;
+  for (size_t at = 1; at < words.size(); ++at) {
+    const std::string_view word = words[at];
+    const auto number = [&] { return parse_number(++at < words.size() ? words[at] : ""); };
+    if (word == "--gpu") {
+      options.mode.gpu = true;
+    } else if (word == "--auto") {
+      options.mode.automatic = true;
+    } else if (word == "--show") {
+      options.show = true;
+    } else if (word == "--seed") {
+      options.seed = number();
+    } else if (word == "--seconds") {
+      options.seconds = number();
+    } else if (word == "--shrink") {
+      options.shrink = number();
+    } else {
+      options.count = parse_number(word);
+    }
+  }
+  if (options.count < 0) throw ArgumentError(kUsage);
+  return options;
+}
+
+std::string last_words;  // made beforehand, since a signal handler cannot format
+
+void report_crash(int signal) {
+  [[maybe_unused]] const auto written = write(STDOUT_FILENO, last_words.data(), last_words.size());
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
+
+void show(const Case& one) {
+  fmt::print("{}", one.to_cpp());
+  try {
+    const Program program = make_program(one.stages);
+    fmt::print("/*\n{}*/\n", to_string(lower(one.schedule(program), program.arguments())));
+  } catch (const Error& error) {
+    fmt::print("// no loop IR: {}\n", error.what());
+  }
+}
+
+int fuzz_all(const Options& options) {
+  using Clock = std::chrono::steady_clock;
+  const auto deadline = Clock::now() + std::chrono::seconds(options.seconds);
+  Tally tally;
+  for (int64_t seed = options.seed; seed - options.seed < options.count; ++seed) {
+    if (options.seconds >= 0 && Clock::now() > deadline) break;
+    last_words = fmt::format("seed {} crashed; --show prints it\n", seed);
+    const Case one(seed, options.mode);
+    if (options.show) show(one);
+    const Verdict verdict = one.run();
+    tally.add(verdict);
+    if (verdict.kind != Verdict::Kind::Wrong) {
+      if (options.show)
+        fmt::print("seed {}: {}\n", seed,
+                   verdict.reason.empty() ? "right" : "refused: " + verdict.reason);
+      continue;
+    }
+    fmt::print("seed {} is WRONG: {}\n", seed, verdict.reason);
+    if (options.shrink == 0) continue;
+    const Case small = one.shrunk(static_cast<double>(options.shrink));
+    fmt::print("shrunk, it is wrong in {}\n", small.run().reason);
+    show(small);
+  }
+  fmt::print("{}\n", tally.summary());
+  return tally.wrong == 0 ? 0 : 1;
+}
+
+}  // namespace
+
+int main(int count, char** words) {
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+    std::signal(signal, report_crash);
+  try {
+    return fuzz_all(parse({words, static_cast<size_t>(count)}));
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}\n", error.what());
+    return 2;
+  }
+}

@@ -1,0 +1,333 @@
+// Random uses of every schedule primitive. It looks inside the schedule only to choose well.
+#include "fuzz/moves.h"
+
+#include <algorithm>
+
+#include "schedule/state.h"
+#include "tenter/error.h"
+
+namespace tenter::fuzz {
+namespace {
+
+using scheduling::AxisState;
+using scheduling::StageState;
+
+/// One move, on one stage.
+class Mover {
+ public:
+  Mover(Schedule& schedule, Choices& choose, size_t stage, bool is_gpu)
+      : s_(schedule), choose_(choose), at_(stage), is_gpu_(is_gpu), wild_(choose.one_in(16)) {}
+
+  void cache_read() {
+    const std::vector<Tensor> inputs = state().definition.inputs();
+    if (inputs.empty()) return;
+    const Tensor source = choose_.pick(inputs);
+    std::vector<Tensor> readers = {tensor()};
+    for (const StageState& other : s_->stages) {
+      const bool reads = std::ranges::count(other.definition.inputs(), source) > 0;
+      if (reads && &other != &state() && choose_.one_in(2)) readers.push_back(other.results[0]);
+    }
+    s_.cache_read(source, scope(), readers);
+  }
+  void cache_write() { s_.cache_write(tensor(), scope()); }
+  void rfactor() {
+    Axis axis = loop(is_reduce);
+    if (!choose_.one_in(3)) axis = choose_.pick(stage().split(axis, std::vector{factor()}));
+    s_.rfactor(tensor(), axis, choose_.below(state().definition.axes.size() + 1));
+  }
+  void compute_inline() { stage().compute_inline(); }
+
+  void split() {
+    std::vector<int64_t> factors = {factor()};
+    if (choose_.one_in(4)) factors.push_back(factor());
+    stage().split(loop(), factors);
+  }
+  void split_parts() {
+    const Axis axis = loop();
+    stage().split_parts(axis, factor());
+  }
+  void tile() {
+    const Axis x = loop(), y = other_than(x);
+    const int64_t x_factor = factor(), y_factor = factor();
+    stage().tile(x, y, x_factor, y_factor);
+  }
+  void fuse() {
+    const std::vector<Axis> loops = stage().loops();
+    if (loops.size() < 2) return;
+    const auto first = loops.begin() + choose_.below(loops.size() - 1);
+    stage().fuse({first, first + (loops.end() - first > 2 && choose_.one_in(3) ? 3 : 2)});
+  }
+  void skew() {
+    const Axis axis = loop(), other = other_than(axis);
+    stage().skew(axis, other, choose_.pick({1, 2, -1}));
+  }
+  void reorder() {
+    std::vector<Axis> loops = choose_.shuffled(stage().loops());
+    if (loops.size() > 2 && choose_.one_in(3)) loops.pop_back();
+    stage().reorder(loops);
+  }
+  /// Reduce loops outside a tile of unrolled and vector loops, as in a fast matmul.
+  void register_tile() {
+    const std::vector<Axis> spatial = loops(is_spatial);
+    std::vector<Axis> order, inner;
+    for (const Axis& axis : spatial) {
+      const auto [outside, inside] = stage().split(axis, choose_.pick({2, 4, 3}));
+      order.push_back(outside);
+      inner.push_back(inside);
+    }
+    if (inner.empty()) return;
+    for (const Axis& axis : loops(is_reduce)) order.push_back(axis);
+    order.insert(order.end(), inner.begin(), inner.end());
+    stage().reorder(order).vectorize(inner.back());
+    if (inner.size() > 1) stage().unroll(inner[inner.size() - 2]);
+  }
+
+  void compute_at() {
+    std::vector<size_t> readers = stored_readers(at_);
+    if (readers.empty() || (readers.size() > 1 && !wild_)) return;
+    size_t host = choose_.pick(readers);
+    while (s_->stages[host].attachment && choose_.one_in(4)) {
+      host = s_->stages[host].attachment->stage;
+    }
+    Mover consumer(s_, choose_, host, is_gpu_);
+    const Axis axis =
+        consumer.loop([](const AxisState& a) { return a.kind != ir::LoopKind::Vector; });
+    stage().compute_at(consumer.stage(), axis);
+  }
+  void compute_root() { stage().compute_root(); }
+  void set_scope() { stage().set_scope(scope()); }
+  void store_as() {
+    stage().store_as(choose_.shuffled(choose_.one_in(3) ? stage().axes() : loops(is_spatial)));
+  }
+  void pad_rows() { stage().pad_rows(1 + choose_.below(3)); }
+
+  void vectorize() {
+    const std::vector<Axis> spatial = loops(is_spatial);
+    const Axis axis = spatial.empty() || choose_.one_in(4) ? loop(is_spatial) : spatial.back();
+    stage().vectorize(constant_part(axis, choose_.pick({4, 2, 8, 3, 16})));
+  }
+  void unroll() { stage().unroll(constant_part(loop(), 3)); }
+  void auto_unroll() {
+    const Axis axis = loop();
+    const int64_t steps = choose_.pick({4, 16, 0});
+    stage().auto_unroll(axis, steps, choose_.pick({Unroll::Hint, Unroll::Explicit}));
+  }
+  void parallel_or_bind() {
+    const Axis axis = loop(is_spatial);
+    if (is_gpu_) {
+      stage().bind(axis, wild_ ? static_cast<Gpu>(choose_.below(7)) : Gpu::Virtual);
+    } else {
+      stage().parallel(axis);
+    }
+  }
+  void prefetch() {
+    const std::vector<Tensor> inputs = wild_ ? s_.tensors() : state().definition.inputs();
+    if (inputs.empty()) return;
+    const Tensor fetched = choose_.pick(inputs);
+    const Axis axis = loop();
+    stage().prefetch(fetched, axis, choose_.below(3));
+  }
+
+  /// Puts the stage on the GPU. Its readers are there already.
+  void launch() {
+    if (state().is_inlined) return;
+    if (!state().is_output && !state().definition.destination && !choose_.one_in(4)) compute_at();
+    if (state().attachment) return join_launch();
+    stage().set_scope(Scope::Global);
+    const bool is_scatter = state().definition.destination.has_value();
+    const bool across = !is_scatter && !loops(is_reduce).empty() && choose_.one_in(3);
+    std::vector<Axis> axes = is_scatter ? stage().loops() : loops(is_spatial);
+    const size_t most = across ? 2 : 3;
+    if (!is_scatter && axes.size() > 1 && (axes.size() > most || choose_.one_in(3))) {
+      stage().reorder(loops_with_first(axes));
+      axes = {stage().fuse(axes)};
+    }
+    if (axes.size() > most) axes.erase(axes.begin(), axes.end() - most);
+    bind_tiles(axes, across ? 1 : 0);
+    if (across) reduce_across(Gpu::ThreadX);
+  }
+
+ private:
+  using Filter = bool (*)(const AxisState&);
+  static bool is_reduce(const AxisState& axis) { return axis.is_reduce; }
+  static bool is_spatial(const AxisState& axis) { return !axis.is_reduce; }
+  static Gpu shifted(Gpu first, size_t by) {
+    return static_cast<Gpu>(static_cast<size_t>(first) + by);
+  }
+
+  const StageState& state() const { return s_->stages[at_]; }
+  Tensor tensor() const { return state().results[0]; }
+  Stage stage() { return s_[tensor()]; }
+  int64_t factor() { return choose_.pick({2, 3, 4, 2, 5, 8, 1, 4, 7}); }
+  Scope scope() {
+    if (is_gpu_ || wild_) return choose_.pick({Scope::Local, Scope::Shared, Scope::Global});
+    return choose_.pick({Scope::Global, Scope::Local});
+  }
+
+  std::vector<Axis> loops(Filter wanted) const {
+    std::vector<Axis> found;
+    for (const size_t at : state().loops) {
+      if (wanted == nullptr || wanted(state().axes[at])) found.push_back(state().axes[at].axis);
+    }
+    return found;
+  }
+  Axis loop(Filter wanted = nullptr) {
+    const std::vector<Axis> found = loops(wild_ ? nullptr : wanted);
+    if (found.empty()) throw ScheduleError("the stage has no such loop");
+    return choose_.pick(found);
+  }
+  Axis other_than(const Axis& axis) {
+    std::vector<Axis> others = stage().loops();
+    if (others.size() > 1) std::erase_if(others, [&](const Axis& a) { return a.same_as(axis); });
+    return choose_.pick(others);
+  }
+  std::vector<Axis> loops_with_first(std::vector<Axis> first) {
+    for (const Axis& axis : stage().loops()) {
+      const auto is_it = [&](const Axis& other) { return other.same_as(axis); };
+      if (std::ranges::none_of(first, is_it)) first.push_back(axis);
+    }
+    return first;
+  }
+  /// The loop if it is short, else the inner part of a split of it.
+  Axis constant_part(const Axis& axis, int64_t extent) {
+    if (wild_ || (axis.extent().as_int().value_or(99) < 10 && !choose_.one_in(3))) return axis;
+    return stage().split(axis, extent)[1];
+  }
+
+  /// The stages that read this one, looking through those that are inlined.
+  std::vector<size_t> stored_readers(size_t producer) const {
+    std::vector<size_t> found;
+    const std::vector<size_t> direct = scheduling::consumers(*s_.operator->())[producer];
+    for (const size_t reader : direct) {
+      const bool is_inlined = s_->stages[reader].is_inlined;
+      for (const size_t stored : is_inlined ? stored_readers(reader) : std::vector{reader}) {
+        if (std::ranges::count(found, stored) == 0) found.push_back(stored);
+      }
+    }
+    return found;
+  }
+
+  /// Splits each axis into blocks, perhaps virtual threads, threads and perhaps a serial rest.
+  void bind_tiles(const std::vector<Axis>& axes, size_t first_thread) {
+    std::vector<std::vector<Axis>> parts;
+    std::vector<Axis> order;
+    for (const Axis& axis : axes) {
+      const int64_t virtuals = choose_.pick({1, 1, 2}), rest = choose_.pick({1, 1, 2, 4});
+      const int64_t threads =
+          axes.size() == 1 ? choose_.pick({4, 3, 8, 32, 1}) : choose_.pick({2, 3, 4});
+      parts.push_back(stage().split(axis, std::vector{virtuals, threads, rest}));
+    }
+    for (size_t level = 0; level < 3; ++level) {
+      for (const std::vector<Axis>& of_axis : parts) order.push_back(of_axis[level]);
+    }
+    if (!choose_.one_in(6)) stage().reorder(loops_with_first(order));
+    for (size_t d = 0; d < parts.size(); ++d) {
+      const std::vector<Axis>& of_axis = parts[parts.size() - 1 - d];
+      stage().bind(of_axis[0], shifted(Gpu::BlockX, d));
+      stage().bind(of_axis[2], shifted(Gpu::ThreadX, first_thread + d));
+      if (of_axis[1].extent().as_int() != 1) stage().bind(of_axis[1], Gpu::Virtual);
+    }
+  }
+
+  void reduce_across(Gpu index) {
+    const Axis axis = loop(is_reduce);
+    const int64_t threads = choose_.pick({4, 3, 8, 32, 40, 2});
+    stage().bind(stage().split(axis, threads)[1], index);
+  }
+
+  /// An attached stage is private to a thread, or is shared and filled by several.
+  void join_launch() {
+    const std::vector<Axis> spatial = loops(is_spatial), reduce = loops(is_reduce);
+    const bool is_shared = choose_.one_in(2);
+    stage().set_scope(is_shared ? Scope::Shared : Scope::Local);
+    if (!reduce.empty() && choose_.one_in(4))
+      return reduce_across(choose_.pick({Gpu::ThreadZ, Gpu::ThreadX}));
+    if (!is_shared || spatial.empty() || choose_.one_in(6)) {
+      if (!reduce.empty() && choose_.one_in(2)) stage().reorder(loops_with_first(reduce));
+      return;
+    }
+    stage().reorder(loops_with_first(spatial));
+    Axis rest = spatial.size() > 1 && !choose_.one_in(3) ? stage().fuse(spatial) : spatial.back();
+    if (choose_.one_in(4)) {
+      const auto [outer, lanes] = stage().split(rest, choose_.pick({2, 4}));
+      stage().vectorize(lanes);
+      rest = outer;
+    }
+    for (int64_t d = 0, count = 1 + choose_.below(2); d < count; ++d) {
+      const auto [outer, threads] = stage().split(rest, choose_.pick({2, 3, 4, 8}));
+      stage().bind(threads, shifted(Gpu::ThreadX, d));
+      rest = outer;
+    }
+  }
+
+  Schedule& s_;
+  Choices& choose_;
+  size_t at_;
+  bool is_gpu_, wild_;
+};
+
+// In the usual order of use. A move that is listed twice is twice as likely.
+constexpr void (Mover::* kMoves[])() = {
+    // clang-format off
+    &Mover::cache_write, &Mover::cache_write, &Mover::rfactor, &Mover::rfactor, &Mover::rfactor,
+    &Mover::cache_read, &Mover::cache_read, &Mover::compute_inline, &Mover::compute_inline,
+    &Mover::split, &Mover::fuse, &Mover::skew, &Mover::split, &Mover::split_parts, &Mover::tile,
+    &Mover::reorder, &Mover::fuse, &Mover::split, &Mover::reorder,
+    &Mover::register_tile, &Mover::register_tile, &Mover::vectorize, &Mover::vectorize,
+    &Mover::vectorize, &Mover::unroll, &Mover::unroll, &Mover::parallel_or_bind,
+    &Mover::parallel_or_bind, &Mover::auto_unroll, &Mover::prefetch, &Mover::store_as,
+    &Mover::store_as, &Mover::pad_rows,
+    &Mover::compute_at, &Mover::compute_at, &Mover::compute_at, &Mover::compute_at,
+    &Mover::compute_at, &Mover::compute_at, &Mover::compute_at, &Mover::compute_at,
+    &Mover::set_scope, &Mover::compute_root,
+    // clang-format on
+};
+
+size_t kind_of(const Genes& move) { return Choices(move).below(std::size(kMoves)); }
+
+size_t first_of(void (Mover::*move)()) { return std::ranges::find(kMoves, move) - kMoves; }
+
+void attempt(Mover mover, void (Mover::*move)()) {
+  try {
+    (mover.*move)();
+  } catch (const ScheduleError&) {  // NOLINT(bugprone-empty-catch): a refusal is a right answer
+  }
+}
+
+/// Makes the moves whose places in kMoves are in [first, end).
+void make_moves(Schedule& schedule, const std::vector<Genes>& moves, size_t first, size_t end,
+                bool is_gpu) {
+  for (const Genes& genes : moves) {
+    Choices choose(genes);
+    const size_t kind = choose.below(std::size(kMoves)),
+                 stage = choose.below(schedule->stages.size());
+    if (kind >= first && kind < end) attempt({schedule, choose, stage, is_gpu}, kMoves[kind]);
+  }
+}
+
+}  // namespace
+
+std::vector<Genes> move_genes(std::mt19937_64& engine) {
+  const size_t count = 3 + engine() % 18;
+  std::vector<Genes> moves = random_genes(engine, count, 12);
+  const auto by_kind = [](const Genes& move) { return std::pair(kind_of(move), move); };
+  if (engine() % 4 != 0) std::ranges::sort(moves, {}, by_kind);
+  return moves;
+}
+
+void schedule_for_cpu(Schedule& schedule, const std::vector<Genes>& moves) {
+  make_moves(schedule, moves, 0, std::size(kMoves), false);
+}
+
+void schedule_for_gpu(Schedule& schedule, const std::vector<Genes>& moves,
+                      const std::vector<Genes>& launches) {
+  make_moves(schedule, moves, 0, first_of(&Mover::register_tile), true);
+  const std::vector<size_t> order = schedule->order;
+  for (size_t at = 0; at < order.size(); ++at) {
+    Choices choose(at < launches.size() ? launches[at] : Genes());
+    attempt({schedule, choose, order[order.size() - 1 - at], true}, &Mover::launch);
+  }
+  make_moves(schedule, moves, first_of(&Mover::vectorize), first_of(&Mover::compute_at), true);
+}
+
+}  // namespace tenter::fuzz
