@@ -4,6 +4,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Tenter)
 install(TARGETS tenter EXPORT TenterTargets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS tenter-worker DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/tenter TYPE INCLUDE)
 install(EXPORT TenterTargets NAMESPACE Tenter:: DESTINATION ${package_folder})
 write_basic_package_version_file(TenterConfigVersion.cmake COMPATIBILITY SameMinorVersion)

@@ -35,3 +35,8 @@ if(TENTER_WITH_LLVM)
   target_include_directories(tenter SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
   target_link_libraries(tenter PRIVATE LLVM)
 endif()
+
+# The tuner starts this program, which it looks for beside the library.
+add_executable(tenter-worker src/tune/worker_main.c)
+target_link_libraries(tenter-worker PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(tenter tenter-worker)

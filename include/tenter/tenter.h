@@ -2,6 +2,7 @@
 #pragma once
 
 #include "tenter/array.h"
+#include "tenter/auto_schedule.h"
 #include "tenter/cuda.h"
 #include "tenter/dtype.h"
 #include "tenter/error.h"
@@ -19,3 +20,4 @@
 #include "tenter/schedule.h"
 #include "tenter/target.h"
 #include "tenter/tensor.h"
+#include "tenter/tune.h"

@@ -1,0 +1,71 @@
+// Finding a fast schedule by measuring. docs/tuning.md covers use and the format of records.
+#pragma once
+
+#include <chrono>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "tenter/kernel.h"
+#include "tenter/schedule.h"
+#include "tenter/trial.h"
+
+namespace tenter {
+
+/// Where a search stands, after a candidate.
+struct TuneProgress {
+  int measured = 0;                         ///< candidates that were run
+  int failed = 0;                           ///< candidates refused, crashed, stopped or wrong
+  std::optional<double> best_seconds = {};  ///< none until a candidate has worked
+  double seconds_left = 0;                  ///< an estimate
+  std::string failure = {};                 ///< why this candidate failed, if it did
+};
+
+/// How candidates are picked.
+enum class Search : uint8_t {
+  Guided,  ///< mostly small changes to the fastest so far
+  Random   ///< every knob at random: a baseline to compare with
+};
+
+/// How long to search, and on what data.
+struct TuneOptions {
+  int trials = 200;  ///< new candidates to run; with 0, the best in `records` is returned
+  std::optional<std::chrono::seconds> time_limit = {};
+  std::filesystem::path records = {};  ///< JSON Lines, appended to and resumed from
+  uint64_t seed = 0;
+
+  std::vector<std::pair<Tensor, Array>> inputs = {};  ///< the others are random
+  std::vector<std::pair<Var, int64_t>> sizes = {};    ///< for those that `inputs` do not show
+  /// The most that one candidate may take to compile, and to run once.
+  std::chrono::milliseconds timeout = std::chrono::seconds(30);
+  Search search = Search::Guided;
+  /// Called after each candidate, in place of the line that a terminal would show.
+  std::function<void(const TuneProgress&)> on_progress = {};
+};
+
+/// The result of a search.
+struct Tuned {
+  Schedule schedule;
+  double seconds;  ///< for one call
+  int measured;    ///< candidates that this search ran
+  Knobs knobs = {};
+  std::vector<std::string> notes = {};  ///< what in `records` was skipped, and why
+};
+
+/// The fastest schedule that `make` gives, among those whose output was right. `arguments` are as
+/// for `build`. Candidates are compiled and run in another process; `make` is called in this one.
+Tuned tune(const std::function<Schedule(Trial&)>& make, const std::vector<Tensor>& arguments,
+           const Target& target, const TuneOptions& options = {});
+
+/// `tune` over the choices that `auto_schedule` makes, starting from its own.
+Tuned auto_tune(const std::vector<Tensor>& outputs, const std::vector<Tensor>& arguments,
+                const Target& target, const TuneOptions& options = {});
+
+/// The seconds that one warm call takes: the least over batches of calls that fill `budget`.
+double time_kernel(const Kernel& kernel, const std::vector<Array>& arrays,
+                   std::chrono::duration<double> budget = std::chrono::milliseconds(100));
+
+}  // namespace tenter

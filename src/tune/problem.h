@@ -1,0 +1,23 @@
+// What is being tuned: a definition, at certain shapes, for one target.
+#pragma once
+
+#include "tenter/tune.h"
+#include "tune/json.h"
+
+namespace tenter::tuning {
+
+/// The arguments of a kernel, made concrete.
+struct Problem {
+  /// Takes each symbolic size from `options`, or throws an ArgumentError that names it.
+  Problem(std::vector<Tensor> given, Target chip, const TuneOptions& options);
+
+  std::vector<Tensor> arguments;
+  Target target;
+  std::vector<std::vector<int64_t>> shapes;  ///< one for each argument
+  Json definition;                           ///< from `write_definition`
+};
+
+/// Whether a kernel reads this argument, rather than writes it.
+bool is_input(const Tensor& argument);
+
+}  // namespace tenter::tuning

@@ -1,0 +1,154 @@
+// Starts, questions and stops the worker process.
+#include "tune/worker.h"
+
+#include <dlfcn.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "ir/errors.h"
+#include "ir/machine.h"
+#include "tenter/cuda.h"
+
+namespace tenter::tuning {
+namespace {
+
+constexpr auto kTimeToStart = std::chrono::seconds(60);
+
+// Found as the library loads: the loader's name for it may be relative to a folder left since.
+const std::filesystem::path kThisLibrary = [] {
+  Dl_info library{};
+  dladdr(&kThisLibrary, &library);
+  std::error_code ignored;
+  return std::filesystem::canonical(library.dli_fname, ignored);
+}();
+
+// In a process group of its own, so that Ctrl-C is not mistaken for a candidate's crash.
+pid_t spawn_worker(int socket) {
+  std::string program = kThisLibrary.parent_path() / "tenter-worker", library = kThisLibrary;
+  char* const arguments[] = {program.data(), library.data(), nullptr};
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, socket, kWorkerSocket);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  pid_t process = 0;
+  const int error = posix_spawn(&process, arguments[0], &actions, &attributes, arguments, environ);
+  posix_spawnattr_destroy(&attributes);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    refuse<DeviceError>("cannot start {}: {}. Tuning needs that program beside the library",
+                        program, std::strerror(error));
+  }
+  return process;
+}
+
+Json write_target(const Target& target) {
+  if (target->is_gpu()) return {{"name", target.name()}, {"gpu", cuda::device()}};
+  return {{"name", target.name()}, {"triple", target->triple}, {"features", target->features}};
+}
+
+}  // namespace
+
+void Worker::start() {
+  int ends[2];
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
+    refuse<DeviceError>("cannot start the tuner's worker: {}", std::strerror(errno));
+  }
+  channel_.emplace(ends[0]);
+  {
+    const Channel theirs(ends[1]);
+    process_ = spawn_worker(ends[1]);
+  }
+  try {
+    channel_->send(one_line({{"target", write_target(problem_.target)},
+                             {"definition", problem_.definition},
+                             {"shapes", problem_.shapes}}));
+    for (size_t at = 0; at < problem_.arguments.size(); ++at) {
+      if (is_input(problem_.arguments[at])) channel_->send(reference_.arrays()[at]);
+    }
+    reply(Clock::now() + kTimeToStart);
+  } catch (const Channel::Broken&) {
+    refuse<DeviceError>("the tuner's worker did not start: {}", stop());
+  } catch (const CandidateFailure& failure) {
+    refuse<DeviceError>("the tuner's worker did not start: {}", failure.reason);
+  }
+}
+
+// Returns how the process ended.
+std::string Worker::stop() {
+  if (process_ == 0) return "";
+  kill(process_, SIGKILL);
+  int status = 0;
+  while (waitpid(process_, &status, 0) < 0 && errno == EINTR) continue;
+  process_ = 0;
+  channel_.reset();
+  return WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
+                             : fmt::format("exit status {}", WEXITSTATUS(status));
+}
+
+Json Worker::reply(Clock::time_point deadline) {
+  const Json message = Json::parse(channel_->receive(deadline));
+  if (!message.contains("error")) return message.at("result");
+  const std::string error = message.at("error");
+  if (message.at("is_refusal").get<bool>()) throw CandidateFailure{"refused: " + error};
+  stop();  // after a fault, a GPU fails all later work of the process
+  throw CandidateFailure{"failed: " + error};
+}
+
+Json Worker::ask(const Json& request, Clock::duration limit, const std::function<void()>& after) {
+  if (process_ == 0) start();
+  const Clock::time_point end = Clock::now() + limit;
+  const std::string verb = request.at("do");
+  try {
+    channel_->send(one_line(request));
+    Json result = reply(std::min(end, deadline_));
+    if (after) after();
+    return result;
+  } catch (const Channel::Broken& broken) {
+    const std::string ending = stop();
+    if (!broken.timed_out)
+      throw CandidateFailure{fmt::format("crashed: {}, asked to {}", ending, verb)};
+    if (deadline_ < end) throw OutOfTime();
+    throw CandidateFailure{fmt::format("stopped: it took over {:.3g} s to {}",
+                                       std::chrono::duration<double>(limit).count(), verb)};
+  }
+}
+
+std::string Worker::lower(const Json& trace) {
+  return ask({{"do", "lower"}, {"trace", trace}}, timeout_);
+}
+
+void Worker::compile(int slot) { ask({{"do", "compile"}, {"slot", slot}}, timeout_); }
+
+double Worker::run(int slot, std::optional<Clock::duration> patience) {
+  std::map<size_t, Array> outputs;
+  const auto receive_outputs = [&] {
+    for (size_t at = 0; at < problem_.arguments.size(); ++at) {
+      const Tensor& argument = problem_.arguments[at];
+      if (is_input(argument)) continue;
+      outputs.emplace(
+          at, channel_->receive(problem_.shapes[at], argument.dtype(), Clock::now() + timeout_));
+    }
+  };
+  const double seconds = ask({{"do", "run"}, {"slot", slot}},
+                             std::min(timeout_, patience.value_or(timeout_)), receive_outputs);
+  for (const auto& [at, output] : outputs) {
+    if (const std::optional<std::string> error = reference_.find_error(at, output)) {
+      stop();  // it may have written over the inputs too
+      throw CandidateFailure{"wrong: " + *error};
+    }
+  }
+  return seconds;
+}
+
+double Worker::time(int slot, double budget) {
+  return ask({{"do", "time"}, {"slot", slot}, {"seconds", budget}}, 3 * timeout_);
+}
+
+}  // namespace tenter::tuning
