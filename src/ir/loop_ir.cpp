@@ -1,6 +1,8 @@
 // Loop programs written by hand: each piece checks what it is given.
 #include "tenter/loop_ir.h"
 
+#include "ir/bounds_check.h"
+#include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/print.h"
 #include "ir/stmt_walk.h"
@@ -61,7 +63,7 @@ Function checked_function(std::string name, const std::vector<ir::Buffer>& buffe
   const Function function = ir::make_function(
       {std::move(name), std::move(parameters), ir::free_variables(extents), {}, std::move(body)});
   ir::verify(function);
-  return function;
+  return ir::on_deep_stack([&] { return ir::check_bounds(function); });
 }
 
 }  // namespace

@@ -1,0 +1,11 @@
+// The automatic schedule for CPUs.
+#include "tenter/auto_schedule.h"
+#include "tune/sketch.h"
+
+namespace tenter::tuning {
+
+void sketch_for_cpu(Schedule& schedule, const ir::Machine& /*machine*/, Trial& /*trial*/) {
+  inline_cheap_maps(schedule);
+}
+
+}  // namespace tenter::tuning

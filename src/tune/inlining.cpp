@@ -1,0 +1,95 @@
+// Chooses the maps to inline.
+#include <algorithm>
+
+#include "ir/deep_stack.h"
+#include "ir/walk.h"
+#include "schedule/primitives.h"
+#include "tenter/auto_schedule.h"
+#include "tune/analysis.h"
+
+namespace tenter {
+namespace {
+
+using scheduling::StageState;
+using scheduling::State;
+
+// About what it costs to store an element and load it again, in simple operations.
+constexpr double kCostOfStoring = 4;
+// Past this many nodes, a body gains nothing more and compiles slowly.
+constexpr double kLargestInlined = 400;
+
+bool can_inline(const State& state, const StageState& stage) {
+  return !stage.is_output && !stage.definition.reduction && !stage.attachment && !stage.layout &&
+         stage.row_padding == 0 && stage.scope == Scope::Global && !work_on_loops(state, stage);
+}
+
+// For each stage, how many of its elements its readers ask for in all.
+std::vector<double> elements_read(const State& state) {
+  std::vector<double> counts(state.stages.size());
+  for (const StageState& reader : state.stages) {
+    const double iterations = tuning::iterations(reader.definition);
+    for (const Expr& read : ir::find_all(reader.definition.expressions(), ir::Op::Read)) {
+      const auto found = state.stage_index.find(read->tensor());
+      if (found != state.stage_index.end()) counts[found->second] += iterations;
+    }
+  }
+  return counts;
+}
+
+void inline_by_cost(Schedule& schedule) {
+  const State& state = *schedule.operator->();
+  const std::vector<double> demand = elements_read(state);
+  std::vector<double> cost(state.stages.size()), size(state.stages.size());
+  for (const size_t s : state.order) {
+    const StageState& stage = state.stages[s];
+    if (!can_inline(state, stage)) continue;
+    cost[s] = tuning::cost_of(stage.definition.values);
+    size[s] = static_cast<double>(ir::post_order(stage.definition.values).size());
+    const Tuple reads = tuning::reads_in(stage.definition);
+    for (const Expr& read : reads) {
+      const auto found = state.stage_index.find(read->tensor());
+      if (found == state.stage_index.end() || !state.stages[found->second].is_inlined) continue;
+      cost[s] += cost[found->second];
+      size[s] += size[found->second];
+    }
+    cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
+    const double reuse = demand[s] / std::max(tuning::estimate(stage.definition.shape), 1.0);
+    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= kCostOfStoring) {
+      schedule[stage.results[0]].compute_inline();
+    }
+  }
+}
+
+// Whether each index of `read` is one of the reader's axes or a constant, as in a broadcast.
+bool is_elementwise(const Expr& read) {
+  return std::ranges::all_of(read->args, [](const Expr& index) { return index->args.empty(); });
+}
+
+}  // namespace
+
+void inline_cheap_maps(Schedule& schedule) {
+  ir::run_on_deep_stack([&] { inline_by_cost(schedule); });
+}
+
+void inline_elementwise_producers(Schedule& schedule, const Tensor& consumer) {
+  const State& state = *schedule.operator->();
+  schedule[consumer];  // refuses a tensor that has no stage
+  std::vector<size_t> pending{state.stage_index.at(consumer)};
+  std::unordered_set<size_t> seen;
+  while (!pending.empty()) {
+    const Tuple reads =
+        ir::find_all(state.stages[pending.back()].definition.expressions(), ir::Op::Read);
+    pending.pop_back();
+    for (const Expr& read : reads) {
+      const auto found = state.stage_index.find(read->tensor());
+      if (found == state.stage_index.end() || !is_elementwise(read) ||
+          !can_inline(state, state.stages[found->second]) || !seen.insert(found->second).second) {
+        continue;
+      }
+      schedule[read->tensor()].compute_inline();
+      pending.push_back(found->second);
+    }
+  }
+}
+
+}  // namespace tenter

@@ -1,0 +1,22 @@
+#include "tune/sketch.h"
+
+#include "ir/deep_stack.h"
+#include "tenter/auto_schedule.h"
+
+namespace tenter {
+
+Schedule tuning::sketch(const std::vector<Tensor>& outputs, const ir::Machine& machine,
+                        Trial& trial) {
+  Schedule schedule(outputs);
+  (machine.is_gpu() ? sketch_for_gpu : sketch_for_cpu)(schedule, machine, trial);
+  return schedule;
+}
+
+Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target) {
+  return ir::on_deep_stack([&] {
+    Trial defaults;
+    return tuning::sketch(outputs, *target.operator->(), defaults);
+  });
+}
+
+}  // namespace tenter
