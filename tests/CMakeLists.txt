@@ -26,3 +26,10 @@ target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_S
 add_executable(tenter_fuzz fuzz/main.cpp)
 target_link_libraries(tenter_fuzz PRIVATE fuzzer)
 target_link_libraries(fuzz_tests PRIVATE fuzzer)
+
+# It has the driver's name, so Tenter's loader finds it already open. It lies in a folder of its
+# own, where no other program looks.
+add_library(stand_in_driver SHARED cuda_driver/stand_in.cpp)
+set_target_properties(stand_in_driver PROPERTIES
+  OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
+target_link_libraries(cuda_driver_tests PRIVATE stand_in_driver)

@@ -12,6 +12,14 @@ namespace {
 constexpr int kMultiprocessors = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97;
 constexpr int kReleaseThreshold = 4;
 
+constexpr const char* kWithNoGpu = "With no GPU, Target::cuda(\"sm_90\") still compiles a kernel, and Target::cuda_emulator() runs it on CPU arrays.";
+
+std::string explain(int code) {
+  const char *name = nullptr, *text = nullptr;
+  const bool is_known = driver().error_name.unchecked(code, &name) == 0 && driver().error_text.unchecked(code, &text) == 0;
+  return is_known ? fmt::format("{} ({})", name, text) : fmt::format("CUDA error {}", code);
+}
+
 // A pool of our own, so that keeping its memory between calls changes nothing for other libraries.
 Handle make_pool(int index) {
   const PoolProperties properties{.device = index};
@@ -46,22 +54,19 @@ Gpu set_up(int index) {
 }  // namespace
 
 void driver_failed(const char* function, int code) {
-  const char *name = nullptr, *text = nullptr;
-  if (driver().error_name.unchecked(code, &name) != 0 ||
-      driver().error_text.unchecked(code, &text) != 0) {
-    refuse<DeviceError>("{} failed with CUDA error {}", function, code);
-  }
-  refuse<DeviceError>("{} failed with {}: {}", function, name, text);
+  refuse<DeviceError>("{} failed with {}", function, explain(code));
 }
 
 // Neither the driver nor the GPUs are ever destroyed: a static Array may outlive any other static.
 const Driver& driver() {
-  static const auto* const opened = new Driver();
+  static const auto* const opened = new Driver{Library({"libcuda.so.1"}, fmt::format("The NVIDIA driver is not installed. {}", kWithNoGpu))};
   return *opened;
 }
 
 int count_gpus() {
-  driver().initialize(0);
+  if (const int code = driver().initialize.unchecked(0); code != 0) {
+    refuse<DeviceError>("The NVIDIA driver did not start: {}. {}", explain(code), kWithNoGpu);
+  }
   int count = 0;
   driver().count_devices(&count);
   return count;

@@ -28,9 +28,7 @@ struct Driver {
   template <class... Parameters>
   using Function = CheckedFunction<driver_failed, Parameters...>;
 
-  Library library{{"libcuda.so.1"},
-                  "The NVIDIA driver is not installed. With no GPU, Target::cuda(\"sm_90\") still "
-                  "compiles a kernel, and Target::cuda_emulator() runs it on CPU arrays."};
+  Library library;
 
   Function<unsigned> initialize{library, "cuInit"};
   Function<int, const char**> error_name{library, "cuGetErrorName"};

@@ -1,0 +1,198 @@
+// The launch path, over a stand-in driver whose kernels run on the emulator.
+#include <algorithm>
+#include <thread>
+
+#include "runtime/emulator/module.h"
+#include "stand_in.h"
+#include "support/data.h"
+#include "tenter/tenter.h"
+
+namespace tenter::testing {
+namespace {
+
+// Starts each test afresh, and ends it by checking that nothing was left behind.
+struct OnStandIn {
+  OnStandIn() { stand_in() = {.queued = stand_in().queued}; }
+  ~OnStandIn() {
+    cuda::set_device(0);
+    CHECK(stand_in().held == 0);
+  }
+  OnStandIn(const OnStandIn&) = delete;
+  OnStandIn& operator=(const OnStandIn&) = delete;
+};
+
+bool skips() {
+  if (!cuda::has_nvrtc()) WARN("skipped: NVRTC is not installed");
+  return !cuda::has_nvrtc();
+}
+
+// Makes the stand-in run `kernel`'s text when it is launched.
+Kernel served(const Kernel& kernel) {
+  const std::string source = kernel.source(Code::Cuda);
+  stand_in().kernel = [source](const SeenLaunch& launch, void** arguments) {
+    const size_t open = source.find(launch.symbol + "(");
+    const std::string parameters = source.substr(open, source.find(')', open) - open);
+    std::vector<uint64_t> values(std::ranges::count(parameters, ',') + 1);
+    for (size_t i = 0; i < values.size(); ++i) values[i] = *static_cast<uint64_t*>(arguments[i]);
+    return [=]() mutable {
+      std::vector<void*> pointers(values.size());
+      for (size_t i = 0; i < values.size(); ++i) pointers[i] = &values[i];
+      runtime::emulator::Module(source, {launch.symbol})
+          .launch(launch.symbol, launch.blocks, launch.threads, launch.shared_bytes,
+                  pointers.data());
+    };
+  };
+  return kernel;
+}
+
+void spread(Stage stage, Gpu blocks = Gpu::BlockX) {
+  const auto [block, thread] = stage.split(stage.axes()[0], 32);
+  stage.bind(block, blocks).bind(thread, Gpu::ThreadX);
+}
+
+// C = reversed(A * scale), as two launches with a temporary between them.
+Kernel scale_and_reverse(const Target& target, Gpu blocks = Gpu::BlockX) {
+  const Var n = size("n");
+  const Tensor a = placeholder({n}, f32, "A"), scale = placeholder({}, f32, "scale");
+  const Tensor b = compute({n}, [&](Var i) { return a(i) * scale(); }, "B");
+  const Tensor c = compute({n}, [&](Var i) { return b(n - 1 - i); }, "C");
+  Schedule s(c);
+  spread(s[b]);
+  spread(s[c], blocks);
+  return served(build(s, {a, scale, c}, target));
+}
+
+std::vector<double> scaled_and_reversed(const Array& a, double scale) {
+  std::vector<double> want = to_doubles(a);
+  std::ranges::reverse(want);
+  for (double& value : want) value *= scale;
+  return want;
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: arrays go to a chosen device and back") {
+  REQUIRE(cuda::device_count() == 2);
+  CHECK(Target::cuda().name() == "sm_80");
+  cuda::set_device(1);
+  CHECK(Target::cuda().name() == "sm_90");
+  const Array a = random_array({7, 13}), there = a.to(Device::Cuda);
+  CHECK(there.device_index() == 1);
+  std::thread([] { CHECK(cuda::device() == 0); }).join();
+  cuda::set_device(0);
+  expect_close(there, a, 0);
+  expect_close(Array({3}, i32, Device::Cuda), {0, 0, 0});
+  CHECK(Array({0, 3}, f32).to(Device::Cuda).to(Device::Cpu).size() == 0);
+  refuses<DeviceError>([] { cuda::set_device(2); }, {"no GPU 2", "has 2"});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: launches are queued on the chosen stream") {
+  if (skips()) return;
+  const Kernel kernel = scale_and_reverse(Target::cuda());
+  const Array a = random_array({101}), in = a.to(Device::Cuda), out = junk({101}).to(Device::Cuda);
+  int stream = 0;
+  cuda::set_stream(&stream);
+  kernel(in, 3.0f, out);
+  CHECK(stand_in().queued > 0);
+  REQUIRE(stand_in().launches.size() == 2);
+  for (const SeenLaunch& launch : stand_in().launches) {
+    CHECK(launch.stream == &stream);
+    CHECK(launch.blocks == std::array{4U, 1U, 1U});
+  }
+  cuda::set_stream(nullptr);
+  expect_close(out, scaled_and_reversed(a, 3));  // the copy waits for other streams too
+
+  const Array scale = from_doubles({-2}, {}).to(Device::Cuda);
+  CHECK(cuda::time([&] { kernel(in, scale, out); }) == 2e-3);
+  expect_close(out, scaled_and_reversed(a, -2));
+  CHECK(stand_in().images == std::vector<std::string>{"cubin"});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: a kernel loads on each device that can run it") {
+  if (skips()) return;
+  const Kernel older = scale_and_reverse(Target::cuda("sm_80"));
+  const Array a = random_array({5});
+  for (const int device : {0, 1}) {
+    cuda::set_device(device);
+    const Array out = junk({5}).to(Device::Cuda);
+    older(a.to(Device::Cuda), 2.0f, out);
+    expect_close(out, scaled_and_reversed(a, 2));
+    CHECK(stand_in().launches.back().device == device);
+  }
+  CHECK(stand_in().images == std::vector<std::string>{"cubin", "ptx"});
+
+  const Array on_second({5}, f32, Device::Cuda);
+  cuda::set_device(0);
+  const Array in({5}, f32, Device::Cuda), out({5}, f32, Device::Cuda);
+  refuses<ArgumentError>([&] { older(on_second, 2.0f, out); }, {"A", "on GPU 1", "uses GPU 0"});
+  refuses<DeviceError>([&] { scale_and_reverse(Target::cuda("sm_90"))(in, 2.0f, out); },
+                       {"built for sm_90", "GPU 0 is sm_80"});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: an empty grid is skipped, and a large one launches nothing") {
+  if (skips()) return;
+  const Kernel kernel = scale_and_reverse(Target::cuda(), Gpu::BlockY);
+  const auto call = [&](int64_t n) {
+    kernel(Array({n}, f32, Device::Cuda), 1.0f, Array({n}, f32, Device::Cuda));
+  };
+  call(0);
+  refuses<ArgumentError>([&] { call(65535 * 32 + 1); }, {"C", "BlockY", "65535"});
+  CHECK(stand_in().launches.empty());
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: shared memory of a symbolic size, up to the device's limit") {
+  if (skips()) return;
+  const Var n = size("n");
+  const Tensor a = placeholder({1, n}, f32, "A");
+  const Tensor b = compute({1, n}, [&](Var i, Var j) { return a(i, n - 1 - j); }, "B");
+  Schedule s(b);
+  const Tensor tile = s.cache_read(a, Scope::Shared, {b});
+  const auto [i, j] = s[b].axes<2>();
+  s[b].bind(i, Gpu::BlockX).bind(s[b].split(j, 32)[1], Gpu::ThreadX);
+  s[tile].compute_at(s[b], i).bind(s[tile].split(s[tile].axes()[1], 32)[1], Gpu::ThreadX);
+  const Kernel kernel = served(build(s, {a, b}, Target::cuda("sm_80")));
+  const auto check = [&](int64_t kib) {
+    const Array in = random_array({1, kib * 256}), out = junk({1, kib * 256}).to(Device::Cuda);
+    kernel(in.to(Device::Cuda), out);
+    expect_close(out, scaled_and_reversed(in, 1));
+  };
+  check(1);
+  check(64);
+  refuses<ArgumentError>([&] { check(200); }, {"B", "shared memory", "166912"});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: a kernel with checks waits, and throws") {
+  if (skips()) return;
+  const Tensor a = placeholder({3}, f32, "A"), at = placeholder({2}, i32, "at");
+  const Tensor b = compute({2}, [&](Var i) { return a(at(i)); }, "B");
+  Schedule s(b);
+  spread(s[b]);
+  const Kernel kernel = served(build(s, {a, at, b}, Target::cuda()));
+  const Array in = from_doubles({5, 6, 7}, {3}).to(Device::Cuda), out = junk({2}).to(Device::Cuda);
+  const auto gather = [&](double second) {
+    kernel(in, from_doubles({2, second}, {2}, i32).to(Device::Cuda), out);
+  };
+  refuses<ArgumentError>([&] { gather(3); }, {"A"});
+  gather(0);
+  expect_close(out, {7, 5});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: any failed call is reported, and loses nothing") {
+  if (skips()) return;
+  const std::string function =
+      GENERATE("cuCtxPushCurrent_v2", "cuMemAlloc_v2", "cuMemsetD8Async", "cuMemcpyAsync",
+               "cuStreamSynchronize", "cuModuleLoadData", "cuModuleGetFunction",
+               "cuFuncSetAttribute", "cuMemAllocFromPoolAsync", "cuLaunchKernel", "cuEventCreate",
+               "cuEventRecord", "cuEventSynchronize", "cuEventElapsedTime");
+  const Kernel kernel = scale_and_reverse(Target::cuda());
+  stand_in().kernel = [](const SeenLaunch&, void**) { return [] {}; };
+  const auto job = [&] {
+    const Array in = random_array({5}).to(Device::Cuda), out({5}, f32, Device::Cuda);
+    return cuda::time([&] { kernel(in, 1.0f, out); });
+  };
+  stand_in().failing = function;
+  refuses<DeviceError>(job, {function, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"});
+  stand_in().failing = "";
+  CHECK(job() == 2e-3);
+}
+
+}  // namespace
+}  // namespace tenter::testing

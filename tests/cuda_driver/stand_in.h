@@ -1,0 +1,36 @@
+// The controls of the stand-in for libcuda.so.1, which this folder's tests link in its place.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <string>
+#include <vector>
+
+namespace tenter::testing {
+
+/// A launch, as the stand-in was given it.
+struct SeenLaunch {
+  std::string symbol;
+  std::array<unsigned, 3> blocks, threads;
+  unsigned shared_bytes;
+  void* stream;
+  int device;
+};
+
+/// Two GPUs, an sm_80 and an sm_90, whose memory is the host's. As on a real one, a stream's work
+/// is put off until it is waited for, and a call that breaks the driver's rules returns an error.
+struct StandIn {
+  /// Gives the work of a launch. The arguments last only until it returns.
+  std::function<std::function<void()>(const SeenLaunch&, void** arguments)> kernel;
+  std::string failing;  ///< the function that returns CUDA_ERROR_OUT_OF_MEMORY
+
+  std::vector<SeenLaunch> launches;
+  std::vector<std::string> images;  ///< "cubin" or "ptx", for each module that was loaded
+  int queued = 0;                   ///< pieces of work that nobody has waited for
+  int held = 0;                     ///< live allocations, modules, events and pushed contexts
+};
+
+/// Its state. It serves one thread at a time.
+StandIn& stand_in();
+
+}  // namespace tenter::testing
