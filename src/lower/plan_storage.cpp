@@ -129,9 +129,9 @@ ir::Arena plan_arena(const std::vector<Buffer>& buffers, const Stmt& body,
   return slots.lay_out(slot_of);
 }
 
-class Planner {
+class StoragePlanner {
  public:
-  Planner(const ir::Machine& machine, arith::Facts facts)
+  StoragePlanner(const ir::Machine& machine, arith::Facts facts)
       : is_gpu_(machine.is_gpu()), facts_(std::move(facts)) {}
 
   Stmt plan(const Stmt& stmt, bool in_launch, bool in_loop) {
@@ -188,7 +188,7 @@ class Planner {
 }  // namespace
 
 Function plan_storage(const Function& function, const ir::Machine& machine) {
-  Planner planner(machine, arith::facts_of(*function.operator->()));
+  StoragePlanner planner(machine, arith::facts_of(*function.operator->()));
   return ir::with_body(function, planner.plan(function->body, false, false));
 }
 
