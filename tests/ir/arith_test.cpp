@@ -121,6 +121,7 @@ class RandomNest {
       case 3: return a <= b;
       case 4: return extreme_ ? cast(u64, a) < cast(u64, b) : cast(i8, a) < cast(i8, b);
       case 7: return condition(depth - 1) && condition(depth - 1);
+      case 9: return select(condition(depth - 1), condition(depth - 1), false);
       case 8: return !(condition(depth - 1) || condition(depth - 1));
       default: return a < b;
     }

@@ -26,6 +26,12 @@ bool needs_cases(const Term& term) {
   return term.coefficient > 0 ? op == Op::Min : op == Op::Max || op == Op::Abs;
 }
 
+/// Whether `condition` has this value just where its first two operands both have it.
+bool needs_both(const Expr& condition, bool value) {
+  if (condition->op == Op::Select) return value && ir::is_false(condition->args[2]);  // a lazy &&
+  return condition->op == (value ? Op::And : Op::Or);
+}
+
 class Prover {
  public:
   /// A lower bound on `form`; see State::least.
@@ -57,8 +63,9 @@ class Prover {
       if (truth.condition.same_as(condition) && truth.value == value) return;
     }
     state.truths.push_back({condition, value});
-    if (condition->op == (value ? Op::And : Op::Or)) {
-      for (const Expr& operand : condition->args) learn(state, operand, value);
+    if (needs_both(condition, value)) {
+      learn(state, condition->args[0], value);
+      learn(state, condition->args[1], value);
     } else if (const std::optional<Linear> difference = state.difference(condition)) {
       learn_comparison(state, condition->op, *difference, value);
     }
@@ -296,9 +303,8 @@ bool derive(const State& state, const Expr& condition, bool value) {
   const Op op = condition->op;
   auto operand = [&](size_t i) { return state.decides(condition->args[i], value); };
   if (op == Op::Not) return state.decides(condition->args[0], !value);
-  if (op == Op::And || op == Op::Or) {
-    return (op == Op::And) == value ? operand(0) && operand(1) : operand(0) || operand(1);
-  }
+  if (needs_both(condition, value)) return operand(0) && operand(1);
+  if (needs_both(condition, !value)) return operand(0) || operand(1);
   const std::optional<Linear> difference = state.difference(condition);
   if (!difference || difference->wrapped) return false;
   if (op == Op::Lt || op == Op::Le) return state.at_least(slack_of(op, *difference, value), 0);
