@@ -9,6 +9,7 @@
 #include "tenter/evaluate.h"
 #include "tenter/expr.h"
 #include "tenter/format.h"
+#include "tenter/gradient.h"
 #include "tenter/half.h"
 #include "tenter/kernel.h"
 #include "tenter/loop_ir.h"

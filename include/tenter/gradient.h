@@ -1,0 +1,47 @@
+// Gradients of any definition, as ordinary tensors. docs/gradients.md has the rules.
+#pragma once
+
+#include "tenter/array.h"
+#include "tenter/tensor.h"
+
+namespace tenter {
+
+/// For each of `inputs`, a new tensor of its shape and type: the derivative of the sum of
+/// `head * output` with respect to it. `head` has the shape and type of `output`, and is held
+/// fixed.
+std::vector<Tensor> gradient(const Tensor& output, const std::vector<Tensor>& inputs,
+                             const Tensor& head);
+
+/// What `check_gradient` compares, and how closely.
+struct GradientCheckOptions {
+  /// The gradients to check, given the head: a hand-written backward pass. By default,
+  /// `gradient`'s.
+  std::function<std::vector<Tensor>(const Tensor& head)> backward = {};
+  /// The largest error that passes. The default suits the narrowest float in the definition.
+  std::optional<double> tolerance = {};
+  double step = 1e-6;      ///< of the differences, times the larger of 1 and the element's size
+  int64_t samples = 1000;  ///< the most elements of each input to try
+  uint64_t seed = 0;       ///< picks the head and the elements
+};
+
+/// The element at which a gradient is furthest from its finite differences.
+struct GradientCheck {
+  bool passed = true;          ///< whether `error` is within the tolerance
+  int64_t checked = 0;         ///< how many elements were tried
+  std::string input;           ///< the name of the input
+  std::vector<int64_t> index;  ///< the element's indices
+  double analytic = 0;         ///< what the gradient says
+  double numeric = 0;          ///< the central difference
+  double error = 0;            ///< the distance, over `1 + abs(numeric)`
+};
+
+/// Compares the gradients for the placeholders `inputs`, under a random head, with finite
+/// differences taken in f64. `values` has an array for each placeholder that `output` needs.
+GradientCheck check_gradient(const Tensor& output, const std::vector<Tensor>& inputs,
+                             const std::vector<std::pair<Tensor, Array>>& values,
+                             const GradientCheckOptions& options = {});
+
+/// One line that says whether it passed, and names the worst element.
+std::string to_string(const GradientCheck& check);
+
+}  // namespace tenter

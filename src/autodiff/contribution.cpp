@@ -1,0 +1,52 @@
+// Small tools for writing the definitions that make up a gradient.
+#include "autodiff/contribution.h"
+
+#include "ir/scopes.h"
+#include "ir/walk.h"
+
+namespace tenter::autodiff {
+
+Expr conjunction(const Guards& guards) {
+  Expr all = ir::constant(boolean, 1);
+  for (const Expr& guard : guards) {
+    all = guard->reads_memory() ? select(all, guard, false) : all && guard;
+  }
+  return all;
+}
+
+Points points_of(const ir::Operation& operation) {
+  Points points;
+  for (size_t d = 0; d < operation.axes.size(); ++d) {
+    points.domain.push_back({operation.axes[d], ir::constant(i64, 0), operation.shape[d]});
+  }
+  return points;
+}
+
+std::vector<Tensor> define_like(const ir::Operation& like, std::string name, const Tuple& values) {
+  ir::Operation operation{ir::Operation::Kind::Compute, std::move(name), like.shape, {}};
+  ir::ExprMap<Expr> renamed;
+  for (const auto& [axis, begin, extent] : points_of(like).domain) {
+    operation.axes.push_back(ir::make_axis(axis.name(), begin, extent));
+    renamed.emplace(axis, operation.axes.back());
+  }
+  operation.values = ir::substitute(values, renamed);
+  for (const Expr& value : values) operation.dtypes.push_back(value.dtype());
+  return ir::make_tensors(std::move(operation));
+}
+
+Expr at_axes(const Tensor& tensor, const ir::Operation& operation) {
+  return tensor(std::vector<Expr>(operation.axes.begin(), operation.axes.end()));
+}
+
+ir::Reduction with_new_axes(const ir::Reduction& reduction) {
+  std::vector<Axis> axes;
+  ir::ExprMap<Expr> renamed;
+  for (const auto& [axis, begin, extent] : reduction.domain) {
+    const Tuple bounds = ir::substitute(Tuple{begin, extent}, renamed);
+    axes.push_back(ir::make_axis(axis.name(), bounds[0], bounds[1]));
+    renamed.insert_or_assign(axis, axes.back());
+  }
+  return ir::rebind(reduction, {}, axes);
+}
+
+}  // namespace tenter::autodiff

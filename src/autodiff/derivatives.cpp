@@ -1,0 +1,202 @@
+// Reverse mode over one expression. Each node is met once, with the sum of what its users pass it.
+#include <algorithm>
+#include <numbers>
+
+#include "autodiff/pullback.h"
+#include "ir/errors.h"
+#include "ir/walk.h"
+
+namespace tenter::autodiff {
+namespace {
+
+using ir::Op;
+
+bool same_guards(const Guards& a, const Guards& b) {
+  return std::equal(a.begin(), a.end(), b.begin(), b.end(), ir::ByIdentity{});
+}
+
+void add_seed(std::vector<Seed>& seeds, const Seed& seed) {
+  for (Seed& other : seeds) {
+    if (!same_guards(other.guards, seed.guards)) continue;
+    other.value += seed.value;
+    return;
+  }
+  seeds.push_back(seed);
+}
+
+/// One seed for a node that is reached under several guards. It stays guarded, by any of them: a
+/// gradient of 0 would not do, since `0 * inf` is not 0.
+Seed merged(const std::vector<Seed>& seeds) {
+  if (seeds.size() == 1) return seeds[0];
+  Guards common = seeds[0].guards;
+  for (const Seed& seed : seeds) {
+    const auto differs = std::mismatch(common.begin(), common.end(), seed.guards.begin(),
+                                       seed.guards.end(), ir::ByIdentity{});
+    common.erase(differs.first, common.end());
+  }
+  std::optional<Expr> total;
+  Expr any = ir::constant(boolean, 0);
+  for (const Seed& seed : seeds) {
+    const Expr own =
+        conjunction(Guards(seed.guards.begin() + std::ssize(common), seed.guards.end()));
+    const Expr part = select(own, seed.value, 0);
+    total = total ? *total + part : part;
+    any = own.same_as(!any) || any.same_as(!own) ? ir::constant(boolean, 1) : any || own;
+  }
+  if (!ir::is_true(any)) common.push_back(any);
+  return {seeds[0].node, *total, common};
+}
+
+/// Whether the derivative of `e` may be infinite where its reads are finite.
+bool may_be_singular(const Expr& e) {
+  constexpr Op kSingular[] = {Op::Div, Op::Sqrt, Op::Exp, Op::Log, Op::Pow};
+  return e->op != Op::Read &&
+         std::ranges::any_of(kSingular, [&](Op op) { return e->contains(op); });
+}
+
+/// Whether evaluating `e` takes more than a few operations on data.
+bool is_costly(const Expr& e) {
+  int budget = 10;
+  ir::visit({e}, [&](const Expr& node) {
+    return node->reads_memory() && --budget > 0 && node->op != Op::Read;
+  });
+  return budget <= 0;
+}
+
+}  // namespace
+
+Pullback::Pullback(const ir::Operation& operation, Tensor original,
+                   const std::unordered_set<Tensor>& active)
+    : operation_(operation), original_(std::move(original)), active_(active) {}
+
+std::vector<Contribution> Pullback::run(const std::vector<std::optional<Tensor>>& gradients,
+                                        const Guards& reached) {
+  if (operation_.scatter) {
+    through_scatter(gradients.at(0).value());
+    return std::move(contributions_);
+  }
+  std::vector<Seed> seeds;
+  for (size_t c = 0; c < gradients.size(); ++c) {
+    if (!gradients[c]) continue;
+    seeds.push_back({operation_.values[c], at_axes(*gradients[c], operation_), reached});
+  }
+  walk(seeds, points_of(operation_).domain);
+  share_work();
+  return std::move(contributions_);
+}
+
+bool Pullback::is_active(const Expr& e) {
+  if (!e.dtype().is_float() || !e->contains(Op::Read)) return false;
+  if (e->op == Op::Read) return active_.contains(e->tensor());
+  if (e->op == Op::Floor || e->op == Op::Ceil || e->op == Op::Round) return false;
+  if (const auto found = is_active_.find(e); found != is_active_.end()) return found->second;
+  const bool active = std::ranges::any_of(e->args, [&](auto& arg) { return is_active(arg); });
+  return is_active_.emplace(e, active).first->second;
+}
+
+void Pullback::walk(const std::vector<Seed>& seeds, const std::vector<ir::Domain>& domain) {
+  ir::ExprMap<std::vector<Seed>> pending;
+  Tuple roots;
+  for (const Seed& seed : seeds) {
+    if (!is_active(seed.node)) continue;
+    add_seed(pending[seed.node], seed);
+    roots.push_back(seed.node);
+  }
+  const std::vector<Expr> order = ir::post_order(roots);
+  for (auto node = order.rbegin(); node != order.rend(); ++node) {
+    const auto arrived = pending.extract(*node);
+    if (arrived.empty()) continue;
+    if ((*node)->op == Op::Read) {
+      // Kept apart, each guard still proves its own read in range.
+      for (const auto& [read, value, guards] : arrived.mapped()) {
+        contributions_.push_back({read->tensor(), read->args, value, {domain, guards}});
+      }
+    } else if ((*node)->op == Op::Reduce) {
+      through_reduction(merged(arrived.mapped()), domain);
+    } else {
+      for (const Seed& seed : operand_seeds(merged(arrived.mapped()))) {
+        add_seed(pending[seed.node], seed);
+      }
+    }
+  }
+}
+
+std::vector<Seed> Pullback::operand_seeds(const Seed& seed) {
+  const Expr& e = seed.node;
+  std::vector<Seed> seeds;
+  for (size_t i = 0; i < e->args.size(); ++i) {
+    const Expr& operand = e->args[i];
+    if (!is_active(operand)) continue;
+    Seed next{operand, seed.value, seed.guards};
+    if (e->op == Op::Select) {
+      next.guards.push_back(i == 1 ? e->args[0] : !e->args[0]);
+    } else if (e->op == Op::Min || e->op == Op::Max) {
+      const Expr second = e->op == Op::Min ? e->args[1] < e->args[0] : e->args[0] < e->args[1];
+      const Expr chosen = i == 0 ? !second : second;
+      if (may_be_singular(operand)) {
+        next.guards.push_back(chosen);
+      } else {
+        next.value = select(chosen, seed.value, 0);
+      }
+    } else {
+      next.value = partial(e, i, seed.value);
+    }
+    seeds.push_back(std::move(next));
+  }
+  return seeds;
+}
+
+/// `g` times the derivative of `e` with respect to one operand.
+Expr Pullback::partial(const Expr& e, size_t operand, const Expr& g) const {
+  const Expr &a = e->args[0], &b = e->args.back();
+  const bool first = operand == 0;
+  // Where `e` is a result, it is read rather than computed again.
+  Expr y = e;
+  for (size_t c = 0; c < operation_.values.size(); ++c) {
+    if (operation_.values[c].same_as(e)) y = at_axes(original_.sibling(c), operation_);
+  }
+  switch (e->op) {
+    case Op::Cast: return cast(a.dtype(), g);
+    case Op::Neg: return -g;
+    case Op::Add: return g;
+    case Op::Sub: return first ? g : -g;
+    case Op::Mul: return g * (first ? b : a);
+    case Op::Div: return first ? g / b : -(g / b) * y;
+    case Op::Mod: return first ? g : -g * round((a - y) / b);
+    case Op::Abs: return g * (cast(a.dtype(), a > 0) - cast(a.dtype(), a < 0));
+    case Op::Sqrt: return g / (y * 2);
+    case Op::Exp: return g * y;
+    case Op::Log: return g / a;
+    case Op::Tanh: return g * (1 - y * y);
+    case Op::Erf: return g * (exp(-(a * a)) * (2 * std::numbers::inv_sqrtpi));
+    case Op::Sin: return g * cos(a);
+    case Op::Cos: return g * -sin(a);
+    case Op::Pow:
+      if (!first) return g * select(a == 0, 0, y * log(a));
+      return g * select(b == 0 && a == 0, 0, b * pow(a, b - 1));
+    default: internal_error("an operation on floats has no derivative");
+  }
+}
+
+/// Each contribution is evaluated on its own, so where a map has many costly ones, one loop nest
+/// computes them all first.
+void Pullback::share_work() {
+  std::vector<std::pair<Contribution*, size_t>> costly;
+  ir::ExprMap<size_t> positions;
+  Tuple values;
+  for (Contribution& contribution : contributions_) {
+    if (contribution.points.domain.size() != operation_.axes.size()) continue;
+    if (!is_costly(contribution.value)) continue;
+    const Expr value = select(conjunction(contribution.points.guards), contribution.value, 0);
+    const auto [at, is_new] = positions.emplace(value, values.size());
+    if (is_new) values.push_back(value);
+    costly.emplace_back(&contribution, at->second);
+  }
+  if (costly.size() < 3) return;
+  const auto shared = define_like(operation_, operation_.name + ".partials", values);
+  for (const auto& [contribution, position] : costly) {
+    contribution->value = at_axes(shared[position], operation_);
+  }
+}
+
+}  // namespace tenter::autodiff

@@ -1,0 +1,182 @@
+// Reverse mode over the graph of tensors: consumers first, each passing contributions to its reads.
+#include "tenter/gradient.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "autodiff/pullback.h"
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
+#include "ir/deep_stack.h"
+#include "ir/errors.h"
+#include "ir/print.h"
+#include "ir/walk.h"
+
+namespace tenter {
+namespace autodiff {
+namespace {
+
+using ir::Op;
+
+bool same_shape(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](auto& x, auto& y) { return arith::Facts().proves(x == y); });
+}
+
+void check_arguments(const Tensor& output, const std::vector<Tensor>& inputs, const Tensor& head) {
+  auto require_float = [](const Tensor& tensor, std::string_view role, std::string_view way_out) {
+    if (tensor.dtype().is_float()) return;
+    refuse<DefinitionError>("gradient: the {} {} is {}, and only floats have gradients. {}", role,
+                            tensor.name(), tensor.dtype().name(), way_out);
+  };
+  require_float(output, "output", "Differentiate a tensor of floats.");
+  for (const Tensor& input : inputs) require_float(input, "input", "Leave it out of the inputs.");
+  if (head.dtype() == output.dtype() && same_shape(head.shape(), output.shape())) return;
+  refuse<DefinitionError>(
+      "gradient: the head {} is {}[{}], but the output {} is {}[{}]. Give the head the output's "
+      "type and shape.",
+      head.name(), head.dtype().name(), fmt::join(head.shape(), ", "), output.name(),
+      output.dtype().name(), fmt::join(output.shape(), ", "));
+}
+
+/// The tensor of which `tensor` is a plain copy, or else itself.
+Tensor without_copy(const Tensor& tensor) {
+  if (tensor->values.empty() || tensor->values[0]->op != Op::Read) return tensor;
+  const Expr& read = tensor->values[0];
+  const bool is_copy = std::ranges::equal(read->args, tensor->axes, ir::ByIdentity{}) &&
+                       same_shape(read->tensor().shape(), tensor.shape());
+  return is_copy ? read->tensor() : tensor;
+}
+
+/// A tensor that only shifts, permutes or pads another: `select(inside, read, constant)`.
+struct View {
+  Expr inside, read;
+};
+
+std::optional<View> as_view(const Tensor& tensor) {
+  if (tensor->values.size() != 1) return {};
+  View view{ir::constant(boolean, 1), tensor->values[0]};
+  if (const Expr value = view.read; value->op == Op::Select && !value->args[2]->reads_memory()) {
+    view = {value->args[0], value->args[1]};
+  }
+  if (view.read->op != Op::Read || view.inside->reads_memory()) return {};
+  size_t axes = 0;
+  for (const Expr& index : view.read->args) {
+    for (const auto& [atom, coefficient] : arith::linear(index).terms) {
+      if (atom->op != Op::Variable || (coefficient != 1 && coefficient != -1)) return {};
+      axes += atom->variable().is_size ? 0 : 1;
+    }
+  }
+  const bool is_one_to_one = axes == tensor.shape().size() && axes == view.read->args.size();
+  return is_one_to_one ? std::optional(view) : std::nullopt;
+}
+
+class Backward {
+ public:
+  explicit Backward(const std::vector<Tensor>& inputs)
+      : inputs_(inputs.begin(), inputs.end()), active_(inputs_) {}
+
+  /// Finds the gradient of each tensor between the inputs and `output`.
+  void run(const Tensor& output, const Tensor& head) {
+    const std::vector<Tensor> order = ir::dataflow({output});
+    for (const Tensor& tensor : order) mark(tensor);
+    const Tensor copy = compute(output.shape(), [&](const Tuple& at) { return head(at); });
+    const Expr& value = copy->values[0];
+    add({output, value->args, value, points_of(*copy.operator->())});
+    for (auto tensor = order.rbegin(); tensor != order.rend(); ++tensor) step(*tensor, false);
+  }
+
+  /// A new tensor each time, since each may be an output of one kernel.
+  Tensor result(const Tensor& input) {
+    const auto found = results_.find(input);
+    if (found == results_.end()) return add_up(input, input.dtype(), input.name() + ".grad", {});
+    const Tensor& gradient = found->second;
+    if (returned_.insert(input).second) return gradient;
+    return compute(input.shape(), [&](const Tuple& at) { return gradient(at); }, gradient.name());
+  }
+
+ private:
+  void mark(const Tensor& tensor) {
+    if (std::ranges::none_of(tensor.inputs(), [&](auto& t) { return active_.contains(t); })) return;
+    leads_on_.insert(tensor);
+    for (const Tensor& result : ir::siblings(tensor)) {
+      if (result.dtype().is_float()) active_.insert(result);
+    }
+  }
+
+  /// Passes straight through views, so that no gradient is computed for padding.
+  void add(Contribution contribution) {
+    while (active_.contains(contribution.target)) {
+      const Tensor target = contribution.target;
+      const std::optional<View> view = inputs_.contains(target) ? std::nullopt : as_view(target);
+      if (!view) return pending_[target].push_back(std::move(contribution));
+      ir::ExprMap<Expr> at;
+      for (size_t d = 0; d < target->axes.size(); ++d) {
+        at.emplace(target->axes[d], contribution.indices[d]);
+      }
+      const Expr inside = ir::substitute(view->inside, at);
+      if (!ir::is_true(inside)) contribution.points.guards.push_back(inside);
+      contribution.indices = ir::substitute(view->read->args, at);
+      contribution.target = view->read->tensor();
+    }
+  }
+
+  /// A reduction under a select must pass nothing back where it was not chosen, not even 0 * NaN.
+  static Guards reached(const Tensor& lifted, std::vector<Contribution> contributions) {
+    for (Contribution& contribution : contributions) {
+      if (contribution.points.guards.empty()) return {};
+      contribution.value = ir::constant(f32, 1);
+    }
+    const Tensor uses = add_up(lifted, f32, lifted.name() + ".uses", contributions);
+    return {at_axes(uses, *lifted.operator->()) != 0};
+  }
+
+  /// Adds up the gradients of an operation's results, and passes them on to what it reads.
+  void step(const Tensor& tensor, bool is_lifted) {
+    std::vector<std::optional<Tensor>> gradients;
+    std::vector<Contribution> all;
+    for (const Tensor& result : ir::siblings(tensor)) {
+      const auto arrived = pending_.extract(result);
+      gradients.emplace_back();
+      if (arrived.empty()) continue;
+      const Tensor total =
+          add_up(result, result.dtype(), result.name() + ".grad", arrived.mapped());
+      if (inputs_.contains(result)) results_.emplace(result, total);
+      gradients.back() = without_copy(total);
+      all.insert(all.end(), arrived.mapped().begin(), arrived.mapped().end());
+    }
+    if (all.empty() || !leads_on_.contains(tensor)) return;
+    const Prepared prepared = prepare(*tensor.operator->());
+    for (const Tensor& part : prepared.parts) mark(part);
+    const Guards guards = is_lifted ? reached(tensor, std::move(all)) : Guards{};
+    for (Contribution& next :
+         Pullback(prepared.operation, tensor, active_).run(gradients, guards)) {
+      add(std::move(next));
+    }
+    for (auto part = prepared.parts.rbegin(); part != prepared.parts.rend(); ++part)
+      step(*part, true);
+  }
+
+  const std::unordered_set<Tensor> inputs_;
+  std::unordered_set<Tensor> active_;    // the floats that depend on an input
+  std::unordered_set<Tensor> leads_on_;  // the operations that read one
+  std::unordered_set<Tensor> returned_;
+  std::unordered_map<Tensor, std::vector<Contribution>> pending_;
+  std::unordered_map<Tensor, Tensor> results_;
+};
+
+}  // namespace
+}  // namespace autodiff
+
+std::vector<Tensor> gradient(const Tensor& output, const std::vector<Tensor>& inputs,
+                             const Tensor& head) {
+  return ir::on_deep_stack([&] {
+    autodiff::check_arguments(output, inputs, head);
+    autodiff::Backward backward(inputs);
+    backward.run(output, head);
+    std::vector<Tensor> results;
+    for (const Tensor& input : inputs) results.push_back(backward.result(input));
+    return results;
+  });
+}
+
+}  // namespace tenter
