@@ -97,6 +97,9 @@ class Stage {
   Stage parallel(const Axis& loop, CallSite = {});
   /// Runs a loop on a GPU index. A reduce axis bound to threads is a cross-thread reduction.
   Stage bind(const Axis& loop, Gpu index, CallSite = {});
+  /// Runs the three innermost loops of an f16 or bf16 product on the matrix unit of a GPU warp.
+  /// Both operands must lie in shared memory. docs/cuda-schedules.md has the rules.
+  Stage tensorize(const Axis& row, const Axis& column, const Axis& term, CallSite = {});
   /// In each iteration of `loop`, asks the cache for what a later one will touch of `tensor`.
   Stage prefetch(const Tensor& tensor, const Axis& loop, int64_t distance = 1, CallSite = {});
 
@@ -113,6 +116,8 @@ class Stage {
   Stage store_as(const std::vector<Axis>& dimensions, CallSite = {});
   /// Adds unused elements to each row of the stage's buffer, against bank and cache conflicts.
   Stage pad_rows(int64_t elements, CallSite = {});
+  /// Gives a Shared stage `depth` buffers, and fills them ahead of the loop it is computed at.
+  Stage pipeline(int64_t depth, CallSite = {});
 
  private:
   friend class Schedule;

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "interpret/checked_memory.h"
+#include "interpret/warp.h"
 #include "ir/deep_stack.h"
 
 namespace tenter::interpret {
@@ -196,6 +197,10 @@ class Interpreter : CheckedMemory {
     return {[this, &node, merger = compile(node.combiner)] { all_reduce(node, merger); }, true};
   }
 
+  Step step(const ir::WarpOp& node) {
+    return {[this, &node, operands = compile(node.operands)] { warp_op(node, operands); }, true};
+  }
+
   Step step(const ir::Launch& node) {
     in_launch_ = true;
     Step body = lift(step(node.body), true);
@@ -312,6 +317,32 @@ class Interpreter : CheckedMemory {
         const std::vector<Value>& total = totals[group_leader(node.across)];
         for (size_t at = 0; at < views.size(); ++at) store(*views[at], element, total[at]);
       });
+    }
+  }
+
+  void warp_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {
+    const auto first = [&](size_t operand) {
+      uint32_t poison = 0;
+      const View& view = view_of(node.operands[operand]->buffer());
+      return std::pair(&view, position(view, operands[operand]->args, poison));
+    };
+    for (int64_t warp = 0; warp < block_.threads; warp += kLanes) {
+      std::vector<Runs> read(operands.size());
+      for (int lane = 0; lane < kLanes; ++lane) {
+        become_thread(warp + lane);
+        for (size_t at = 0; at < operands.size(); ++at) {
+          const auto [view, start] = first(at);
+          const int64_t end = start + elements_read(node, at);
+          if (end > view->elements) fault("a warp reads past the end of " + view->buffer->name);
+          for (int64_t e = start; e < end; ++e) read[at][lane].push_back(load(*view, e));
+        }
+      }
+      const Runs written = run_warp_op(node, read);
+      for (int lane = 0; lane < kLanes; ++lane) {
+        become_thread(warp + lane);
+        auto [view, next] = first(0);
+        for (const Value& value : written[lane]) store(*view, next++, value);
+      }
     }
   }
 

@@ -7,6 +7,7 @@
 
 #include "ir/deep_stack.h"
 #include "ir/expr_printer.h"
+#include "ir/matrix_unit.h"
 #include "ir/operation.h"
 #include "ir/stmt_walk.h"
 
@@ -21,6 +22,7 @@ std::string loop_prefix(const For& loop) {
     case LoopKind::Vector: return "vectorize ";
     case LoopKind::Unrolled: return "unroll ";
     case LoopKind::UnrollHint: return "unroll(Hint) ";
+    case LoopKind::Matrix: return "tensorize ";
     case LoopKind::Bound: return fmt::format("bind({}) ", name_of(loop.binding));
   }
   return "";
@@ -100,8 +102,11 @@ class StmtPrinter {
       targets.push_back(exprs_.element(buffer.name(), indices));
       values.push_back(exprs_.text(value, true));
     }
-    line(fmt::format("{}{} = {}", store.atomic ? "atomic " : "", fmt::join(targets, ", "),
-                     fmt::join(values, ", ")));
+    line(fmt::format("{}{} = {}",
+                     store.atomic  ? "atomic "
+                     : store.async ? "async "
+                                   : "",
+                     fmt::join(targets, ", "), fmt::join(values, ", ")));
   }
 
   void print_node(const For& loop) {
@@ -141,6 +146,8 @@ class StmtPrinter {
     if (!produce.attrs.empty()) {
       line(fmt::format("// {}: {}", printable(produce.stage), attrs_text(produce.attrs)));
     }
+    if (produce.depth > 1)
+      line(fmt::format("// {}: pipeline of {}", printable(produce.stage), produce.depth));
     print(produce.body);
   }
 
@@ -163,7 +170,15 @@ class StmtPrinter {
                      exprs_.text(collective.combiner), fmt::join(across, ", ")));
   }
 
-  void print_node(const Barrier&) { line("barrier"); }
+  void print_node(const Barrier& barrier) {
+    const auto& left = barrier.batches_left;
+    line(left ? fmt::format("barrier leaving {} batches", *left) : "barrier");
+  }
+
+  void print_node(const WarpOp& op) {
+    const std::string_view load = op.kind == WarpOp::Kind::Load ? "load" : "load_transposed";
+    line(fmt::format("warp {} {}", op.unit ? op.unit->name : load, exprs_.list(op.operands)));
+  }
 
   void print_node(const Launch& launch) {
     const std::string grid = exprs_.list(launch.grid);

@@ -66,6 +66,7 @@ struct Tidy {
   }
   Simpler operator()(AllReduce&) const { return {}; }
   Simpler operator()(Barrier&) const { return {}; }
+  Simpler operator()(WarpOp&) const { return {}; }
   Simpler operator()(Launch& launch) const {
     give_types(launch.grid);
     return nothing_if(is_nothing(launch.body));

@@ -30,6 +30,7 @@ struct Write {
 struct Store {
   std::vector<Write> writes;
   bool atomic = false;  ///< one write, whose value loads its own element: other threads may too
+  bool async = false;  ///< one write, a copy from Global to Shared, which a later Barrier waits for
 };
 
 /// How a loop's iterations are run. Running them in order always gives the same result.
@@ -40,6 +41,7 @@ enum class LoopKind : uint8_t {
   Unrolled,    ///< a constant extent; expanded by a pass
   UnrollHint,  ///< as Unrolled, but left to NVRTC in CUDA code
   Bound,       ///< on the GPU index `binding`
+  Matrix,      ///< the rows, columns or terms of a tile for a GPU's matrix unit
 };
 
 /// Runs `body` for `variable` in [0, extent). The extent is evaluated once, and may be negative.
@@ -82,6 +84,7 @@ struct Produce {
   Attrs attrs;
   std::vector<Buffer> results;
   Stmt body;
+  int64_t depth = 1;  ///< how many iterations of the enclosing loop may hold its results at once
 };
 
 /// Where `holds` is false, makes the call throw `message` as an ArgumentError. The kernel goes on.
@@ -106,7 +109,27 @@ struct AllReduce {
 };
 
 /// Waits for every thread of the block, and orders their accesses.
-struct Barrier {};
+struct Barrier {
+  /// If set, it also closes a batch of `async` stores, and waits for all but this many batches.
+  std::optional<int64_t> batches_left = {};
+};
+
+struct MatrixUnit;
+
+/// An instruction that the 32 threads of a warp run as one. Every thread of the block must reach
+/// it. Each operand is a Load that names the first of a run of elements; the first run is written.
+struct WarpOp {
+  enum class Kind : uint8_t {
+    /// Lanes 8s to 8s + 7 name the rows of square s, which is 8 x 8 Shared 16-bit elements. Lane l
+    /// gets two elements of each square: from column 2 (l % 4) of row l / 4.
+    Load,
+    LoadTransposed,  ///< the same, from the transpose of each square
+    MultiplyAdd,     ///< `unit` on its fragments c, a and b
+  };
+  Kind kind;
+  Tuple operands;
+  const MatrixUnit* unit = nullptr;
+};
 
 /// One GPU kernel: every thread of every block runs `body`, which has no Bound loop.
 /// A Shared buffer allocated inside has one copy for each block, and a Local one for each thread.
@@ -121,7 +144,7 @@ struct Launch {
 /// What stands behind a Stmt.
 struct StmtNode {
   using Variant = std::variant<Store, For, If, Block, Allocate, Produce, Check, Prefetch, AllReduce,
-                               Barrier, Launch>;
+                               Barrier, WarpOp, Launch>;
   Variant node;
   uint32_t depth;
 };

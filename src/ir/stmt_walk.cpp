@@ -42,6 +42,7 @@ void each_expression(Variant& variant, const F& f) {
   if (auto* branch = std::get_if<If>(&variant)) f(branch->condition);
   if (auto* check = std::get_if<Check>(&variant)) f(check->holds);
   if (auto* prefetch = std::get_if<Prefetch>(&variant)) std::ranges::for_each(prefetch->indices, f);
+  if (auto* op = std::get_if<WarpOp>(&variant)) std::ranges::for_each(op->operands, f);
   if (auto* launch = std::get_if<Launch>(&variant)) std::ranges::for_each(launch->grid, f);
 }
 
@@ -183,6 +184,7 @@ Accesses accesses(const Stmt& root) {
       return e->reads_memory();
     });
     if (const auto* prefetch = as<Prefetch>(stmt)) reads(prefetch->buffer);
+    if (const auto* op = as<WarpOp>(stmt)) writes(op->operands[0]->buffer());
     if (const auto* store = as<Store>(stmt)) {
       for (const Write& write : store->writes) writes(write.buffer);
     }

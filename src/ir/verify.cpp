@@ -222,6 +222,9 @@ class Verifier {
     check_access(prefetch.buffer, prefetch.indices);
   }
   void check_node(const Barrier&) const {}
+  void check_node(const WarpOp&) const {
+    if (!in_launch_) reject("a warp's instruction lies outside any launch.");
+  }
 
   void check_node(const AllReduce& collective) const {
     for (const Buffer& buffer : collective.buffers) check_live(buffer);

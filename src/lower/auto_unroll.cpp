@@ -31,6 +31,7 @@ int64_t unroll_from(Plan& plan, Nest& nest, size_t level, UnrollLimit limit) {
   switch (loop.kind) {
     case LoopKind::Serial:
     case LoopKind::Parallel: return extent <= 1 ? body : kTooManySteps;
+    case LoopKind::Matrix:
     case LoopKind::Vector: return body;
     case LoopKind::Bound: return loop.axis->binding == Gpu::Virtual ? steps : body;
     case LoopKind::Unrolled:

@@ -80,7 +80,8 @@ Stmt update_scatter(const NestBuilder& builder) {
 Stmt build_nest(const Plan& plan, const Nest& nest) {
   NestBuilder builder(plan, nest);
   const auto produce = [&](const std::vector<ir::Buffer>& results, const Stmt& body) {
-    return ir::make(ir::Produce{nest.stage->name, nest.stage->attrs, results, body});
+    return ir::make(ir::Produce{nest.stage->name, nest.stage->attrs, results, body,
+                                nest.stage->pipeline_depth});
   };
   if (nest.definition.destination) {
     return ir::sequence({produce(nest.buffers, fill_scatter(builder)),

@@ -21,7 +21,7 @@ constexpr double kMostAccumulators = 4096;
 
 bool is_tile_loop(const Loop& loop) {
   return loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
-         loop.kind == LoopKind::UnrollHint ||
+         loop.kind == LoopKind::UnrollHint || loop.kind == LoopKind::Matrix ||
          (loop.kind == LoopKind::Bound && loop.axis->binding == Gpu::Virtual) ||
          (loop.kind == LoopKind::Serial && loop.extent.as_int() == 1);
 }
@@ -99,7 +99,8 @@ class ReductionBuilder {
     const auto is_harmless = [](const Expr& e) {
       return !e->contains(ir::Op::Fail) && !e->contains(ir::Op::Reduce);
     };
-    return std::ranges::all_of(nest_.definition.expressions(), is_harmless) &&
+    return !nest_.is_tensorized() &&  // that pass pads in its own way
+           std::ranges::all_of(nest_.definition.expressions(), is_harmless) &&
            std::ranges::none_of(nest_.guards,
                                 [](const Guard& g) { return g.holds->reads_memory(); }) &&
            std::ranges::none_of(nest_.loops,

@@ -13,8 +13,8 @@ namespace {
 using ir::LoopKind;
 
 void check_extent(const Loop& loop) {
-  const bool must_be_constant =
-      loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled || loop.is_within_block();
+  const bool must_be_constant = loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
+                                loop.kind == LoopKind::Matrix || loop.is_within_block();
   if (must_be_constant && !loop.extent.as_int()) {
     refuse<ScheduleError>(
         "{}: its extent is {}, not a constant. Split it by a factor, and use the inner part.",
@@ -77,8 +77,26 @@ void check_binding(const Nest& nest, const Loop& loop, const Plan& plan) {
   }
 }
 
+void check_matrix_loop(const Nest& nest, const Loop& loop) {
+  const ptrdiff_t inside = &nest.loops.back() - &loop;
+  if (inside > 2 || loop.axis->is_reduce != (inside == 0) || !loop.axis->attached.empty() ||
+      !loop.axis->prefetches.empty()) {
+    refuse<ScheduleError>(
+        "{}: its loops must stay innermost and in order, with nothing inside them. Move the rest "
+        "outside {}.",
+        loop.axis->origin, loop.variable.name());
+  }
+}
+
 void check_storage(const Nest& nest, const Plan& plan) {
   const scheduling::StageState& stage = *nest.stage;
+  if (stage.pipeline_depth > 1 && (nest.scope != Scope::Shared || !nest.parent ||
+                                   enclosing_loops(nest, plan)[0]->kind == LoopKind::Bound)) {
+    refuse<ScheduleError>(
+        "{}: only a Shared stage can run ahead, and only of a loop that is not bound. Use "
+        "set_scope, and compute_at such a loop.",
+        stage.storage_origin);
+  }
   if (!nest.parent && nest.scope == Scope::Shared) {
     refuse<ScheduleError>(
         "{}: Shared memory lasts for one GPU block, but {} is computed at the root. "
@@ -107,6 +125,7 @@ void check_nest(const Nest& nest, const Plan& plan) {
   for (const Loop& loop : nest.loops) {
     check_extent(loop);
     if (loop.kind == LoopKind::Vector) check_vector_loop(nest, loop, plan);
+    if (loop.kind == LoopKind::Matrix) check_matrix_loop(nest, loop);
     if (loop.kind == LoopKind::Bound) check_binding(nest, loop, plan);
   }
   const auto has_reduction = [](const Guard& guard) {

@@ -61,6 +61,8 @@ struct Nest {
 
   /// The level of the outermost reduce loop, or the number of loops.
   size_t first_reduce() const;
+  /// Whether its innermost loops run on a matrix unit.
+  bool is_tensorized() const { return !loops.empty() && loops.back().kind == ir::LoopKind::Matrix; }
   /// Where the tensor's element at `indices` lies in the buffers.
   Tuple address(const Tuple& indices) const;
 };

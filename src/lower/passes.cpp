@@ -26,6 +26,8 @@ constexpr Pass kGpuPasses[] = {
     {"check_gpu_schedule", check_gpu_schedule},      // nothing needs a CPU
     {"sink_virtual_threads", sink_virtual_threads},  // virtual threads are unrolled inner loops
     {"form_launches", form_launches},                // each root stage is a kernel
+    {"pipeline", pipeline},                          // pipelined stages run ahead
+    {"plan_shared_memory", plan_shared_memory},      // a block has one arena
     {"plan_storage", plan_storage},                  // every buffer has a place and a lifetime
     {"place_barriers", place_barriers},              // threads meet between conflicting accesses
     {"check_launches", check_launches},              // the device's limits hold

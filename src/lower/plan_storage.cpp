@@ -143,20 +143,18 @@ class StoragePlanner {
     if (allocate == nullptr || allocate->arena) return planned;
 
     std::vector<Buffer> small;
-    std::vector<Buffer> shared;
     std::vector<Buffer> global;
     for (const Buffer& buffer : allocate->buffers) {
       if (is_gpu_ ? in_launch && buffer->scope == Scope::Local : fits_on_stack(buffer, in_loop)) {
         small.push_back(buffer);
       } else {
-        (in_launch && buffer->scope == Scope::Shared ? shared : global).push_back(buffer);
+        global.push_back(buffer);
       }
     }
     Stmt body = allocate->body;
-    for (const auto* buffers : {&shared, &global}) {
-      if (buffers->empty()) continue;
+    if (!global.empty()) {
       const int64_t cache_line = is_gpu_ ? 128 : 64;
-      body = ir::make(ir::Allocate{*buffers, body, plan_arena(*buffers, body, facts_, cache_line)});
+      body = ir::make(ir::Allocate{global, body, plan_arena(global, body, facts_, cache_line)});
     }
     return small.empty() ? body : ir::make(ir::Allocate{small, body});
   }

@@ -88,6 +88,7 @@ std::optional<std::string> work_on_loop(const State& state, const AxisState& loo
     case ir::LoopKind::Vector: return name + " is vectorized";
     case ir::LoopKind::Unrolled:
     case ir::LoopKind::UnrollHint: return name + " is unrolled";
+    case ir::LoopKind::Matrix: return name + " is tensorized";
     case ir::LoopKind::Bound: return name + " is bound";
   }
   if (!loop.attached.empty()) {
@@ -120,6 +121,7 @@ void apply(State& state, const Step& step) {
     case Primitive::AutoUnroll: set_auto_unroll(edit); break;
     case Primitive::Parallel: set_loop_kind(edit, ir::LoopKind::Parallel); break;
     case Primitive::Bind: set_loop_kind(edit, ir::LoopKind::Bound); break;
+    case Primitive::Tensorize: tensorize(edit); break;
     case Primitive::Prefetch: add_prefetch(edit); break;
     case Primitive::ComputeAt: compute_at(edit); break;
     case Primitive::ComputeInline: compute_inline(edit); break;
@@ -127,6 +129,7 @@ void apply(State& state, const Step& step) {
     case Primitive::SetScope: set_scope(edit); break;
     case Primitive::StoreAs: store_as(edit); break;
     case Primitive::PadRows: pad_rows(edit); break;
+    case Primitive::Pipeline: pipeline(edit); break;
     case Primitive::CacheRead: cache_read(edit); break;
     case Primitive::CacheWrite: cache_write(edit); break;
     case Primitive::Rfactor: rfactor(edit); break;

@@ -1,5 +1,5 @@
-// compute_at, compute_inline, compute_root, set_scope, store_as and pad_rows. Whether every reader
-// lies inside an attachment depends on steps still to come, so lowering checks that.
+// compute_at, compute_inline, compute_root, set_scope, store_as, pad_rows and pipeline. Whether
+// every reader lies inside an attachment depends on steps still to come, so lowering checks that.
 #include <algorithm>
 
 #include "schedule/primitives.h"
@@ -82,6 +82,7 @@ void compute_inline(const Edit& edit) {
   }
   auto work = work_on_loops(edit.state, stage);
   if (stage.layout || stage.row_padding != 0) work = "its buffer has a layout";
+  if (stage.pipeline_depth > 1) work = "it is pipelined";
   if (work) edit.refuse("{}, and that would be lost. Inline it or schedule it, not both.", *work);
   compute_root(edit);
   stage.is_inlined = true;
@@ -112,6 +113,15 @@ void pad_rows(const Edit& edit) {
   if (stage.definition.shape.empty()) edit.refuse("{} has rank 0, so it has no rows.", stage.name);
   constexpr int64_t kMostPadding = 1 << 20;
   stage.row_padding = edit.number(0, 0, kMostPadding, "the padding");
+  stage.storage_origin = edit.origin;
+}
+
+void pipeline(const Edit& edit) {
+  StageState& stage = stored_stage(edit);
+  if (stage.definition.destination)
+    edit.refuse("a scatter cannot run ahead. Pipeline a cache of its input.");
+  constexpr int64_t kDeepest = 16;
+  stage.pipeline_depth = edit.number(0, 2, kDeepest, "the depth");
   stage.storage_origin = edit.origin;
 }
 

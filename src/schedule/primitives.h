@@ -63,6 +63,7 @@ void reorder_loops(const Edit& edit);
 void set_loop_kind(const Edit& edit, ir::LoopKind kind);
 void set_auto_unroll(const Edit& edit);
 void add_prefetch(const Edit& edit);
+void tensorize(const Edit& edit);
 
 /// Primitives that say where a stage is computed and how it is stored.
 void compute_at(const Edit& edit);
@@ -71,6 +72,7 @@ void compute_root(const Edit& edit);
 void set_scope(const Edit& edit);
 void store_as(const Edit& edit);
 void pad_rows(const Edit& edit);
+void pipeline(const Edit& edit);
 
 /// Primitives that add a stage, which becomes the last of `state.stages`.
 void cache_read(const Edit& edit);

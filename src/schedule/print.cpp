@@ -28,6 +28,7 @@ std::string loop_keyword(const AxisState& loop) {
     case ir::LoopKind::Vector: return "vectorize ";
     case ir::LoopKind::Unrolled:
     case ir::LoopKind::UnrollHint: return "unroll ";
+    case ir::LoopKind::Matrix: return "tensorize ";
     case ir::LoopKind::Bound: break;
   }
   return fmt::format("bind({}) ", ir::name_of(loop.binding));
@@ -43,6 +44,7 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
     notes += fmt::format(" stored as [{}]", fmt::join(names, ", "));
   }
   if (stage.row_padding != 0) notes += fmt::format(" with rows padded by {}", stage.row_padding);
+  if (stage.pipeline_depth > 1) notes += fmt::format(" in a pipeline of {}", stage.pipeline_depth);
   out += fmt::format("{}{}{}\n", indent, ir::printable(stage.name), notes);
   if (stage.is_inlined) return;
   for (const size_t place : stage.loops) {

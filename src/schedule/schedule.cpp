@@ -167,6 +167,11 @@ Stage Stage::bind(const Axis& loop, Gpu index, CallSite site) {
   return *this;
 }
 
+Stage Stage::tensorize(const Axis& row, const Axis& column, const Axis& term, CallSite site) {
+  apply(step_at(site, Primitive::Tensorize), {row, column, term});
+  return *this;
+}
+
 Stage Stage::prefetch(const Tensor& tensor, const Axis& loop, int64_t distance, CallSite site) {
   const size_t fetched = find_tensor(*state_, tensor, text_of(site));
   apply(step_at(site, Primitive::Prefetch, {distance}, {fetched}), {loop});
@@ -202,6 +207,11 @@ Stage Stage::set_scope(Scope scope, CallSite site) {
 
 Stage Stage::store_as(const std::vector<Axis>& dimensions, CallSite site) {
   apply(step_at(site, Primitive::StoreAs), dimensions);
+  return *this;
+}
+
+Stage Stage::pipeline(int64_t depth, CallSite site) {
+  apply(step_at(site, Primitive::Pipeline, {depth}), {});
   return *this;
 }
 

@@ -95,7 +95,8 @@ struct StageState {
   Scope scope = Scope::Global;
   std::optional<std::vector<size_t>> layout = {};  ///< the axes that are its buffer's dimensions
   int64_t row_padding = 0;
-  std::string storage_origin = {};  ///< of the last step that set one of these three
+  int64_t pipeline_depth = 1;
+  std::string storage_origin = {};  ///< of the last step that set one of these four
 };
 
 /// A whole schedule.

@@ -12,8 +12,8 @@ namespace tenter::scheduling {
 enum class Primitive : uint8_t {
   // clang-format off
   Split, SplitParts, Fuse, Skew, Reorder,
-  Vectorize, Unroll, AutoUnroll, Parallel, Bind, Prefetch,
-  ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows,
+  Vectorize, Unroll, AutoUnroll, Parallel, Bind, Tensorize, Prefetch,
+  ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows, Pipeline,
   CacheRead, CacheWrite, Rfactor,
   // clang-format on
 };
@@ -22,8 +22,8 @@ enum class Primitive : uint8_t {
 inline constexpr std::string_view kPrimitiveNames[] = {
     // clang-format off
     "split", "split_parts", "fuse", "skew", "reorder",
-    "vectorize", "unroll", "auto_unroll", "parallel", "bind", "prefetch",
-    "compute_at", "compute_inline", "compute_root", "set_scope", "store_as", "pad_rows",
+    "vectorize", "unroll", "auto_unroll", "parallel", "bind", "tensorize", "prefetch",
+    "compute_at", "compute_inline", "compute_root", "set_scope", "store_as", "pad_rows", "pipeline",
     "cache_read", "cache_write", "rfactor",
     // clang-format on
 };

@@ -36,14 +36,18 @@ class KernelWriter {
   void atomic(const ir::Write& write, ExprPrinter& print);
   void loop(const ir::For& loop, ExprPrinter& print);
   void declare(const ir::Allocate& allocate, ExprPrinter& print);
+  void barrier(const ir::Barrier& barrier);
+  void warp_op(const ir::WarpOp& op, ExprPrinter& print);
   void check(const ir::Check& check, ExprPrinter& print);
 
   void vector_loop(const ir::For& loop, ExprPrinter& print);
   void wide_store(const ir::For& loop, ir::Store store, ExprPrinter& print);
-  void copy_lanes(const ir::Buffer& lanes, const ir::Buffer& memory, const Expr& first,
-                  bool is_load, ExprPrinter& print);
-  std::string is_aligned(const ir::Buffer& buffer, const Expr& index, int64_t elements,
-                         const std::string& address, const arith::Facts& facts);
+  void copy(const Expr& to, const Expr& from, int64_t count, ExprPrinter& print,
+            const std::optional<Expr>& present = {});
+  bool copy_async(const ir::Stmt& stmt, const std::optional<Var>& lane, int64_t count,
+                  ExprPrinter& print);
+  std::string is_aligned(const Expr& element, int64_t count, const std::string& address,
+                         const arith::Facts& facts);
 
   void all_reduce(const ir::AllReduce& reduce, ExprPrinter& print);
 

@@ -67,15 +67,21 @@ template <class T, class F> TN_INLINE T tn_saturate(F x) {
 }
 )"},
     {"tn_min", R"(
-template <class T> TN_INLINE T tn_min(T a, T b) { return a < b || a != a ? a : b; }
-#if __CUDA_ARCH__ >= 800 && !defined(TENTER_EMULATOR)
-template <> TN_INLINE f32 tn_min(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
-#endif
+template <class T> TN_INLINE T tn_min(T a, T b) { return a < b ? a : b; }
 )"},
     {"tn_max", R"(
-template <class T> TN_INLINE T tn_max(T a, T b) { return a > b || a != a ? a : b; }
-#if __CUDA_ARCH__ >= 800 && !defined(TENTER_EMULATOR)
-template <> TN_INLINE f32 tn_max(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+template <class T> TN_INLINE T tn_max(T a, T b) { return a > b ? a : b; }
+)"},
+    {"tn_fmin", R"(
+template <class T> TN_INLINE T tn_fmin(T a, T b) { return a != a || a < b || (a == b && copysign(1.0, (f64)a) < 0) ? a : b; }
+#if __CUDA_ARCH__ >= 800
+template <> TN_INLINE f32 tn_fmin(f32 a, f32 b) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
+#endif
+)"},
+    {"tn_fmax", R"(
+template <class T> TN_INLINE T tn_fmax(T a, T b) { return a != a || a > b || (a == b && copysign(1.0, (f64)a) > 0) ? a : b; }
+#if __CUDA_ARCH__ >= 800
+template <> TN_INLINE f32 tn_fmax(f32 a, f32 b) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b)); return a; }
 #endif
 )"},
     {"tn_abs", R"(
@@ -130,6 +136,53 @@ template <int N, class T> TN_INLINE void tn_copy(T* to, const T* from, bool is_a
     for (int i = 0; i < N; ++i) to[i] = from[i];
   }
 }
+)"},
+    {"tn_cp_async", R"(
+#ifndef TENTER_EMULATOR
+template <int BYTES> TN_INLINE void tn_cp_async(void* to, const void* from, int present) {
+  const u32 shared = __cvta_generic_to_shared(to);
+  if (BYTES == 16) {  // past the L1 cache, which only this size can go
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" :: "r"(shared), "l"(from), "r"(present));
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" :: "r"(shared), "l"(from), "n"(BYTES), "r"(present));
+  }
+}
+TN_INLINE void tn_cp_async_commit() { asm volatile("cp.async.commit_group;"); }
+template <int N> TN_INLINE void tn_cp_async_wait() { asm volatile("cp.async.wait_group %0;" :: "n"(N) : "memory"); }
+#endif
+)"},
+    {"tn_copy_async", R"(
+template <int N, class T> TN_INLINE void tn_copy_async(T* to, const T* from, int present, bool is_aligned) {
+  if constexpr (N * sizeof(T) >= 4) {
+    if (is_aligned) return tn_cp_async<N * sizeof(T)>(to, from, present * sizeof(T));
+  }
+#pragma unroll 1
+  for (int i = 0; i < N; ++i) to[i] = i < present ? from[i] : 0;
+}
+)"},
+    {"tn_ldmatrix", R"(
+#ifndef TENTER_EMULATOR
+template <int N, bool TRANSPOSED> TN_INLINE void tn_ldmatrix(u32* r, const void* row) {
+  const u32 shared = __cvta_generic_to_shared(row);
+  if (TRANSPOSED) {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
+  } else {
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]) : "r"(shared) : "memory");
+  }
+}
+#endif
+)"},
+    {"tn_mma", R"(
+#ifndef TENTER_EMULATOR
+#define TN_MMA(T) TN_INLINE void tn_mma_##T(f32* c, const u32* a, const u32* b) { \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." #T "." #T ".f32 " \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3]) \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); }
+TN_MMA(f16) TN_MMA(bf16)
+#endif
 )"},
     {"tn_atomic_update", R"(
 // Compares and swaps the word that holds the element.

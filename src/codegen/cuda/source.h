@@ -35,7 +35,7 @@ class Source {
  public:
   /// Appends a line.
   template <class... A>
-  void line(fmt::format_string<const A&...> format, const A&... arguments) {
+  void line(fmt::format_string<A...> format, A&&... arguments) {
     text_.append(2 * depth_, ' ');
     text_ += fmt::vformat(format, fmt::make_format_args(arguments...)) + '\n';
   }

@@ -1,9 +1,12 @@
 // Loops, branches, allocations and stores as CUDA C++.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
 #include "codegen/cuda/kernel_writer.h"
 #include "ir/errors.h"
+#include "ir/matrix_unit.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/hardware.h"
@@ -25,6 +28,7 @@ std::string_view native_atomic(Op op, DType type) {
 }  // namespace
 
 void KernelWriter::statement(const Stmt& stmt, ExprPrinter& print) {
+  if (as<Store>(stmt) != nullptr && copy_async(stmt, std::nullopt, 1, print)) return;
   match(
       stmt, [&](const Store& s) { s.atomic ? atomic(s.writes[0], print) : store(s, print); },
       [&](const For& s) { s.kind == LoopKind::Vector ? vector_loop(s, print) : loop(s, print); },
@@ -45,8 +49,8 @@ void KernelWriter::statement(const Stmt& stmt, ExprPrinter& print) {
       },
       [&](const Produce& s) { statement(s.body, print); }, [&](const Check& s) { check(s, print); },
       [](const Prefetch&) {},  // other warps hide the wait
-      [&](const AllReduce& s) { all_reduce(s, print); },
-      [&](const Barrier&) { source_.line("__syncthreads();"); },
+      [&](const AllReduce& s) { all_reduce(s, print); }, [&](const Barrier& s) { barrier(s); },
+      [&](const WarpOp& s) { warp_op(s, print); },
       [](const Launch&) { internal_error("a launch inside a launch"); });
 }
 
@@ -124,7 +128,8 @@ void KernelWriter::declare(const Allocate& allocate, ExprPrinter& print) {
     const std::string_view type = buffer->dtype.name();
     if (!allocate.arena) {
       const int64_t elements = std::max<int64_t>(product(buffer->shape).as_int().value(), 1);
-      source_.line("{} {}[{}];", type, source_.names.of(buffer), elements);
+      source_.line("{}{} {}[{}];", buffer->dtype.bits() == 16 ? "__align__(4) " : "", type,
+                   source_.names.of(buffer), elements);
       continue;
     }
     const Expr offset = shared_bytes_ + allocate.arena->offsets[i];
@@ -133,6 +138,26 @@ void KernelWriter::declare(const Allocate& allocate, ExprPrinter& print) {
                  print(offset));
   }
   if (allocate.arena) shared_bytes_ = shared_bytes_ + allocate.arena->bytes;
+}
+
+void KernelWriter::barrier(const Barrier& barrier) {
+  if (barrier.batches_left) {
+    source_.line("tn_cp_async_commit();");
+    source_.line("tn_cp_async_wait<{}>();", *barrier.batches_left);
+  }
+  source_.line("__syncthreads();");
+}
+
+void KernelWriter::warp_op(const WarpOp& op, ExprPrinter& print) {
+  const std::string function =
+      op.unit != nullptr ? std::string(op.unit->name)
+                         : fmt::format("ldmatrix<4, {}>", op.kind == WarpOp::Kind::LoadTransposed);
+  std::vector<std::string> operands;
+  for (const Expr& e : op.operands) {
+    const bool is_paired = e->buffer()->scope == Scope::Local && e.dtype().bits() == 16;
+    operands.push_back((is_paired ? "(u32*)&" : "&") + print.element(e->buffer(), e->args));
+  }
+  source_.line("tn_{}({});", function, fmt::join(operands, ", "));
 }
 
 void KernelWriter::check(const Check& check, ExprPrinter& print) {

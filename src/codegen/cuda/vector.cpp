@@ -1,5 +1,7 @@
 // Vector loops. A GPU thread has wide loads and stores but scalar arithmetic, so the lanes of each
 // contiguous access pass through a small array, which NVRTC keeps in registers.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 
@@ -18,12 +20,17 @@ namespace {
 
 constexpr int64_t kMostLanes = 64;
 
-// The index of lane 0, if the lanes of `loop` reach neighbouring elements in memory.
-std::optional<Expr> first_lane(const For& loop, const Buffer& buffer, const Tuple& index) {
+// The index of lane 0, if the lanes reach neighbouring elements in memory.
+std::optional<Expr> first_lane(const Var& lane, const Buffer& buffer, const Tuple& index) {
   if (buffer->scope == Scope::Local || buffer->shape.empty()) return {};
-  const std::optional<arith::Affine> affine = arith::affine_in(index[0], loop.variable);
+  const std::optional<arith::Affine> affine = arith::affine_in(index[0], lane);
   if (!affine || affine->stride.as_int() != 1) return {};
   return affine->rest;
+}
+
+std::optional<arith::Affine> slack_by_lane(const Expr& condition, const Var& lane) {
+  const std::optional<Expr> slack = arith::slack(condition);
+  return slack ? arith::affine_in(*slack, lane) : std::nullopt;
 }
 
 // The body of a vector loop where no guard or mask excludes a lane.
@@ -40,7 +47,7 @@ class FullVector {
  private:
   bool add(const Stmt& stmt) {
     if (const auto* branch = as<If>(stmt)) {
-      return is_nothing(branch->otherwise) && assume(branch->condition) && add(branch->then);
+      return assume(branch->condition) && add(branch->then);
     }
     if (as<Block>(stmt) != nullptr || as<Produce>(stmt) != nullptr) {
       return std::ranges::all_of(children(stmt), [&](const Stmt& child) { return add(child); });
@@ -51,7 +58,7 @@ class FullVector {
       return true;
     }
     for (const Write& w : store->writes)
-      is_wide_ |= first_lane(loop_, w.buffer, w.indices).has_value();
+      is_wide_ |= first_lane(loop_.variable, w.buffer, w.indices).has_value();
     statements.push_back(map_expressions(stmt, [&](const Tuple& parts) {
       return rewrite(parts, [&](const Expr& e) { return unmask(e); });
     }));
@@ -60,7 +67,7 @@ class FullVector {
 
   Expr unmask(const Expr& e) {
     if (e->op != Op::Load && e->op != Op::MaskedLoad) return e;
-    if (!first_lane(loop_, e->buffer(), e->args)) return e;
+    if (!first_lane(loop_.variable, e->buffer(), e->args)) return e;
     if (e->op == Op::MaskedLoad && !assume(e->args.back())) return e;
     is_wide_ = true;
     return load(e->buffer(), {e->args[0]});
@@ -69,8 +76,7 @@ class FullVector {
   bool assume(const Expr& condition) {
     if (condition->reads_memory()) return false;
     for (const Expr& part : conjuncts(condition)) {
-      const std::optional<Expr> slack = arith::slack(part);
-      const auto affine = slack ? arith::affine_in(*slack, loop_.variable) : std::nullopt;
+      const std::optional<arith::Affine> affine = slack_by_lane(part, loop_.variable);
       const std::optional<int64_t> slope = affine ? affine->stride.as_int() : std::nullopt;
       for (int64_t lane = 0; lane < lanes_; ++lane) {
         if (slope && lane != (*slope < 0 ? lanes_ - 1 : 0)) continue;  // the tightest lane decides
@@ -90,11 +96,14 @@ class FullVector {
 }  // namespace
 
 void KernelWriter::vector_loop(const For& vector, ExprPrinter& print) {
+  const int64_t count = vector.extent.as_int().value();
+  if (copy_async(vector.body, vector.variable, count, print)) return;
   const FullVector full(vector);
   const Expr is_full = arith::simplify(all_of(full.conditions), print.facts());
   if (!full.is_usable || is_false(is_full)) return loop(vector, print);
   if (!is_true(is_full)) source_.open(fmt::format("if ({})", print(is_full)));
   for (const Stmt& stmt : full.statements) {
+    if (copy_async(stmt, vector.variable, count, print)) continue;
     const auto* store = as<Store>(stmt);
     if (store != nullptr && !store->atomic) {
       wide_store(vector, *store, print);
@@ -109,6 +118,14 @@ void KernelWriter::vector_loop(const For& vector, ExprPrinter& print) {
 }
 
 void KernelWriter::wide_store(const For& vector, Store store, ExprPrinter& print) {
+  const int64_t count = vector.extent.as_int().value();
+  if (const auto& [buffer, indices, value] = store.writes[0];
+      store.writes.size() == 1 && value->op == Op::Load && value.dtype() != boolean) {
+    const auto to = first_lane(vector.variable, buffer, indices),
+               from = first_lane(vector.variable, value->buffer(), value->args);
+    if (to && from) return copy(load(buffer, {*to}), load(value->buffer(), {*from}), count, print);
+  }
+  store.async = false;  // its lanes will pass through registers
   const auto lanes_for = [&](const Buffer& memory) {
     Buffer lanes =
         make_buffer({memory->name + ".lanes", {vector.extent}, memory->dtype, Scope::Local});
@@ -117,48 +134,91 @@ void KernelWriter::wide_store(const For& vector, Store store, ExprPrinter& print
     return lanes;
   };
   const auto fetch = [&](const Expr& e) {
-    const auto first = e->op == Op::Load ? first_lane(vector, e->buffer(), e->args) : std::nullopt;
+    const auto first =
+        e->op == Op::Load ? first_lane(vector.variable, e->buffer(), e->args) : std::nullopt;
     if (!first) return e;
     const Buffer lanes = lanes_for(e->buffer());
-    copy_lanes(lanes, e->buffer(), *first, true, print);
+    copy(load(lanes, {0}), load(e->buffer(), {*first}), count, print);
     return load(lanes, {vector.variable});
   };
   const Stmt fetched =
       map_expressions(make(std::move(store)), [&](const Tuple& e) { return rewrite(e, fetch); });
   store = *as<Store>(fetched);
 
-  std::vector<std::tuple<Buffer, Buffer, Expr>> results;
+  std::vector<std::pair<Buffer, Expr>> results;
   for (Write& write : store.writes) {
-    if (const std::optional<Expr> first = first_lane(vector, write.buffer, write.indices)) {
-      results.emplace_back(lanes_for(write.buffer), write.buffer, *first);
-      write = {std::get<0>(results.back()), {vector.variable}, write.value};
+    if (const std::optional<Expr> first =
+            first_lane(vector.variable, write.buffer, write.indices)) {
+      results.emplace_back(lanes_for(write.buffer), load(write.buffer, {*first}));
+      write = {results.back().first, {vector.variable}, write.value};
     }
   }
   loop({vector.variable, vector.extent, make(std::move(store)), LoopKind::UnrollHint}, print);
-  for (const auto& [lanes, memory, first] : results) copy_lanes(lanes, memory, first, false, print);
+  for (const auto& [lanes, first] : results) copy(first, load(lanes, {0}), count, print);
 }
 
-void KernelWriter::copy_lanes(const Buffer& lanes, const Buffer& memory, const Expr& first,
-                              bool is_load, ExprPrinter& print) {
-  const int64_t count = lanes->shape[0].as_int().value();
-  int64_t width = std::gcd(count, lowering::kWidestAccess / memory->dtype.bytes());
-  if (const int64_t proved = std::gcd(width, print.facts().divisor(first)); proved > 1) {
-    width = proved;
+// Writes `stmt` as an asynchronous copy of `count` lanes, if it is one whose mask keeps only the
+// first so many.
+bool KernelWriter::copy_async(const Stmt& stmt, const std::optional<Var>& lane, int64_t count,
+                              ExprPrinter& print) {
+  const auto* store = as<Store>(stmt);
+  if (store == nullptr || !store->async) return false;
+  const auto& [buffer, indices, value] = store->writes[0];
+  const bool is_masked = value->op == Op::MaskedLoad;
+  if ((value->op != Op::Load && !is_masked) || buffer->shape.empty() ||
+      value->buffer()->shape.empty())
+    return false;
+  const auto to = lane ? first_lane(*lane, buffer, indices) : indices[0];
+  const auto from = lane ? first_lane(*lane, value->buffer(), value->args) : value->args[0];
+  if (!to || !from) return false;
+
+  Expr present = constant(i64, count), is_any = true;
+  for (const Expr& part : is_masked ? conjuncts(value->args.back()) : Tuple{}) {
+    if (!lane || !uses(part, *lane)) {
+      is_any = is_any && part;
+      continue;
+    }
+    const std::optional<arith::Affine> slack = slack_by_lane(part, *lane);
+    if (!slack || slack->stride.as_int() != -1) return false;
+    present = minimum(present, slack->rest + 1);
   }
+  copy(load(buffer, {*to}), load(value->buffer(), {*from}), count, print,
+       select(is_any, present, 0));
+  return true;
+}
+
+// Copies `count` elements; `to` and `from` are Loads that name the first. With `present`, the copy
+// is asynchronous, and gives zeros after that many.
+void KernelWriter::copy(const Expr& to, const Expr& from, int64_t count, ExprPrinter& print,
+                        const std::optional<Expr>& present) {
+  const auto index = [](const Expr& e) { return e->args.empty() ? constant(i64, 0) : e->args[0]; };
+  int64_t width = std::gcd(count, lowering::kWidestAccess / to.dtype().bytes());
+  const int64_t divisor =
+      std::gcd(print.facts().divisor(index(to)), print.facts().divisor(index(from)));
+  if (std::gcd(width, divisor) > 1) width = std::gcd(width, divisor);
   for (int64_t lane = 0; lane < count; lane += width) {
-    const std::string near = fmt::format("&{}[{}]", source_.names.of(lanes), lane);
-    const std::string far = "&" + print.element(memory, {first + lane});
-    source_.line("tn_copy<{}>({}, {}, {});", width, is_load ? near : far, is_load ? far : near,
-                 is_aligned(memory, first, width, far, print.facts()));
+    std::vector<std::string> addresses, tests;
+    for (const Expr& side : {to, from}) {
+      addresses.push_back("&" + print.element(side->buffer(), {index(side) + lane}));
+      tests.push_back(is_aligned(side, width, addresses.back(), print.facts()));
+    }
+    std::erase(tests, "true");
+    if (tests.empty()) tests.emplace_back("true");
+    if (present)
+      addresses.push_back(print(arith::simplify(clamp(*present - lane, 0, width), print.facts())));
+    source_.line("tn_copy{}<{}>({}, {});", present ? "_async" : "", width,
+                 fmt::join(addresses, ", "), fmt::join(tests, " && "));
   }
 }
 
-// Whether `address`, which is `buffer[index]`, suits an access of that many `elements`.
-std::string KernelWriter::is_aligned(const Buffer& buffer, const Expr& index, int64_t elements,
-                                     const std::string& address, const arith::Facts& facts) {
-  const int64_t bytes = elements * buffer->dtype.bytes();
+// Whether `address`, which lies a multiple of `count` past `element`, suits an access of that many.
+std::string KernelWriter::is_aligned(const Expr& element, int64_t count, const std::string& address,
+                                     const arith::Facts& facts) {
+  const Buffer& buffer = element->buffer();
+  if (count == 1 || buffer->scope == Scope::Local) return "true";
+  const int64_t bytes = count * buffer->dtype.bytes();
   const auto known = alignments_.find(buffer);
-  if (facts.divisor(index) % elements != 0 ||
+  if (facts.divisor(element->args[0]) % count != 0 ||
       (known != alignments_.end() && known->second % bytes != 0)) {
     return fmt::format("tn_is_aligned<{}>({})", bytes, address);
   }

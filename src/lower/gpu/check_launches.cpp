@@ -31,6 +31,12 @@ void check_dimensions(const Launch& launch) {
                                    : "Bind that loop to BlockX, or give each block more work.");
     }
   }
+  if (launch.threads[0] != kWarp && contains<WarpOp>(launch.body)) {
+    refuse<ScheduleError>(
+        "stage {} has {} threads along ThreadX, but tensorize needs those to be one warp. Bind "
+        "loops of at most {} to ThreadX, and the rest to ThreadY and ThreadZ.",
+        launch.name, launch.threads[0], kWarp);
+  }
   if (thread_count(launch.threads) > kMaxThreads) {
     refuse<ScheduleError>(
         "stage {} has {} = {} threads in a block, and the limit is {}. Bind shorter loops to "
@@ -82,7 +88,8 @@ void check_convergence(const Launch& launch) {
   const Dependence on_thread({launch.thread_index.begin(), launch.thread_index.end()}, launch.body);
   visit(launch.body, [&](const Stmt& stmt) {
     if (children(stmt).empty() || !on_thread.affects(expressions(stmt))) return true;
-    if (!contains<Barrier>(stmt) && !contains<AllReduce>(stmt)) return false;
+    if (!contains<Barrier>(stmt) && !contains<AllReduce>(stmt) && !contains<WarpOp>(stmt))
+      return false;
     const auto* loop = as<For>(stmt);
     refuse<ScheduleError>(
         "stage {} would have a divergent barrier: its threads must wait for each other inside "

@@ -61,9 +61,9 @@ std::vector<Buffer> allocated_in(const Stmt& root) {
 }
 
 bool cooperates(const Stmt& root) {
-  return contains<AllReduce>(root) || std::ranges::any_of(allocated_in(root), [](const Buffer& b) {
-           return b->scope == Scope::Shared;
-         });
+  return contains<AllReduce>(root) || contains<WarpOp>(root) ||
+         std::ranges::any_of(allocated_in(root),
+                             [](const Buffer& b) { return b->scope == Scope::Shared; });
 }
 
 }  // namespace tenter::lowering

@@ -26,7 +26,8 @@ class Dependence {
 /// The buffers that `root` allocates, in order.
 std::vector<ir::Buffer> allocated_in(const ir::Stmt& root);
 
-/// Whether the threads of a block work together in `root`: on a Shared buffer, or a reduction.
+/// Whether the threads of a block work together in `root`: on a Shared buffer, a reduction
+/// or a warp's instruction.
 bool cooperates(const ir::Stmt& root);
 
 }  // namespace tenter::lowering

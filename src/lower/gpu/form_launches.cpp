@@ -10,6 +10,7 @@
 #include "lower/gpu/dependence.h"
 #include "lower/gpu/hardware.h"
 #include "lower/gpu/passes.h"
+#include "lower/gpu/tensorize.h"
 
 namespace tenter::lowering {
 namespace {
@@ -33,13 +34,13 @@ Stmt guard_effects(const Stmt& root, const Expr& condition) {
 
 class LaunchBuilder {
  public:
-  LaunchBuilder(std::string name, const Stmt& body, const arith::Facts& facts)
-      : name_(std::move(name)), facts_(facts) {
+  LaunchBuilder(std::string name, const arith::Facts& facts, std::vector<Buffer>& global)
+      : name_(std::move(name)), facts_(facts), global_(global) {
     for (const char* index : kIndexNames) indices_.emplace_back(index);
-    measure(body, facts, {});
   }
 
   Stmt build(const Stmt& body) {
+    measure(body, facts_, {});
     Launch launch{name_,
                   {indices_.begin(), indices_.begin() + 3},
                   {indices_.begin() + 3, indices_.end()},
@@ -50,8 +51,7 @@ class LaunchBuilder {
       launch.grid.push_back(extent(d));
       launch.threads[d] = extent(3 + d).as_int().value();
     }
-    const Stmt kernel = make(std::move(launch));
-    return global_.empty() ? kernel : make(Allocate{global_, kernel});
+    return make(std::move(launch));
   }
 
  private:
@@ -134,28 +134,36 @@ class LaunchBuilder {
 
   std::string name_;
   const arith::Facts& facts_;
+  std::vector<Buffer>& global_;
   std::vector<Var> indices_;
   std::array<std::optional<Expr>, kIndices> extents_;
   std::vector<size_t> bound_;                         // the indices of the enclosing Bound loops
   std::unordered_map<Buffer, size_t> bound_outside_;  // how many of them enclose its Allocate
-  std::vector<Buffer> global_;
 };
 
-Stmt launch_each(const Stmt& stmt, const std::string& name, const arith::Facts& facts) {
-  if (is_nothing(stmt)) return stmt;
-  if ((as<Allocate>(stmt) != nullptr || as<Block>(stmt) != nullptr) && contains<Produce>(stmt)) {
-    return map_children(stmt, [&](const Stmt& child) { return launch_each(child, name, facts); });
-  }
-  const auto* produce = as<Produce>(stmt);
-  return LaunchBuilder(produce != nullptr ? produce->stage : name, stmt, facts).build(stmt);
+// The root stages in order. Their buffers are added to `global`.
+void find_kernels(const Stmt& stmt, std::vector<Stmt>& kernels, std::vector<Buffer>& global) {
+  const auto* allocate = as<Allocate>(stmt);
+  if ((allocate == nullptr && as<Block>(stmt) == nullptr) || !contains<Produce>(stmt))
+    return kernels.push_back(stmt);
+  if (allocate != nullptr) std::ranges::copy(allocate->buffers, std::back_inserter(global));
+  for (const Stmt& child : children(stmt)) find_kernels(child, kernels, global);
 }
 
 }  // namespace
 
-Function form_launches(const Function& function, const Machine& /*machine*/) {
+Function form_launches(const Function& function, const Machine& machine) {
   const arith::Facts facts = arith::facts_of(*function.operator->());
-  const Stmt body = launch_each(function->body, function->name, facts);
-  return with_body(function, arith::simplify(body, facts));
+  std::vector<Stmt> kernels;
+  std::vector<Buffer> global;
+  find_kernels(function->body, kernels, global);
+  for (Stmt& kernel : kernels) {
+    const auto* produce = as<Produce>(kernel);
+    const std::string name = produce != nullptr ? produce->stage : function->name;
+    kernel = tensorize(kernel, name, facts, machine);
+    kernel = LaunchBuilder(name, facts, global).build(kernel);
+  }
+  return with_body(function, arith::simplify(make(Allocate{global, sequence(kernels)}), facts));
 }
 
 }  // namespace tenter::lowering

@@ -11,6 +11,7 @@ constexpr std::array<int64_t, 3> kMaxBlock = {1024, 1024, 64};  ///< threads alo
 constexpr std::array<int64_t, 3> kMaxGrid = {INT32_MAX, 65535, 65535};  ///< blocks likewise
 constexpr int64_t kSharedAlignment = 128;  ///< of a block's shared memory, in bytes
 constexpr int64_t kWidestAccess = 16;      ///< bytes that one thread moves at once
+constexpr int kFirstWithAsyncCopies = 80;  ///< a compute capability
 /// Local memory of one thread. The driver reserves it for every thread that the chip can hold.
 constexpr int64_t kMaxLocalBytes = 32 << 10;
 

@@ -5,12 +5,16 @@
 
 namespace tenter::lowering {
 
-/// Refuses loops and scopes that mean nothing on a GPU.
+/// Refuses root stages that bind nothing, and loops for CPU threads.
 Function check_gpu_schedule(const Function& function, const ir::Machine& machine);
 /// Turns virtual threads into unrolled loops around single statements.
 Function sink_virtual_threads(const Function& function, const ir::Machine& machine);
 /// Turns each root stage into a Launch.
 Function form_launches(const Function& function, const ir::Machine& machine);
+/// Fills pipelined stages ahead of their use.
+Function pipeline(const Function& function, const ir::Machine& machine);
+/// Gives each Shared buffer its place.
+Function plan_shared_memory(const Function& function, const ir::Machine& machine);
 /// Orders the accesses to shared memory.
 Function place_barriers(const Function& function, const ir::Machine& machine);
 /// Refuses launches that the device cannot run.

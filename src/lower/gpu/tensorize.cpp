@@ -1,0 +1,282 @@
+// Turns each nest of three Matrix loops into loads of fragments and matrix instructions.
+#include "lower/gpu/tensorize.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
+#include "ir/errors.h"
+#include "ir/stmt_walk.h"
+#include "ir/walk.h"
+#include "lower/gpu/hardware.h"
+#include "lower/gpu/relayout.h"
+
+namespace tenter::lowering {
+namespace {
+
+using namespace ir;
+
+constexpr int64_t kChunk = 8;  // a WarpOp loads squares of 8 x 8 elements; a row is 16 bytes
+constexpr int64_t kSquares = 4;
+
+int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
+
+Stmt unrolled(const Var& variable, int64_t extent, const Stmt& body) {
+  return make(For{variable, extent, body, LoopKind::UnrollHint});
+}
+
+// Loops and branches around one store.
+struct TileNest {
+  std::vector<For> matrix, others;
+  std::vector<Expr> guards;
+  const Store* store = nullptr;
+
+  explicit TileNest(const Stmt& root) {
+    for (const Stmt* at = &root; (store = as<Store>(*at)) == nullptr;) {
+      if (const auto* loop = as<For>(*at)) {
+        (loop->kind == LoopKind::Matrix ? matrix : others).push_back(*loop);
+        at = &loop->body;
+        continue;
+      }
+      const auto* branch = as<If>(*at);
+      if (branch == nullptr || !is_nothing(branch->otherwise)) return;
+      std::ranges::copy(conjuncts(branch->condition), std::back_inserter(guards));
+      at = &branch->then;
+    }
+  }
+};
+
+// Permutes the 16-byte chunks of each row, so that the rows of a square lie in different banks.
+Stmt swizzle(const Stmt& kernel, const Buffer& buffer, Shape shape) {
+  const int64_t width = round_up(shape.back().as_int().value(), kChunk);
+  const int64_t period = std::gcd(width / kChunk, kChunk);
+  shape.back() = width;
+  return relayout(kernel, buffer, reshaped(buffer, shape), [&](Tuple at) {
+    Expr row = 0;
+    for (size_t d = 0; d + 1 < at.size(); ++d) row = row * shape[d] + at[d];
+    const Expr chunk = at.back() / kChunk, key = row / (kChunk / period) % period;
+    const Expr moved = period == 1 ? chunk : chunk / period * period + (chunk % period ^ key);
+    at.back() = moved * kChunk + at.back() % kChunk;
+    return at;
+  });
+}
+
+class Tensorizer {
+ public:
+  Tensorizer(std::string name, const Machine& machine)
+      : name_(std::move(name)), machine_(machine) {}
+
+  Stmt run(const Stmt& kernel, const arith::Facts& facts) {
+    Stmt result = convert(kernel, facts, {});
+    if (unit_ != nullptr) result = deal_to_lanes(result, name_, facts, unit_->c, sums_);
+    visit(result, [&](const Stmt& stmt) {
+      const auto* loop = as<For>(stmt);
+      if (loop != nullptr && loop->kind == LoopKind::Matrix) {
+        reject(
+            "a warp's tile must be at least 2 long each way, and hold at most 4096 sums. Use other "
+            "factors, or plain arithmetic.");
+      }
+      return true;
+    });
+    for (const auto& [buffer, shape] : operands_) result = swizzle(result, buffer, shape);
+    return result;
+  }
+
+ private:
+  [[noreturn]] void reject(std::string_view why) const {
+    refuse<ScheduleError>("tensorize in stage {}: {}", name_, why);
+  }
+
+  Stmt convert(const Stmt& stmt, const arith::Facts& facts, ExprSet threads) {
+    if (const auto* loop = as<For>(stmt)) {
+      if (loop->kind == LoopKind::Bound && is_thread(loop->binding)) threads.insert(loop->variable);
+      if (loop->kind == LoopKind::Matrix) {
+        const TileNest nest(stmt);
+        if (nest.store != nullptr && nest.matrix.size() == 3) return tile(nest, facts, threads);
+      }
+    }
+    return arith::map_children(stmt, facts, [&](const Stmt& child, const arith::Facts& inside) {
+      return convert(child, inside, threads);
+    });
+  }
+
+  // The unit computes whole tiles. Spare rows and columns are never written out, so they need no
+  // guard; spare terms of the sum are made zero.
+  Stmt tile(TileNest nest, arith::Facts facts, ExprSet spatial) {
+    for (const For& loop : nest.others) facts = facts.with_loop(loop.variable, loop.extent);
+    for (For& loop : nest.matrix) {
+      const std::optional<int64_t> most = facts.highest(loop.extent);
+      if (!most || *most > kMaxLocalBytes) reject("a loop of its tile is too long. Split it.");
+      if (loop.extent.as_int() != round_up(*most, kTile))
+        nest.guards.push_back(loop.variable < loop.extent);
+      loop.extent = round_up(*most, kTile);
+      facts = facts.with_loop(loop.variable, loop.extent);
+    }
+    const For &rows = nest.matrix[0], &columns = nest.matrix[1], &depth = nest.matrix[2];
+    spatial.insert({rows.variable, columns.variable});
+    std::vector<Expr> outer, terms;
+    for (const Expr& guard : nest.guards) {
+      if (!uses_any(guard, spatial)) (uses(guard, depth.variable) ? terms : outer).push_back(guard);
+    }
+
+    const Write& sum = nest.store->writes[0];
+    const Tuple factors = factors_of(sum, columns.variable);
+    note_sum(sum, rows.variable, columns.variable);
+    note_operand(factors[0], rows.variable, depth.variable, facts);
+    note_operand(factors[1], columns.variable, depth.variable, facts);
+
+    const Expr is_whole = throughout(terms, depth);
+    Stmt body = make(If{is_whole, steps(nest, factors, true), steps(nest, factors, all_of(terms))});
+    body = when(all_of(outer), body);
+    for (auto loop = nest.others.rbegin(); loop != nest.others.rend(); ++loop) {
+      body = make(For{loop->variable, loop->extent, body, loop->kind});
+    }
+    return make(For{lane_, kWarp, body, LoopKind::Bound, Gpu::ThreadX});
+  }
+
+  // A condition under which `guards` hold in every iteration of `loop`.
+  static Expr throughout(const std::vector<Expr>& guards, const For& loop) {
+    std::vector<Expr> ends;
+    for (const Expr& guard : guards) {
+      const std::optional<Expr> slack = arith::slack(guard);
+      const auto affine = slack ? arith::affine_in(*slack, loop.variable) : std::nullopt;
+      if (!affine || affine->stride.as_int().value_or(1) > 0) return false;
+      ends.push_back(substitute(guard, {{loop.variable, loop.extent - 1}}));
+    }
+    return all_of(ends);
+  }
+
+  // The loads of the left and the right operand.
+  Tuple factors_of(const Write& sum, const Var& column) {
+    Tuple factors;
+    for (const Expr& term : sum.value->args) {
+      if (term->op != Op::Mul) continue;
+      for (const Expr& factor : term->args) {
+        if (factor->op != Op::Cast || factor->args[0]->op != Op::Load) continue;
+        if (factor->args[0]->buffer()->scope == Scope::Shared) factors.push_back(factor->args[0]);
+      }
+    }
+    if (factors.size() != 2) {
+      reject("both operands must lie in shared memory. Use cache_read with Scope::Shared.");
+    }
+    if (uses(factors[0], column)) std::swap(factors[0], factors[1]);
+    unit_ = find_matrix_unit(factors[0].dtype(), sum.value.dtype());
+    if (machine_.compute_capability < unit_->compute_capability) {
+      reject(fmt::format("{} lacks the instruction. Compile for sm_{} or later.", machine_.name,
+                         unit_->compute_capability));
+    }
+    return factors;
+  }
+
+  void note_sum(const Write& sum, const Var& row, const Var& column) {
+    const auto rows = dimension_along(sum.indices, row, extent_of(unit_->c.rows));
+    const auto columns = dimension_along(sum.indices, column, extent_of(unit_->c.columns));
+    if (sum.buffer->scope != Scope::Local || !rows || !columns || rows == columns) {
+      reject(
+          "the sums must lie in registers, in whole tiles. Use cache_write with Scope::Local, and "
+          "split each of two spatial axes by a multiple of 16.");
+    }
+    sums_.push_back({sum.buffer, {*rows, *columns}});
+  }
+
+  // The buffer grows to hold what the spare rows, columns and terms read.
+  void note_operand(const Expr& factor, const Var& side, const Var& depth,
+                    const arith::Facts& facts) {
+    const Buffer& buffer = factor->buffer();
+    const size_t last = factor->args.size() - 1;
+    const Var& along = !factor->args.empty() && uses(factor->args[last], depth) ? depth : side;
+    bool fits =
+        dimension_along(factor->args, along, kChunk) == last && buffer->shape[last].as_int();
+    auto known = std::ranges::find(operands_, buffer, &std::pair<Buffer, Shape>::first);
+    if (known == operands_.end()) known = operands_.emplace(known, buffer, buffer->shape);
+    for (size_t d = 0; fits && d <= last; ++d) {
+      const Expr& index = factor->args[d];
+      Expr& extent = known->second[d];
+      if (const auto most = facts.highest(index); most && extent.as_int())
+        extent = maximum(extent, *most + 1);
+      fits = !index->reads_memory() && facts.proves(index >= 0) && facts.proves(index < extent);
+    }
+    if (!fits) {
+      reject(fmt::format(
+          "{} must be read in aligned runs of 8, along {} or {}, from rows of constant length. "
+          "Attach it at a split of the reduce axis, and make one of the two its last dimension "
+          "with store_as.",
+          buffer->name, side.name(), depth.name()));
+    }
+  }
+
+  // Fills `registers` with the fragments of `factor`, whose rows run along `side`.
+  Stmt fetch(const Buffer& registers, const Fragment& layout, const Expr& factor, const Var& side,
+             const Var& depth, const Expr& first, const Expr& counts) const {
+    const int64_t count = registers->shape[0].as_int().value(), each = elements_of(layout);
+    const bool is_transposed = !uses(factor->args.back(), depth);
+    const Var group("group"), which("element");
+    // A lane points at one row of one square, and gets two elements of each.
+    const Expr pair = (group * kSquares + lane_ / kChunk) * 2, element = pair % each;
+    Expr row = pair / each * extent_of(layout.rows) + coordinate<Expr>(layout.rows, 0, element);
+    Expr term = first + coordinate<Expr>(layout.columns, 0, element);
+    (is_transposed ? term : row) += lane_ % kChunk;
+    const Stmt load_four =
+        make(WarpOp{is_transposed ? WarpOp::Kind::LoadTransposed : WarpOp::Kind::Load,
+                    {load(registers, {group * kSquares * 2}),
+                     substitute(factor, {{side, row}, {depth, term}})}});
+
+    const Expr k = first + coordinate<Expr>(layout.columns, lane_, which % each);
+    const Expr kept = select(substitute(counts, {{depth, k}}), load(registers, {which}), 0);
+    return sequence(
+        {unrolled(group, count / (kSquares * 2), load_four),
+         when(!is_true(counts), unrolled(which, count, store(registers, {which}, kept)))});
+  }
+
+  // The whole tile, summing the terms for which `counts` holds.
+  Stmt steps(const TileNest& nest, const Tuple& factors, const Expr& counts) const {
+    const For &rows = nest.matrix[0], &columns = nest.matrix[1], &depth = nest.matrix[2];
+    const int64_t m = extent_of(unit_->c.rows), n = extent_of(unit_->c.columns);
+    const int64_t k = extent_of(unit_->a.columns);
+    const int64_t down = *rows.extent.as_int() / m, across = *columns.extent.as_int() / n;
+    const int64_t a_each = elements_of(unit_->a), b_each = elements_of(unit_->b);
+    const Buffer a = make_buffer({"left", {down * a_each}, unit_->input, Scope::Local});
+    const Buffer b = make_buffer({"right", {across * b_each}, unit_->input, Scope::Local});
+
+    const Var step("step"), i("row"), j("column");
+    const Write& sum = nest.store->writes[0];
+    const Expr c = substitute(load(sum.buffer, sum.indices),
+                              {{rows.variable, i * m}, {columns.variable, j * n}});
+    const Stmt multiply = make(WarpOp{
+        WarpOp::Kind::MultiplyAdd, {c, load(a, {i * a_each}), load(b, {j * b_each})}, unit_});
+    const Stmt body = sequence(
+        {fetch(a, unit_->a, factors[0], rows.variable, depth.variable, step * k, counts),
+         fetch(b, unit_->b, factors[1], columns.variable, depth.variable, step * k, counts),
+         unrolled(i, down, unrolled(j, across, multiply))});
+    return make(For{step, depth.extent / k, make(Allocate{{a, b}, body}),
+                    is_true(counts) ? LoopKind::UnrollHint : LoopKind::Serial});
+  }
+
+  std::string name_;
+  const Machine& machine_;
+  const MatrixUnit* unit_ = nullptr;
+  Var lane_{"lane"};
+  std::vector<Dealt> sums_;
+  std::vector<std::pair<Buffer, Shape>> operands_;
+};
+
+}  // namespace
+
+std::optional<size_t> dimension_along(const Tuple& indices, const Expr& variable, int64_t step) {
+  const auto uses_it = [&](const Expr& index) { return uses(index, variable); };
+  if (std::ranges::count_if(indices, uses_it) != 1) return {};
+  const auto index = std::ranges::find_if(indices, uses_it);
+  const std::optional<arith::Affine> affine = arith::affine_in(*index, variable);
+  if (!affine || affine->stride.as_int() != 1 || arith::Facts().divisor(affine->rest) % step != 0) {
+    return {};
+  }
+  return index - indices.begin();
+}
+
+Stmt tensorize(const Stmt& kernel, const std::string& name, const arith::Facts& facts,
+               const Machine& machine) {
+  return Tensorizer(name, machine).run(kernel, facts);
+}
+
+}  // namespace tenter::lowering
