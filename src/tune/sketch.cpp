@@ -8,7 +8,11 @@ namespace tenter {
 Schedule tuning::sketch(const std::vector<Tensor>& outputs, const ir::Machine& machine,
                         Trial& trial) {
   Schedule schedule(outputs);
-  (machine.is_gpu() ? sketch_for_gpu : sketch_for_cpu)(schedule, machine, trial);
+  if (machine.is_gpu()) {
+    sketch_for_gpu(schedule, machine, trial);
+  } else {
+    sketch_for_cpu(schedule, machine, trial);
+  }
   return schedule;
 }
 

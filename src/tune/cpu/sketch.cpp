@@ -1,6 +1,6 @@
 // The automatic schedule for CPUs.
-#include "tenter/auto_schedule.h"
 #include "tune/sketch.h"
+#include "tenter/auto_schedule.h"
 
 namespace tenter::tuning {
 
