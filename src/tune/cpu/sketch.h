@@ -1,0 +1,77 @@
+// The parts of the automatic schedule for CPUs.
+#pragma once
+
+#include "tune/analysis.h"
+#include "tune/sketch.h"
+
+namespace tenter::tuning::cpu {
+
+/// One stage to schedule, and what is known about it.
+struct Job {
+  Schedule& schedule;
+  const ir::Machine& machine;
+  Trial& trial;
+  size_t index;
+  Tensor tensor;                             ///< its first result
+  const scheduling::Definition& definition;  ///< with the inlined stages expanded
+  std::vector<bool> is_fixed = {};           ///< for each dimension, whether an attachment pins it
+  bool is_attached = false;
+
+  /// The stage, in the schedule.
+  Stage stage() const { return schedule[tensor]; }
+  /// The estimated extent of a dimension, as the stage is computed.
+  int64_t extent(size_t dimension) const;
+  /// How many of its narrowest values a vector register holds.
+  int64_t lanes() const;
+  /// Whether it has enough work to repay waking the threads.
+  bool is_worth_threads() const;
+  /// A knob of this stage's. `preferred` is the default, and need not be among `options`.
+  int64_t choose(const std::string& knob, int64_t preferred, std::vector<int64_t> options) const;
+};
+
+/// Fuses enough of these adjacent spatial loops to feed the threads, and makes that parallel.
+void run_in_parallel(const Job& job, Stage stage, const std::vector<Axis>& loops);
+
+/// Schedules a map or a scatter in vector lanes. The first `pinned` axes are left to the caller.
+void schedule_map(const Job& job, size_t pinned);
+void schedule_scatter(const Job& job);
+
+/// The reduce axis, by its place in the domain, along which a reduction is best put in lanes.
+/// Nothing where a spatial axis is better, or where no axis will do.
+std::optional<size_t> reduce_lanes(const Job& job);
+/// Schedules a reduction with partial results in the lanes of `along`, or with no lanes.
+void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t pinned);
+
+/// A tile of accumulators: `vectors` registers along one spatial axis, by `rows` along another.
+struct Tile {
+  size_t lane_dimension;
+  int64_t vectors;
+  std::optional<size_t> row_dimension;
+  int64_t rows;
+  bool fuses_rows;  ///< whether the rows run over the dimension before `row_dimension` too
+  double cycles;    ///< by estimate, for each vector of useful work
+};
+/// Every tile that fits the registers, fastest first; none if the stage cannot be tiled.
+std::vector<Tile> possible_tiles(const Job& job, bool may_fuse_rows);
+/// Whether a tile's whole reduction runs best at once, so that a reader can take it from there.
+bool finishes_in_registers(const Job& job, const Tile& tile);
+/// Schedules a reduction in tiles. `epilogue`, if any, is the only reader, and reads elementwise.
+void schedule_tiles(const Job& job, const std::optional<Tensor>& epilogue);
+
+/// One read in a reduction's own body.
+struct Operand {
+  Expr read;
+  Tuple leaves;  ///< the reads of stored tensors that it comes to, through inlined stages
+  double reuse;  ///< how many times each element that it touches is read
+
+  /// The largest step that a leaf takes along an axis; nothing if one is irregular.
+  std::optional<int64_t> stride(const Expr& axis) const;
+  /// The dimension that `axis` alone indexes, if there is one and no other uses it.
+  std::optional<size_t> dimension_of(const Expr& axis) const;
+  /// Whether to copy it into panels of lanes along `axis`.
+  bool is_worth_packing(const Expr& axis) const;
+};
+/// The operands of a reduction.
+std::vector<Operand> operands_of(const Job& job);
+
+}  // namespace tenter::tuning::cpu
