@@ -27,6 +27,7 @@ target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_S
 add_executable(tenter_fuzz fuzz/main.cpp)
 target_link_libraries(tenter_fuzz PRIVATE fuzzer)
 target_link_libraries(fuzz_tests PRIVATE fuzzer)
+target_link_libraries(autodiff_tests PRIVATE fuzzer)
 
 # It has the driver's name, so Tenter's loader finds it already open. It lies in a folder of its
 # own, where no other program looks.

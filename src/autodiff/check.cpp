@@ -163,6 +163,8 @@ class Checker {
     Values wide = values;
     for (const Tensor& input : inputs) {
       auto& [tensor, array] = wide[position_in_values(values, input)];
+      if (tensor != input)
+        refuse<ArgumentError>("check_gradient: {} is an input twice.", input.name());
       tensor = widener.widen_input(input);
       array = converted(array, f64);
     }
