@@ -1,0 +1,79 @@
+"""Times Tenter's CPU kernels in turn with their peers, on the same data, and compares outputs."""
+
+import argparse
+import os
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+import groups
+import rows
+from costs import compile_costs
+from session import Session
+
+GROUPS = {
+    "workloads": groups.workloads,
+    "matmul": groups.matmul,
+    "shapes": groups.shapes,
+    "symbolic": groups.symbolic,
+    "gradients": groups.gradients,
+    "tuning": groups.tuning,
+    "compile": compile_costs,
+}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        "./dev bench", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="groups:\n" + "\n".join(f"  {name:11}{g.__doc__}" for name, g in GROUPS.items()))
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME",
+        help="groups to run, or parts of the names of rows; everything by default")
+    add("--threads", type=int, nargs="+", metavar="N", help="1 and 2; tuning uses the first")
+    add("--tune", type=int, metavar="SECONDS", help="for each row: 60; 0 skips tuning")
+    add("--records", help="keeps tuning results in this file; with --tune 0, replays them")
+    add("--quick", action="store_true", help="one thread, no tuning, only the usual rival")
+    add("--budget", type=float, metavar="SECONDS", help="to time each side of a row: 0.5")
+    add("--seed", type=int, default=1, help="of the random shapes")
+    add("--show", action="append", default=[], choices=["schedule", "ir", "llvm", "assembly"],
+        help="prints this form of each kernel")
+    add("--verbose", action="store_true", help="prints the time of every peer")
+    add("--output", default=Path(os.environ["TENTER_BUILD"], "bench"),
+        help="the folder for results.md and workloads.svg")
+    options = parser.parse_intermixed_args()
+
+    options.threads = options.threads or ([1] if options.quick else [1, 2])
+    options.budget = options.budget or (0.2 if options.quick else 0.5)
+    options.tune = (0 if options.quick else 60) if options.tune is None else options.tune
+    options.replay = bool(options.records)
+    options.rows = [name for name in options.names if name not in GROUPS]
+    options.groups = [name for name in options.names if name in GROUPS] or (
+        ["workloads"] if options.rows else list(GROUPS))
+    known = [row.name for row in [*rows.ROWS, rows.TINY_ADD, *rows.random_matmuls(options.seed)]]
+    for word in options.rows:
+        if not any(word.lower() in name.lower() for name in known):
+            parser.error(f"no group or row is called {word!r}. The rows: {'; '.join(known)}")
+    return options
+
+
+def main() -> int:
+    options = parse_options()
+    session = Session(options)
+    Path(options.output).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        options.records = options.records or f"{folder}/records.jsonl"
+        for group in options.groups:
+            GROUPS[group](session)
+
+    cpu = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())[:1]
+    setting = "; ".join([*cpu, *(f"{name}: {text}" for name, text in session.versions.items())])
+    results = Path(options.output, "results.md")
+    lines = [line for table in session.tables for line in table.lines]
+    results.write_text("\n".join(["# Benchmark results", "", setting, *lines, ""]))
+    print(f"\n{setting}\nWritten to {results}")
+    return 1 if session.failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,90 @@
+"""One run of the benchmark: its options, its peers and what it has found."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from frameworks import numpy_side, ort_side, torch_side
+from native import Tuning, native_side
+from report import Table
+from rows import Row
+from sides import Data, Side, compare, time_in_turn
+
+PEERS: dict[str, Callable[[Data, int], Side | None]] = {
+    "OpenBLAS": partial(native_side, "OpenBLAS"),
+    "oneDNN": partial(native_side, "oneDNN"),
+    "Halide": partial(native_side, "Halide"),
+    "Halide plain": partial(native_side, "Halide", variant="plain"),
+    "PyTorch": torch_side,
+    "ORT": ort_side,
+    "NumPy": numpy_side,
+}
+MANY_TRIALS = 100_000
+
+
+class Session:
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.options = options
+        self.tables: list[Table] = []
+        self.versions: dict[str, str] = {}  # "missing" for a peer that is not installed
+        self.failures: list[str] = []
+
+    def table(self, title: str, *columns: str) -> Table:
+        self.tables.append(Table(title, *columns))
+        return self.tables[-1]
+
+    def chosen(self, rows: list[Row]) -> list[Row]:
+        words = self.options.rows
+        return [r for r in rows if not words or any(w.lower() in r.name.lower() for w in words)]
+
+    @contextmanager
+    def attempt(self, table: Table, row: Row) -> Iterator[None]:
+        """A row that is refused or wrong gets no figures, and the run goes on."""
+        try:
+            yield
+        except RuntimeError as error:
+            self.failures.append(f"{row.name}: {error}")
+            print(self.failures[-1], file=sys.stderr)
+            table.add(row.name, "failed")
+
+    def ours(self, data: Data, threads: int, variant: str = "",
+             tuning: Tuning | None = None) -> Side | None:
+        side = native_side("Tenter", data, threads, variant, tuning)
+        if side:
+            self.versions["Tenter"] = side.note("version")
+            for form in self.options.show:
+                print(f"// {data.row.name}: {side.name}, {form}\n{side.note(form)}")
+        return side
+
+    def tuned(self, data: Data, threads: int, search: bool) -> Side | None:
+        """Searches if asked to, and otherwise takes the best schedule on record."""
+        seconds = self.options.tune
+        if not seconds and not self.options.replay:
+            return None
+        trials = MANY_TRIALS if search and seconds else 0
+        return self.ours(data, threads, "tuned", Tuning(self.options.records, seconds, trials))
+
+    def peers(self, data: Data, threads: int, names: Iterable[str] = ()) -> list[Side]:
+        found = []
+        for name in names or ([data.row.rival] if self.options.quick else PEERS):
+            try:
+                side = PEERS[name](data, threads)
+            except ImportError:
+                self.versions[name.split()[0]] = "missing"
+                continue
+            if side:
+                self.versions[name.split()[0]] = side.note("version")
+                found.append(side)
+        return found
+
+    def race(self, data: Data, sides: list[Side | None], unchecked: Iterable[Side] = ()) -> None:
+        """Compares the outputs of the sides that exist, and times them in turn."""
+        present = [side for side in sides if side]
+        compare(data, present)
+        present += unchecked
+        time_in_turn(present, self.options.budget)
+        if self.options.verbose:
+            print("  " + ", ".join(f"{s.name} {s.seconds * 1e3:.4g}" for s in present), "ms",
+                  file=sys.stderr)

@@ -1,0 +1,53 @@
+// Tenter's side of the benchmark. The variants "hand", "tuned" and "random" say where the schedule
+// comes from; every other one takes auto_schedule's.
+#include <tenter/threads.h>
+
+#include "definitions.h"
+
+namespace benchmark {
+namespace {
+
+using namespace tenter;
+
+Schedule schedule_for(const Job& job, const Definition& definition, Call& call) {
+  if (job.wants("hand")) return definition.by_hand();
+  if (!job.wants("tuned") && !job.wants("random")) return auto_schedule(definition.outputs);
+  TuneOptions options{.trials = static_cast<int>(job.tune_trials),
+                      .records = job.records,
+                      .search = job.wants("random") ? Search::Random : Search::Guided};
+  if (job.tune_seconds > 0) options.time_limit = std::chrono::seconds(job.tune_seconds);
+  Tuned tuned = auto_tune(definition.outputs, definition.arguments(), Target::host(), options);
+  call.notes["trials"] = fixed(std::to_string(tuned.measured));
+  return std::move(tuned.schedule);
+}
+
+}  // namespace
+
+std::optional<Call> prepare(const Job& job) {
+  set_num_threads(static_cast<int>(job.threads));
+  const Definition definition = define(job);
+  if (job.wants("hand") && !definition.by_hand) return std::nullopt;
+
+  Call call;
+  std::optional<Schedule> schedule;
+  std::optional<Kernel> kernel;
+  const double scheduling = seconds_of([&] { schedule = schedule_for(job, definition, call); });
+  const double compiling = seconds_of([&] { kernel = build(*schedule, definition.arguments()); });
+
+  std::vector<Array> arrays;
+  for (const Tensor& tensor : definition.arguments()) {
+    const Operand& operand = job.arrays[arrays.size()];
+    arrays.push_back(Array::view({operand.data, operand.shape(), tensor.dtype()}));
+  }
+  call.run = [kernel, arrays] { kernel->call(arrays); };
+  call.notes["version"] = fixed("for " + Target::host().name());
+  call.notes["scheduling"] = fixed(std::to_string(scheduling));
+  call.notes["compiling"] = fixed(std::to_string(compiling));
+  call.notes["schedule"] = [schedule] { return schedule->to_cpp() + "\n" + to_string(*schedule); };
+  call.notes["ir"] = [=] { return to_string(lower(*schedule, definition.arguments())); };
+  call.notes["llvm"] = [kernel] { return kernel->source(Code::LlvmIr); };
+  call.notes["assembly"] = [kernel] { return kernel->source(Code::Assembly); };
+  return call;
+}
+
+}  // namespace benchmark
