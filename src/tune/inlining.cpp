@@ -6,6 +6,7 @@
 #include "schedule/primitives.h"
 #include "tenter/auto_schedule.h"
 #include "tune/analysis.h"
+#include "tune/sketch.h"
 
 namespace tenter {
 namespace {
@@ -36,30 +37,6 @@ std::vector<double> elements_read(const State& state) {
   return counts;
 }
 
-void inline_by_cost(Schedule& schedule) {
-  const State& state = *schedule.operator->();
-  const std::vector<double> demand = elements_read(state);
-  std::vector<double> cost(state.stages.size()), size(state.stages.size());
-  for (const size_t s : state.order) {
-    const StageState& stage = state.stages[s];
-    if (!can_inline(state, stage)) continue;
-    cost[s] = tuning::cost_of(stage.definition.values);
-    size[s] = static_cast<double>(ir::post_order(stage.definition.values).size());
-    const Tuple reads = tuning::reads_in(stage.definition);
-    for (const Expr& read : reads) {
-      const auto found = state.stage_index.find(read->tensor());
-      if (found == state.stage_index.end() || !state.stages[found->second].is_inlined) continue;
-      cost[s] += cost[found->second];
-      size[s] += size[found->second];
-    }
-    cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
-    const double reuse = demand[s] / std::max(tuning::estimate(stage.definition.shape), 1.0);
-    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= kCostOfStoring) {
-      schedule[stage.results[0]].compute_inline();
-    }
-  }
-}
-
 // Whether each index of `read` is one of the reader's axes or a constant, as in a broadcast.
 bool is_elementwise(const Expr& read) {
   return std::ranges::all_of(read->args, [](const Expr& index) { return index->args.empty(); });
@@ -67,8 +44,32 @@ bool is_elementwise(const Expr& read) {
 
 }  // namespace
 
+void tuning::inline_by_cost(Schedule& schedule, double cost_of_storing) {
+  const State& state = *schedule.operator->();
+  const std::vector<double> demand = elements_read(state);
+  std::vector<double> cost(state.stages.size()), size(state.stages.size());
+  for (const size_t s : state.order) {
+    const StageState& stage = state.stages[s];
+    if (!can_inline(state, stage)) continue;
+    cost[s] = cost_of(stage.definition.values);
+    size[s] = static_cast<double>(ir::post_order(stage.definition.values).size());
+    const Tuple reads = reads_in(stage.definition);
+    for (const Expr& read : reads) {
+      const auto found = state.stage_index.find(read->tensor());
+      if (found == state.stage_index.end() || !state.stages[found->second].is_inlined) continue;
+      cost[s] += cost[found->second];
+      size[s] += size[found->second];
+    }
+    cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
+    const double reuse = demand[s] / std::max(estimate(stage.definition.shape), 1.0);
+    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= cost_of_storing) {
+      schedule[stage.results[0]].compute_inline();
+    }
+  }
+}
+
 void inline_cheap_maps(Schedule& schedule) {
-  ir::run_on_deep_stack([&] { inline_by_cost(schedule); });
+  ir::run_on_deep_stack([&] { tuning::inline_by_cost(schedule, kCostOfStoring); });
 }
 
 void inline_elementwise_producers(Schedule& schedule, const Tensor& consumer) {

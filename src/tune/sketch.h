@@ -11,6 +11,9 @@ namespace tenter::tuning {
 /// Call it on the deep stack.
 Schedule sketch(const std::vector<Tensor>& outputs, const ir::Machine& machine, Trial& trial);
 
+/// Inlines each map whose repeated work is at most `cost_of_storing` operations an element.
+void inline_by_cost(Schedule& schedule, double cost_of_storing);
+
 /// The parts of `sketch` for each kind of machine. They start from the plain schedule.
 void sketch_for_cpu(Schedule& schedule, const ir::Machine& machine, Trial& trial);
 void sketch_for_gpu(Schedule& schedule, const ir::Machine& machine, Trial& trial);

@@ -1,0 +1,24 @@
+// Contractions, tiled through shared memory and registers.
+#pragma once
+
+#include "tune/gpu/groups.h"
+
+namespace tenter::tuning::gpu {
+
+/// The shared memory for one fetch of a block's operands, which leaves room for a second.
+constexpr double kSharedBudget = 48 << 10;
+
+/// If `tensor` is a large contraction, gives it copies of the operands whose rows would not start
+/// at multiples of 16 bytes.
+void align_operands(const Sketch& sketch, const Tensor& tensor);
+
+/// Pipelines `tile`, if that pays. It is fetched at `step`, along with others: `bytes` in all.
+void fetch_ahead(const Sketch& sketch, Stage tile, const Axis& step, double bytes);
+
+/// Schedules a group that is one contraction and perhaps its epilogue.
+void tile_contraction(const Sketch& sketch, const Group& group);
+
+/// Deals the adjacent `loops` out to a block's threads, `width` neighbouring elements at a time.
+void spread_over_threads(Stage stage, std::vector<Axis> loops, int64_t threads, int64_t width);
+
+}  // namespace tenter::tuning::gpu

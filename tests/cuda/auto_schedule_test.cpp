@@ -1,0 +1,153 @@
+// auto_schedule for CUDA: each form of kernel is right, and is the form that the definition needs.
+#include "gpu_check.h"
+
+namespace tenter::testing {
+namespace {
+
+Tensor operand(const Shape& shape, DType dtype = f32) { return placeholder(shape, dtype, "X"); }
+
+// Checks the automatic schedule, and returns its CUDA source.
+std::string expect_automatic(const Inputs& inputs, const std::vector<Tensor>& outputs,
+                             double tolerance = 1e-4) {
+  const Schedule s = auto_schedule(outputs, cuda_target());
+  INFO(s.to_cpp());
+  return expect_right(s, inputs, outputs, tolerance).source(Code::Cuda);
+}
+
+int launches(const std::string& source) { return occurrences(source, "__global__"); }
+
+Tensor product_of(const Tensor& a, const Tensor& b) {
+  const Axis k = reduce_axis(a.shape()[1], "k");
+  const auto dot = [&](Var i, Var j) { return sum(cast(f32, a(i, k)) * cast(f32, b(k, j)), k); };
+  return compute({a.shape()[0], b.shape()[1]}, dot, "C");
+}
+
+TEST_CASE("auto CUDA: maps are one kernel, at any size") {
+  const auto [rows, columns] = GENERATE(table<int, int>({{0, 3}, {1, 1}, {13, 3}, {7, 131}}));
+  const Tensor x = operand({rows, columns}), bias = operand({columns}, f16);
+  const Tensor y =
+      compute(x.shape(), [&](Var i, Var j) { return x(i, j) + cast(f32, bias(j)); }, "Y");
+  const Tensor z = compute(x.shape(), [&](Var i, Var j) { return maximum(y(i, j), 0); }, "Z");
+  CHECK(launches(expect_automatic(random_inputs({x, bias}), {z})) <= 1);
+}
+
+TEST_CASE("auto CUDA: a transpose goes through shared memory") {
+  const Tensor x = operand({2, 67, 37});
+  const Tensor y = compute({2, 37, 67}, [&](Var n, Var i, Var j) { return x(n, j, i); }, "Y");
+  CHECK(occurrences(expect_automatic(random_inputs({x}), {y}), "__shared__") == 1);
+}
+
+TEST_CASE("auto CUDA: reductions over each choice of axes") {
+  const std::vector<int64_t> axes =
+      GENERATE(values<std::vector<int64_t>>({{0}, {1}, {2}, {0, 2}, {0, 1, 2}}));
+  const Tensor x = operand({3, 67, 131});
+  std::vector<Tensor> outputs{ops::reduce(x, ops::Reduction::Mean, axes, true)};
+  if (axes.size() == 1) outputs.push_back(ops::reduce(x, ops::Reduction::Argmax, axes));
+  CHECK(launches(expect_automatic(random_inputs({x}), outputs)) == std::ssize(outputs));
+}
+
+TEST_CASE("auto CUDA: a long reduction with few results is split across blocks") {
+  const Tensor x = operand({1031, 37});
+  const std::vector<int64_t> axes = GENERATE(values<std::vector<int64_t>>({{0}, {0, 1}}));
+  const Tensor total = ops::reduce(x, ops::Reduction::Sum, axes);
+  CHECK(launches(expect_automatic(random_inputs({x}), {total}, 1e-3)) == 2);
+}
+
+TEST_CASE("auto CUDA: a row-wise chain is one kernel") {
+  const int64_t length = GENERATE(1, 13, 259);
+  const Tensor x = operand({5, length}), gamma = operand({length}), beta = operand({length});
+  CHECK(launches(expect_automatic(random_inputs({x}), {ops::softmax(x)})) == 1);
+  CHECK(launches(expect_automatic(random_inputs({x}), {ops::softmax(x, 0)})) == 1);
+  CHECK(launches(expect_automatic(random_inputs({gamma}), {ops::softmax(gamma)})) == 1);
+  CHECK(launches(expect_automatic(random_inputs({x, gamma, beta}),
+                                  {ops::layer_norm(x, gamma, beta)})) == 1);
+}
+
+TEST_CASE("auto CUDA: a product is tiled, with its epilogue") {
+  const DType dtype = GENERATE(f32, f16, bf16);
+  const Tensor a = operand({37, 43}, dtype), b = operand({43, 67}, dtype), bias = operand({67});
+  const Tensor c = product_of(a, b);
+  const Tensor d =
+      compute({67, 37}, [&](Var j, Var i) { return maximum(c(i, j) + bias(j), 0); }, "D");
+  for (const Tensor& output : {c, d}) {
+    const std::string source = expect_automatic(random_inputs({a, b, bias}), {output});
+    CHECK(launches(source) == 1);
+    CHECK((occurrences(source, "tn_mma") > 0) == (dtype != f32));
+    CHECK(occurrences(source, "__shared__") == 1);
+  }
+}
+
+TEST_CASE("auto CUDA: convolutions, correlations and a product of a matrix with itself") {
+  const Tensor a = operand({1, 8, 9, 11}), b = operand({1, 8, 9, 11}), w = operand({8, 4, 3, 3});
+  const Tensor conv = ops::conv2d(a, w, {.padding = 1, .groups = 2});
+  const Tensor cost = ops::correlation(a, b, {.max_displacement = 2, .padding = 2});
+  CHECK(occurrences(expect_automatic(random_inputs({a, w}), {conv}), "__shared__") == 1);
+  CHECK(occurrences(expect_automatic(random_inputs({a, b}), {cost}), "__shared__") == 1);
+  const Tensor square = operand({23, 23});
+  expect_automatic(random_inputs({square}), {product_of(square, square)});
+}
+
+TEST_CASE("auto CUDA: symbolic sizes") {
+  const Var m = size("m"), n = size("n");
+  const Tensor x = operand({m, n}), y = operand({n, m});
+  const std::vector<Tensor> outputs{ops::softmax(x), ops::reduce(x, ops::Reduction::Sum, {0, 1}),
+                                    product_of(x, y), ops::transpose(x, {1, 0})};
+  const Kernel kernel =
+      build(auto_schedule(outputs, cuda_target()),
+            {x, y, outputs[0], outputs[1], outputs[2], outputs[3]}, cuda_target());
+  for (const auto& [rows, columns] : {std::pair{0, 3}, {3, 0}, {1, 1}, {7, 37}}) {
+    expect_runs_right(
+        kernel, {{x, random_array({rows, columns})}, {y, random_array({columns, rows})}}, outputs);
+  }
+}
+
+TEST_CASE("auto CUDA: scalars, scatters, and bounds that come from data") {
+  const Tensor x = operand({7, 131}), scale = operand({}), ends = operand({7}, i32);
+  const Inputs inputs{{x, random_array({7, 131})},
+                      {scale, random_array({})},
+                      {ends, random_between({7}, i32, 0, 131)}};
+  const Tensor doubled = compute({}, [&] { return scale() * 2; }, "doubled");
+  const Tensor ragged = compute(
+      {7},
+      [&](Var i) {
+        const Axis k = reduce_axis(ends(i), "k");
+        return sum(x(i, k), k) * doubled();
+      },
+      "ragged");
+  const Tensor suffix = compute(
+      {131},
+      [&](Var j) {
+        const Axis k = reduce_axis(j, 131, "k");
+        return sum(x(0, k), k);
+      },
+      "suffix");
+  const Axis i = reduce_axis(7, "i"), j = reduce_axis(ends(i), "j");
+  const Tensor bins = scatter({5}, {i, j}, {j % 5}, x(i, j));
+  expect_automatic(inputs, {doubled, ragged, suffix, bins});
+}
+
+TEST_CASE("auto CUDA: large kernels load 16 bytes at a time, and keep to registers") {
+  if (!cuda::has_nvrtc()) {
+    WARN("skipped: NVRTC is not installed");
+    return;
+  }
+  const Target target = Target::cuda(GENERATE("sm_80", "sm_90"));
+  const Tensor x = operand({4096, 4096}), y = operand({4096, 4096}), row = operand({4096});
+  const Tensor image = operand({32, 112, 112, 64}), a = operand({8, 64, 96, 128}),
+               b = operand(a.shape());
+  for (const Tensor& output :
+       {ops::gelu(x), ops::reduce(x, ops::Reduction::Sum, {1}), ops::softmax(x),
+        ops::layer_norm(x, row, row), ops::resize(image, 224, 224, {.layout = "NHWC"}),
+        ops::avg_pool2d(image, 3, {.layout = "NHWC", .stride = 2, .padding = 1}),
+        ops::correlation(a, b, {.max_displacement = 4, .padding = 4}), product_of(x, y)}) {
+    INFO(output.name());
+    const Kernel kernel =
+        build(auto_schedule({output}, target), {x, y, row, image, a, b, output}, target);
+    for (const cuda::Resources& used : cuda::resources(kernel)) CHECK(used.local_bytes == 0);
+    const std::string ptx = kernel.source(Code::Ptx);
+    CHECK(occurrences(ptx, "ld.global.nc.v4") + occurrences(ptx, "cp.async") > 0);
+  }
+}
+
+}  // namespace
+}  // namespace tenter::testing
