@@ -157,7 +157,7 @@ class ReductionBuilder {
     if (is_padded) {  // a branch on a value from outside the tensor would be a branch on junk
       for (size_t c = 0; c < after.size(); ++c)
         after[c] = select(reduction_.where, after[c], before[c]);
-      after = builder_.padded_loads(after, still_held(guards, kept));
+      after = builder_.padded_loads(after, nest_.inside, still_held(guards, kept));
     }
     return builder_.loops(builder_.levels(level, end_), kept, [&](Guards left) {
       if (!is_padded) left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
@@ -168,10 +168,10 @@ class ReductionBuilder {
   Stmt in_place(const Guards& guards) const {
     const Guards kept =
         run_ == end_ ? guards : without_tile_guards(guards, builder_.spatial_levels(first_, end_));
-    const Tuple values =
-        kept.size() < guards.size()
-            ? builder_.padded_loads(start(), spatial_guards(still_held(guards, kept)))
-            : start();
+    const Tuple values = kept.size() < guards.size()
+                             ? builder_.padded_loads(start(), nest_.at_init,
+                                                     spatial_guards(still_held(guards, kept)))
+                             : start();
     return ir::sequence(
         {initialise(values, kept), fold(first_, nest_.buffers, address_, guards, kept)});
   }

@@ -114,8 +114,7 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
   for (size_t d = 0; d < shape.size(); ++d) {
     std::optional<Expr> low, high;
     for (size_t u = 0; u < uses.size(); ++u) {
-      const auto [from, to] =
-          plan.nests[uses[u].stage]->inside.bounds(uses[u].indices[d], relaxed[u]);
+      const auto [from, to] = uses[u].facts.bounds(uses[u].indices[d], relaxed[u]);
       if (!from || !to || !is_plain_index(*from) || !is_plain_index(*to)) {
         low.reset();
         break;

@@ -47,6 +47,8 @@ struct Nest {
   std::optional<Place> parent = {};
   Scope scope = Scope::Global;
   arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
+  /// `inside`, less the knowledge that reduce loops run: for an init, which is stored anyway.
+  arith::Facts at_init = {};
 
   Tuple base = {};     ///< the first element of the box that it computes, in outer loops' variables
   Shape box = {};      ///< the extents of that box, from sizes alone
@@ -86,6 +88,7 @@ struct Use {
   size_t stage;
   size_t depth;  ///< how many of the reader's loops surround it for certain
   Tuple indices;
+  arith::Facts facts = {};  ///< what holds wherever it is read
 };
 /// Sets the base and box of `nest` to cover `uses`, and returns its last wanted element.
 /// Every reader must be planned already. One that lies outside the attachment is refused.

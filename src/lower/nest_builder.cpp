@@ -131,7 +131,7 @@ Expr NestBuilder::shortened(size_t level, Guards& guards) const {
     const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
     if (stride >= 0) return false;
     const bool is_exact = !ir::uses_any(affine->rest, inner);
-    const auto room = is_exact ? affine->rest : nest.inside.bounds(affine->rest, inner).high;
+    const auto room = is_exact ? affine->rest : nest.at_init.bounds(affine->rest, inner).high;
     if (!room || (*room)->reads_memory() || ir::uses(*room, loop.variable) ||
         ir::uses_any(*room, per_thread))
       return false;
@@ -187,8 +187,7 @@ Tuple NestBuilder::loads(const Tuple& exprs) const {
                      [&](const Expr& e) { return e->op == ir::Op::Read ? load_of(e, plan) : e; });
 }
 
-Tuple NestBuilder::padded_loads(const Tuple& exprs, const Guards& kept) const {
-  arith::Facts facts = nest.inside;
+Tuple NestBuilder::padded_loads(const Tuple& exprs, arith::Facts facts, const Guards& kept) const {
   for (const Guard& guard : kept) facts = facts.assuming(guard.holds);
   const bool has_lanes = !nest.loops.empty() && nest.loops.back().kind == LoopKind::Vector;
   return arith::rewrite_guarded(exprs, facts, [&](const Expr& e, const arith::Facts& here) {

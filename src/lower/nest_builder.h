@@ -35,8 +35,8 @@ class NestBuilder {
                  const Guards& guards, bool atomic = false) const;
   /// `exprs` with each read of a tensor as a load of its buffer.
   Tuple loads(const Tuple& exprs) const;
-  /// The same, but safe to evaluate wherever `kept` hold, even outside the tensor's shape.
-  Tuple padded_loads(const Tuple& exprs, const Guards& kept) const;
+  /// The same, but safe to evaluate wherever `facts` and `kept` hold, even outside the tensor.
+  Tuple padded_loads(const Tuple& exprs, arith::Facts facts, const Guards& kept) const;
 
   const Plan& plan;
   const Nest& nest;

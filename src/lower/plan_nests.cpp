@@ -58,7 +58,8 @@ size_t depth_of(const Tuple& exprs, const std::vector<Loop>& loops) {
 }
 
 void add_guard(Nest& nest, Guard::Kind kind, const Expr& condition) {
-  for (const Expr& holds : ir::conjuncts(arith::simplify(condition, nest.inside))) {
+  const arith::Facts& facts = kind == Guard::Kind::Reduce ? nest.inside : nest.at_init;
+  for (const Expr& holds : ir::conjuncts(arith::simplify(condition, facts))) {
     const auto is_same = [&](const Guard& g) { return g.kind == kind && g.holds.same_as(holds); };
     if (std::ranges::any_of(nest.guards, is_same)) continue;
     // The element must be initialised even where nothing is added to it.
@@ -90,10 +91,11 @@ scheduling::Iteration add_loops(Nest& nest, const Definition& definition) {
   }
   scheduling::Iteration iteration = iterate(stage, definition, nest.base, nest.box, variables);
   nest.extents = iteration.extents;
-  nest.inside = nest.outside;
+  nest.inside = nest.at_init = nest.outside;
   for (size_t l = 0; l < order.size(); ++l) {
     Loop& loop = nest.loops[l];
-    loop.extent = arith::simplify(nest.extents[order[l]], nest.inside);
+    loop.extent =
+        arith::simplify(nest.extents[order[l]], loop.axis->is_reduce ? nest.inside : nest.at_init);
     if (const size_t depth = depth_of({loop.extent}, nest.loops); depth > l) {
       refuse<ScheduleError>(
           "stage {}: the extent of {} is known only inside loop {}. Keep that loop outside it, not "
@@ -101,6 +103,8 @@ scheduling::Iteration add_loops(Nest& nest, const Definition& definition) {
           stage.name, loop.variable.name(), nest.loops[depth - 1].variable.name());
     }
     nest.inside = nest.inside.with_loop(loop.variable, loop.extent);
+    nest.at_init = nest.at_init.with_loop(
+        loop.variable, loop.axis->is_reduce ? maximum(loop.extent, 1) : loop.extent);
   }
   return iteration;
 }
@@ -127,8 +131,8 @@ void add_buffers(Nest& nest, const Plan& plan) {
 bool has_room_for_tails(const Nest& nest) {
   const auto is_split = [](const auto& r) { return std::holds_alternative<scheduling::Split>(r); };
   if (!nest.stage->layout || !std::ranges::all_of(nest.stage->relations, is_split)) return false;
-  const Tuple address = arith::simplify(nest.address(nest.element), nest.inside);
-  return ir::is_true(ir::in_range(address, nest.buffers[0].shape(), nest.inside)) &&
+  const Tuple address = arith::simplify(nest.address(nest.element), nest.at_init);
+  return ir::is_true(ir::in_range(address, nest.buffers[0].shape(), nest.at_init)) &&
          std::ranges::all_of(address, [](const Expr& e) { return e->args.empty(); });
 }
 
@@ -184,15 +188,17 @@ class Planner {
     nest.scope = scope_for(nest, plan_, is_for_gpu_);
     const Tuple last = infer_region(nest, uses_[index], plan_);
     const scheduling::Iteration iteration = add_loops(nest, definition);
-    const auto in_loops = [&](const Tuple& exprs) {
-      return arith::simplify(ir::substitute(exprs, iteration.roots), nest.inside);
+    const auto in_loops = [&](const Tuple& exprs, const arith::Facts& facts) {
+      return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
     };
-    nest.definition = definition.map(in_loops);
+    nest.definition = definition.map([&](const Tuple& all) { return in_loops(all, nest.inside); });
     if (definition.destination) {
       nest.element = *nest.definition.destination;
       nest.definition.reduction->init = definition.reduction->init;  // runs under no loop's facts
     } else {
-      nest.element = in_loops({definition.axes.begin(), definition.axes.end()});
+      nest.element = in_loops({definition.axes.begin(), definition.axes.end()}, nest.at_init);
+      if (auto& reduction = nest.definition.reduction)
+        reduction->init = in_loops(definition.reduction->init, nest.at_init);
     }
     add_buffers(nest, plan_);
     add_guards(nest, iteration, last);
@@ -211,16 +217,16 @@ class Planner {
     body.insert(body.end(), nest.element.begin(), nest.element.end());
     for (const Loop& loop : nest.loops) early.push_back(loop.extent);
     for (const Guard& guard : nest.guards) early.push_back(guard.holds);
-    record(index, nest.loops.size(), body);
-    record(index, nest.definition.destination ? 0 : nest.first_reduce(), early);
+    record(index, nest.loops.size(), body, nest.inside);
+    record(index, nest.definition.destination ? 0 : nest.first_reduce(), early, nest.at_init);
   }
 
-  void record(size_t reader, size_t depth, const Tuple& exprs) {
+  void record(size_t reader, size_t depth, const Tuple& exprs, const arith::Facts& facts) {
     for (const Expr& read : ir::find_all(exprs, ir::Op::Read)) {
       read_.insert(read->tensor());
       const auto producer = schedule_.stage_index.find(read->tensor());
       if (producer != schedule_.stage_index.end()) {
-        uses_[producer->second].push_back({reader, depth, read->args});
+        uses_[producer->second].push_back({reader, depth, read->args, facts});
       } else if (!plan_.arguments.contains(read->tensor())) {
         refuse<DefinitionError>(
             "{} reads the placeholder {}, which is not among the arguments. Add it.",

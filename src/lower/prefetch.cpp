@@ -25,7 +25,8 @@ struct Footprint {
   void add(const Tuple& indices, const arith::Facts& facts, const ir::ExprSet& inner) {
     for (size_t d = 0; d < indices.size() && is_known; ++d) {
       const auto [from, to] = facts.bounds(indices[d], inner);
-      is_known = from && to && !(*from)->reads_memory() && !(*to)->reads_memory();
+      is_known = !indices[d]->reads_memory() && from && to && !(*from)->reads_memory() &&
+                 !(*to)->reads_memory();
       if (!is_known) break;
       if (low.size() == d) {
         low.push_back(*from);
@@ -69,7 +70,9 @@ Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const ar
   Tuple indices;
   for (size_t d = 0; d < box.low.size(); ++d) {
     const int64_t step = d + 1 == box.low.size() ? kCacheLine / box.buffer.dtype().bytes() : 1;
-    const Expr lines = arith::simplify((box.high[d] - box.low[d]) / step + 1, facts);
+    // A loop whose extent comes from data is bounded only by that data's type.
+    const Expr span = minimum(box.high[d] - box.low[d], box.buffer.shape()[d]);
+    const Expr lines = arith::simplify(span / step + 1, facts);
     const int64_t most = facts.highest(lines).value_or(INT64_MAX);
     const bool is_short = most <= kMostUnrolledPrefetches;
     const Var line = ir::make_variable("line");

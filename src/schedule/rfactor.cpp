@@ -50,7 +50,22 @@ Definition over_present_loops(const StageState& stage) {
   const auto add = [&](const Expr& condition) {
     inside = condition->reads_memory() ? select(inside, condition, false) : inside && condition;
   };
-  for (const AxisGuard& guard : iteration.guards) add(arith::simplify(guard.holds, facts));
+  std::vector<AxisGuard> guards = iteration.guards;
+  ir::ExprSet inner;
+  for (const ir::Domain& side : reduction.domain) inner.insert(side.axis);
+  for (ir::Domain& side : reduction.domain) {
+    // `where` does not guard a bound, so a bound from data takes the guards that are outside it.
+    if (side.extent->reads_memory()) {
+      std::erase_if(guards, [&](const AxisGuard& guard) {
+        const bool is_outside = !ir::uses_any(guard.holds, inner);
+        if (is_outside) add(arith::simplify(guard.holds, arith::Facts()));
+        return is_outside;
+      });
+      side.extent = select(inside, side.extent, 0);
+    }
+    inner.erase(side.axis);
+  }
+  for (const AxisGuard& guard : guards) add(arith::simplify(guard.holds, facts));
   add(reduction.where);
   reduction.where = inside;
   return result;

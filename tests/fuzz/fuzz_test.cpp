@@ -28,6 +28,11 @@ TEST_CASE("fuzz: CPU schedules keep the answer") { fuzz_seeds({}, 800); }
 
 TEST_CASE("fuzz: GPU schedules keep the answer") { fuzz_seeds({.gpu = true}, 60); }
 
+TEST_CASE("fuzz: automatic schedules are never refused, and keep the answer") {
+  fuzz_seeds({.automatic = true}, 300);
+  fuzz_seeds({.gpu = true, .automatic = true}, 25);
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");

@@ -11,6 +11,7 @@
 #include "lower/passes.h"
 #include "support/cuda.h"
 #include "support/data.h"
+#include "tenter/auto_schedule.h"
 #include "tenter/evaluate.h"
 
 namespace tenter::fuzz {
@@ -179,6 +180,7 @@ Case::Case(uint64_t seed, Mode given) : mode(given), target(target_for(seed, giv
 }
 
 Schedule Case::schedule(const Program& program) const {
+  if (mode.automatic) return auto_schedule(program.outputs, target);
   Schedule schedule(program.outputs);
   mode.gpu ? schedule_for_gpu(schedule, moves, launches) : schedule_for_cpu(schedule, moves);
   return schedule;

@@ -1,5 +1,6 @@
 // tenter_fuzz: checks many random schedules. docs/testing.md describes it.
 #include <fmt/core.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <charconv>
@@ -89,7 +90,9 @@ int fuzz_all(const Options& options) {
   Tally tally;
   for (int64_t seed = options.seed; seed - options.seed < options.count; ++seed) {
     if (options.seconds >= 0 && Clock::now() > deadline) break;
-    last_words = fmt::format("seed {} crashed; --show prints it\n", seed);
+    last_words = fmt::format("seed {} crashed or hung; --show prints it\n", seed);
+    const itimerval patience{.it_value = {.tv_sec = 60 + options.shrink}};  // in CPU time
+    setitimer(ITIMER_PROF, &patience, nullptr);
     const Case one(seed, options.mode);
     if (options.show) show(one);
     const Verdict verdict = one.run();
@@ -114,7 +117,7 @@ int fuzz_all(const Options& options) {
 
 int main(int count, char** words) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
+  for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGPROF})
     std::signal(signal, report_crash);
   try {
     return fuzz_all(parse({words, static_cast<size_t>(count)}));

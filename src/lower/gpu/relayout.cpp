@@ -25,6 +25,7 @@ Stmt relayout(const Stmt& root, const Buffer& from, const Buffer& to,
     if (auto* s = std::get_if<Allocate>(&node)) std::ranges::replace(s->buffers, from, to);
     if (auto* s = std::get_if<Produce>(&node)) std::ranges::replace(s->results, from, to);
     if (auto* s = std::get_if<AllReduce>(&node)) std::ranges::replace(s->buffers, from, to);
+    if (auto* s = std::get_if<Prefetch>(&node); s && s->buffer == from) *s = {to, move(s->indices)};
     if (auto* s = std::get_if<Store>(&node)) {
       for (Write& write : s->writes) {
         if (write.buffer == from) write = {to, move(write.indices), write.value};

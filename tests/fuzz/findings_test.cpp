@@ -1,0 +1,83 @@
+// Faults that the fuzzer found, each as small as it gets.
+#include "fuzz/fuzzer.h"
+#include "support/cuda.h"
+#include "support/data.h"
+#include "tenter/tenter.h"
+
+using namespace tenter;
+using namespace tenter::testing;
+
+namespace {
+
+// A program under construction. Its inputs hold whole numbers from 0 to 3.
+struct Finding {
+  Tensor input(const std::vector<int64_t>& shape, DType dtype = i32) {
+    const std::string name = "X" + std::to_string(program.inputs.size());
+    const Tensor tensor = placeholder({shape.begin(), shape.end()}, dtype, name);
+    program.inputs.emplace_back(
+        tensor, from_doubles(to_doubles(random_between(shape, i32, 0, 4)), shape, dtype));
+    return tensor;
+  }
+  Var size_of(int64_t value) {
+    const Var n = size("n");
+    program.sizes.emplace_back(n, value);
+    program.inputs.emplace_back(placeholder({n}, i8, "sized"), Array({value}, i8));
+    return n;
+  }
+  void is_right(const Schedule& schedule, const Tensor& output,
+                const Target& target = Target::host()) {
+    program.outputs = {output};
+    CHECK(fuzz::check(program, schedule, target).reason == "");
+  }
+
+  fuzz::Program program;
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Finding, "found: an empty reduce loop hid the tail of a spatial split") {
+  const Tensor X = input({5});
+  const Axis k = reduce_axis(GENERATE(false, true) ? Expr(size_of(0)) : Expr(0), "k");
+  const Tensor Y = compute({5}, [&](Var i) { return sum(X(i), k, {.init = X(i)}); }, "Y");
+  Schedule s(Y);
+  s[Y].split(s[Y].axes()[0], 3);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: rfactor read a bound from data in the tail of a split") {
+  const Tensor X = input({7});
+  const Axis row = reduce_axis(7, "row"), k = reduce_axis(X(row), 7, "k");
+  const Tensor Y = compute({}, [&] { return sum(X(k), {row, k}); }, "Y");
+  Schedule s(Y);
+  s.rfactor(Y, s[Y].split(row, 2)[GENERATE(0, 1)]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a prefetch ran over the whole range of an index's type") {
+  const Tensor X = input({4, 4}), L = input({4});
+  const Tensor gather = compute({4}, [&](Var i) { return X(L(i), 1); }, "gather");
+  Schedule s(gather);
+  s[gather].prefetch(X, s[gather].axes()[0]);
+  refuses<ScheduleError>([&] { lower(s, {X, L, gather}); }, {"X0", "depend on data"});
+
+  const auto head = [&](Var i) {
+    const Axis k = reduce_axis(0, L(i), "k");
+    return sum(X(k, i), k);
+  };
+  const Tensor heads = compute({4}, head, "heads");
+  Schedule t(heads);
+  t[heads].prefetch(X, t[heads].axes()[0]);
+  program.outputs = {heads};
+  CHECK(fuzz::check(program, t, Target::host()).kind != fuzz::Verdict::Kind::Wrong);
+}
+
+TEST_CASE_METHOD(Finding, "found: a prefetch kept a buffer that virtual threads had replaced") {
+  const Tensor X = input({8});
+  const Tensor Y = compute({8}, [&](Var i) { return X(i) + 1; }, "Y");
+  Schedule s(Y);
+  const Tensor own = s.cache_read(X, Scope::Local, {Y});
+  const auto [lane, thread, rest] = s[Y].split(s[Y].axes()[0], 2, 2);
+  s[Y].bind(lane, Gpu::Virtual).bind(thread, Gpu::ThreadX).prefetch(own, rest);
+  s[own].compute_at(s[Y], thread);
+  is_right(s, Y, cuda_target());
+}
