@@ -116,6 +116,9 @@ class Stage {
   Stage store_as(const std::vector<Axis>& dimensions, CallSite = {});
   /// Adds unused elements to each row of the stage's buffer, against bank and cache conflicts.
   Stage pad_rows(int64_t elements, CallSite = {});
+  /// On a CPU, writes an output's vectors straight to memory. It pays for one larger than the
+  /// cache.
+  Stage stream_stores(CallSite = {});
   /// Gives a Shared stage `depth` buffers, and fills them ahead of the loop it is computed at.
   Stage pipeline(int64_t depth, CallSite = {});
 

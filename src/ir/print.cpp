@@ -53,7 +53,8 @@ class StmtPrinter {
   void print(const FunctionNode& function) {
     std::vector<std::string> parameters;
     for (const Parameter& parameter : function.parameters) {
-      parameters.push_back(declaration(parameter.buffer));
+      parameters.push_back(declaration(parameter.buffer) +
+                           (parameter.buffer->is_streamed ? " streamed" : ""));
     }
     line(fmt::format("func {}({}) {{", printable(function.name), fmt::join(parameters, ", ")));
     ++depth_;

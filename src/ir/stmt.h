@@ -14,7 +14,8 @@ struct BufferNode {
   Shape shape;
   DType dtype;
   Scope scope = Scope::Global;
-  uint64_t serial = 0;  ///< order of creation; set by `make_buffer`
+  bool is_streamed = false;  ///< whole vectors are stored around the CPU's caches
+  uint64_t serial = 0;       ///< order of creation; set by `make_buffer`
 };
 /// A new buffer.
 Buffer make_buffer(BufferNode node);

@@ -31,6 +31,21 @@ Guards spatial_guards(Guards guards) {
   return guards;
 }
 
+// For a tuple that is kept whole or replaced whole, as an argmax is: the negation of its first
+// reason to keep it. That holds so seldom that a branch on it beats the rest of the update.
+Expr may_change(const Tuple& before, const Tuple& after) {
+  bool is_choice = after.size() > 1;
+  for (size_t c = 0; c < after.size() && is_choice; ++c) {
+    is_choice = after[c]->op == ir::Op::Select && after[c]->args[1].same_as(before[c]) &&
+                after[c]->args[0].same_as(after[0]->args[0]) && !after[c]->contains(ir::Op::Fail) &&
+                !after[c]->contains(ir::Op::Reduce);
+  }
+  if (!is_choice || after[0]->args[0]->op != ir::Op::Or) return ir::constant(boolean, 1);
+  Expr keeps = after[0]->args[0];
+  while (keeps->op == ir::Op::Or) keeps = keeps->args[0];
+  return !keeps;
+}
+
 class ReductionBuilder {
  public:
   explicit ReductionBuilder(NestBuilder& builder)
@@ -160,7 +175,10 @@ class ReductionBuilder {
       after = builder_.padded_loads(after, nest_.inside, still_held(guards, kept));
     }
     return builder_.loops(builder_.levels(level, end_), kept, [&](Guards left) {
-      if (!is_padded) left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
+      if (!is_padded) {
+        left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
+        left.push_back({Guard::Kind::Reduce, may_change(before, after), 0});
+      }
       return builder_.store(totals, at, after, left);
     });
   }

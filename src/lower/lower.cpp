@@ -56,13 +56,16 @@ Function lower_state(const scheduling::State& schedule, const std::vector<Tensor
   std::unordered_map<Tensor, ir::Buffer> buffers;
   Tuple extents;
   for (const Tensor& argument : arguments) {
-    const ir::Buffer buffer =
-        ir::make_buffer({argument.name(), argument.shape(), argument.dtype()});
+    const bool is_output = is_computed_argument(argument, schedule);
+    const bool is_streamed =
+        is_output && schedule.stages[schedule.stage_index.at(argument)].is_streamed;
+    const ir::Buffer buffer = ir::make_buffer(
+        {argument.name(), argument.shape(), argument.dtype(), Scope::Global, is_streamed});
     if (!buffers.emplace(argument, buffer).second) {
       refuse<DefinitionError>("{} is listed twice among the arguments. List it once.",
                               argument.name());
     }
-    function.parameters.push_back({buffer, is_computed_argument(argument, schedule)});
+    function.parameters.push_back({buffer, is_output});
     extents.insert(extents.end(), argument.shape().begin(), argument.shape().end());
   }
   for (const Tensor& output : schedule.outputs) {

@@ -16,9 +16,6 @@ using ir::LoopKind;
 using ir::Op;
 using ir::Stmt;
 
-// Wider vectors only make more code, and take LLVM long.
-constexpr int64_t kMostLanes = 128, kLanesOfAPiece = 32;
-
 // Whether every iteration of a serial loop writes the same elements.
 bool accumulates(const ir::For& loop) {
   bool same = loop.kind == LoopKind::Serial;
@@ -108,24 +105,40 @@ class FullTile {
   }
 };
 
-// `for v { if v is small, a, else b }` as two loops, which takes the test out of the first.
-Stmt peeled(const Stmt& stmt) {
+// `for v { if v is in the middle, a, else b }` as up to three loops, which takes the test out of
+// the long one. An edge of one iteration then has constant masks and indices.
+Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   const auto* loop = ir::as<ir::For>(stmt);
   const auto* branch =
       loop != nullptr && loop->kind == LoopKind::Serial ? ir::as<ir::If>(loop->body) : nullptr;
-  if (branch == nullptr || ir::is_nothing(branch->otherwise) || loop->extent->reads_memory())
+  if (branch == nullptr || ir::is_nothing(branch->otherwise) || loop->extent->reads_memory() ||
+      branch->condition->reads_memory() || !is_tile(branch->otherwise)) {
     return stmt;
-  Expr full = loop->extent;
+  }
+  Expr begin = ir::constant(i64, 0), end = loop->extent;
+  Tuple invariant;
   for (const Expr& condition : ir::conjuncts(branch->condition)) {
-    const auto slack = condition->reads_memory() ? std::nullopt : arith::slack(condition);
+    if (!ir::uses(condition, loop->variable)) {
+      invariant.push_back(condition);
+      continue;
+    }
+    const auto slack = arith::slack(condition);
     const auto affine = slack ? arith::affine_in(*slack, loop->variable) : std::nullopt;
     const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
-    if (stride >= 0) return stmt;
-    full = minimum(full, maximum(affine->rest / -stride + 1, 0));
+    if (stride == 0) return stmt;
+    if (stride < 0) end = minimum(end, affine->rest / -stride + 1);
+    if (stride > 0) begin = maximum(begin, -(affine->rest / stride));
   }
-  const Stmt edge = ir::substitute(branch->otherwise, {{loop->variable, loop->variable + full}});
-  return ir::sequence({ir::loop(loop->variable, full, branch->then),
-                       ir::loop(loop->variable, loop->extent - full, edge)});
+  begin = arith::simplify(minimum(begin, maximum(loop->extent, 0)), facts);
+  end = arith::simplify(maximum(end, begin), facts);
+  const auto part = [&](const Expr& from, const Expr& to, const Stmt& body) {
+    return ir::loop(loop->variable, to - from,
+                    ir::substitute(body, {{loop->variable, loop->variable + from}}));
+  };
+  const Stmt& edge = branch->otherwise;
+  const Stmt parts = ir::sequence(
+      {part(0, begin, edge), part(begin, end, branch->then), part(end, loop->extent, edge)});
+  return ir::make(ir::If{ir::all_of(invariant), parts, part(0, loop->extent, edge)});
 }
 
 Stmt versioned(const Stmt& stmt, const Facts& facts) {
@@ -143,27 +156,14 @@ Stmt versioned(const Stmt& stmt, const Facts& facts) {
     if (!tests_serial_loop)
       return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
   }
-  return peeled(arith::map_children(stmt, facts, versioned));
-}
-
-Stmt narrowed(const Stmt& stmt) {
-  const auto* loop = ir::as<ir::For>(stmt);
-  if (loop == nullptr || loop->kind != LoopKind::Vector || *loop->extent.as_int() <= kMostLanes)
-    return stmt;
-  const Var piece = ir::make_variable(loop->variable.name() + ".piece"),
-            lane = ir::make_variable(loop->variable.name());
-  const Expr lanes = ir::constant(i64, kLanesOfAPiece), value = piece * lanes + lane;
-  const Stmt body =
-      ir::when(value < loop->extent, ir::substitute(loop->body, {{loop->variable, value}}));
-  return ir::loop(piece, ir::ceil_div(loop->extent, lanes),
-                  ir::make(ir::For{lane, lanes, body, LoopKind::Vector}));
+  return partitioned(arith::map_children(stmt, facts, versioned), facts);
 }
 
 }  // namespace
 
 Function resolve_tails(const Function& function, const ir::Machine& /*machine*/) {
-  return ir::with_body(function, versioned(ir::rewrite(function->body, narrowed),
-                                           arith::facts_of(*function.operator->())));
+  return ir::with_body(function,
+                       versioned(function->body, arith::facts_of(*function.operator->())));
 }
 
 }  // namespace tenter::lowering

@@ -61,7 +61,9 @@ class Taps {
   // The weighted sum of `pixel` over the taps of the entry `at`. Clamping here, and not in the
   // table, is what proves the reads to be in range.
   Expr blend(const Indices& at, const std::function<Expr(const Expr&)>& pixel) const {
-    const auto value = [&](size_t tap) { return pixel(clamp(columns_[tap](at), 0, last_)); };
+    const auto value = [&](size_t tap) {
+      return pixel(clamp(cast(i64, columns_[tap](at)), 0, cast(i64, last_)));
+    };
     const size_t taps = columns_.size() / 2;
     if (taps == 0) return value(0);
     const auto term = [&](size_t tap) {

@@ -129,6 +129,7 @@ void apply(State& state, const Step& step) {
     case Primitive::SetScope: set_scope(edit); break;
     case Primitive::StoreAs: store_as(edit); break;
     case Primitive::PadRows: pad_rows(edit); break;
+    case Primitive::StreamStores: stream_stores(edit); break;
     case Primitive::Pipeline: pipeline(edit); break;
     case Primitive::CacheRead: cache_read(edit); break;
     case Primitive::CacheWrite: cache_write(edit); break;

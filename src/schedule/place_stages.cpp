@@ -108,6 +108,16 @@ void store_as(const Edit& edit) {
   stage.storage_origin = edit.origin;
 }
 
+void stream_stores(const Edit& edit) {
+  StageState& stage = edit.stage();
+  if (!stage.is_output || stage.definition.reduction) {
+    edit.refuse(
+        "only an output that is a map is written once and not read soon after. For a reduction, "
+        "use cache_write first.");
+  }
+  stage.is_streamed = true;
+}
+
 void pad_rows(const Edit& edit) {
   StageState& stage = stored_stage(edit);
   if (stage.definition.shape.empty()) edit.refuse("{} has rank 0, so it has no rows.", stage.name);

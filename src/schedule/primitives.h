@@ -72,6 +72,7 @@ void compute_root(const Edit& edit);
 void set_scope(const Edit& edit);
 void store_as(const Edit& edit);
 void pad_rows(const Edit& edit);
+void stream_stores(const Edit& edit);
 void pipeline(const Edit& edit);
 
 /// Primitives that add a stage, which becomes the last of `state.stages`.

@@ -215,6 +215,11 @@ Stage Stage::pipeline(int64_t depth, CallSite site) {
   return *this;
 }
 
+Stage Stage::stream_stores(CallSite site) {
+  apply(step_at(site, Primitive::StreamStores), {});
+  return *this;
+}
+
 Stage Stage::pad_rows(int64_t elements, CallSite site) {
   apply(step_at(site, Primitive::PadRows, {elements}), {});
   return *this;

@@ -95,6 +95,7 @@ struct StageState {
   Scope scope = Scope::Global;
   std::optional<std::vector<size_t>> layout = {};  ///< the axes that are its buffer's dimensions
   int64_t row_padding = 0;
+  bool is_streamed = false;
   int64_t pipeline_depth = 1;
   std::string storage_origin = {};  ///< of the last step that set one of these four
 };

@@ -13,7 +13,7 @@ enum class Primitive : uint8_t {
   // clang-format off
   Split, SplitParts, Fuse, Skew, Reorder,
   Vectorize, Unroll, AutoUnroll, Parallel, Bind, Tensorize, Prefetch,
-  ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows, Pipeline,
+  ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows, Pipeline, StreamStores,
   CacheRead, CacheWrite, Rfactor,
   // clang-format on
 };
@@ -24,6 +24,7 @@ inline constexpr std::string_view kPrimitiveNames[] = {
     "split", "split_parts", "fuse", "skew", "reorder",
     "vectorize", "unroll", "auto_unroll", "parallel", "bind", "tensorize", "prefetch",
     "compute_at", "compute_inline", "compute_root", "set_scope", "store_as", "pad_rows", "pipeline",
+    "stream_stores",
     "cache_read", "cache_write", "rfactor",
     // clang-format on
 };

@@ -1,6 +1,8 @@
 // Chooses the maps to inline.
 #include <algorithm>
 
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
 #include "ir/deep_stack.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
@@ -37,6 +39,21 @@ std::vector<double> elements_read(const State& state) {
   return counts;
 }
 
+// Whether a table of one dimension repeats every few entries, as for a resize by 2 or 4. In vector
+// lanes its weights are then constants, and reads through it are shuffles.
+bool is_periodic_table(const scheduling::Definition& table) {
+  constexpr int64_t kPeriod = 8;
+  if (table.axes.size() != 1 || !tuning::reads_in(table).empty()) return false;
+  const Var step("step"), lane("lane");
+  const auto facts = arith::Facts().with_loop(step, table.shape[0]).with_loop(lane, kPeriod);
+  const Tuple values = arith::simplify(
+      ir::substitute(table.values, {{table.axes[0], step * kPeriod + lane}}), facts);
+  return std::ranges::all_of(values, [&](const Expr& value) {
+    const Expr& index = value->op == ir::Op::Cast ? value->args[0] : value;
+    return !ir::uses(value, step) || (index.dtype() == i64 && arith::affine_in(index, step));
+  });
+}
+
 // Whether each index of `read` is one of the reader's axes or a constant, as in a broadcast.
 bool is_elementwise(const Expr& read) {
   return std::ranges::all_of(read->args, [](const Expr& index) { return index->args.empty(); });
@@ -51,7 +68,7 @@ void tuning::inline_by_cost(Schedule& schedule, double cost_of_storing) {
   for (const size_t s : state.order) {
     const StageState& stage = state.stages[s];
     if (!can_inline(state, stage)) continue;
-    cost[s] = cost_of(stage.definition.values);
+    cost[s] = is_periodic_table(stage.definition) ? 0 : cost_of(stage.definition.values);
     size[s] = static_cast<double>(ir::post_order(stage.definition.values).size());
     const Tuple reads = reads_in(stage.definition);
     for (const Expr& read : reads) {

@@ -100,6 +100,7 @@ class Mover {
     stage().store_as(choose_.shuffled(choose_.one_in(3) ? stage().axes() : loops(is_spatial)));
   }
   void pad_rows() { stage().pad_rows(1 + choose_.below(3)); }
+  void stream_stores() { stage().stream_stores(); }
 
   void vectorize() {
     const std::vector<Axis> spatial = loops(is_spatial);
@@ -276,7 +277,7 @@ constexpr void (Mover::* kMoves[])() = {
     &Mover::register_tile, &Mover::register_tile, &Mover::vectorize, &Mover::vectorize,
     &Mover::vectorize, &Mover::unroll, &Mover::unroll, &Mover::parallel_or_bind,
     &Mover::parallel_or_bind, &Mover::auto_unroll, &Mover::prefetch, &Mover::store_as,
-    &Mover::store_as, &Mover::pad_rows,
+    &Mover::store_as, &Mover::pad_rows, &Mover::stream_stores,
     &Mover::compute_at, &Mover::compute_at, &Mover::compute_at, &Mover::compute_at,
     &Mover::compute_at, &Mover::compute_at, &Mover::compute_at, &Mover::compute_at,
     &Mover::set_scope, &Mover::compute_root,

@@ -58,6 +58,28 @@ Value load_dense(const Access& access, int64_t first, Value mask, const ir::Mach
       all_lanes(mask), [&] { return load_dense(access, first, mask.lanes()); }, masked);
 }
 
+// A store around the caches needs an aligned address, and any element's address is a legal
+// argument.
+void store_streamed(const Access& access, Value pointer, Value value) {
+  constexpr int kAlignment = 16;
+  Builder& b = *pointer.builder;
+  const Value is_aligned =
+      equal(convert(LLVMPtrToInt, pointer, b.int_type(64)) & (kAlignment - 1), 0);
+  const auto streamed = [&] {
+    const Value instruction = tagged(store(value, pointer), access);
+    LLVMSetAlignment(instruction.ref, kAlignment);
+    LLVMMetadataRef yes = LLVMValueAsMetadata(b.integer(1, 32).ref);
+    LLVMSetMetadata(instruction.ref, LLVMGetMDKindIDInContext(b.context(), "nontemporal", 11),
+                    LLVMMetadataAsValue(b.context(), LLVMMDNodeInContext2(b.context(), &yes, 1)));
+    return Value{};
+  };
+  // Were the arms alike, LLVM would merge them into one plain store.
+  b.branch(is_aligned, streamed, [&] {
+    LLVMSetVolatile(store(value, pointer).ref, true);
+    return Value{};
+  });
+}
+
 void store_dense(const Access& access, int64_t first, Value value, Value mask,
                  const ir::Machine& machine) {
   const auto plain = [&] { return tagged(store(value, address(access, first)), access); };
@@ -66,7 +88,9 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
                               {value, address(access, first)}, {mask}),
                   access);
   };
-  if (!mask) {
+  if (!mask && access.is_streamed && value.lanes() * value.bits() >= 128) {
+    store_streamed(access, address(access, first), value);
+  } else if (!mask) {
     plain();
   } else if (has_feature(machine, "avx512bw")) {
     masked();

@@ -2,6 +2,7 @@
 #include "codegen/llvm/statements.h"
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <numeric>
 #include <span>
@@ -60,6 +61,8 @@ class Statements {
 
   Emitted function(const Function& function) {
     symbol_ = entry_symbol(function->name);
+    has_streams_ = std::ranges::any_of(
+        function->parameters, [](const ir::Parameter& p) { return p.buffer->is_streamed; });
     const Value entry =
         define(symbol_, b_.pointer_type(), [&](const std::vector<Value>& arguments) {
           for (size_t i = 0; i < function->parameters.size(); ++i) {
@@ -144,7 +147,9 @@ class Statements {
 
   void emit_vector(const ir::For& loop, const Site& site) {
     const int64_t count = *loop.extent.as_int();
-    if (count > kMaxLanes) return emit(in_chunks(loop), site);
+    if (count > kMaxLanes || !std::has_single_bit<uint64_t>(count)) {
+      return emit(in_chunks(loop), site);
+    }
     std::vector<int64_t> lanes(count);
     std::iota(lanes.begin(), lanes.end(), 0);
     emit_with(loop, b_.integers(lanes, 64),
@@ -152,18 +157,23 @@ class Statements {
                Lanes{loop.variable, static_cast<unsigned>(count)}});
   }
 
-  // A long Vector loop, as a loop of short ones and a remainder.
+  // A Vector loop as whole chunks and a remainder. LLVM keeps a buffer in registers only if each
+  // access to it is of a power of two of lanes.
   Stmt in_chunks(const ir::For& loop) const {
     const int64_t count = *loop.extent.as_int();
-    const int64_t width = machine_.vector_bytes;
+    const int64_t width =
+        count > kMaxLanes ? machine_.vector_bytes : std::bit_floor<uint64_t>(count);
     const auto piece = [&](const Expr& first, int64_t lanes) {
       const Stmt body = ir::substitute(loop.body, {{loop.variable, first + loop.variable}});
-      return ir::make(ir::For{loop.variable, ir::constant(i64, lanes), body, loop.kind});
+      return lanes == 1
+                 ? ir::substitute(loop.body, {{loop.variable, first}})
+                 : ir::make(ir::For{loop.variable, ir::constant(i64, lanes), body, loop.kind});
     };
     const Var chunk("chunk");
-    return ir::sequence(
-        {ir::make(ir::For{chunk, ir::constant(i64, count / width), piece(chunk * width, width)}),
-         piece(ir::constant(i64, count / width * width), count % width)});
+    const Stmt whole = count / width == 1
+                           ? piece(ir::constant(i64, 0), width)
+                           : ir::loop(chunk, count / width, piece(chunk * width, width));
+    return ir::sequence({whole, piece(ir::constant(i64, count / width * width), count % width)});
   }
 
   void emit_with(const ir::For& loop, Value index, const Site& inside) {
@@ -282,6 +292,9 @@ class Statements {
       Frame outer = std::exchange(frame_, {arguments[0], b_.stack(none.element()), {}});
       store(none, frame_.failure);
       body(arguments);
+      // Nothing else orders streamed stores before another thread's loads.
+      if (has_streams_)
+        LLVMBuildFence(b_.raw(), LLVMAtomicOrderingSequentiallyConsistent, false, "");
       const Value failure = load(none.element(), frame_.failure);
       b_.when(~equal(failure, 0),
               [&] { exchange(context_field(offsetof(CpuContext, failure)), none, failure); });
@@ -385,7 +398,7 @@ class Statements {
 
   Builder& b_;
   const ir::Machine& machine_;
-  bool is_profiled_;
+  bool is_profiled_, has_streams_ = false;
   std::string symbol_;
   Frame frame_;
   std::optional<std::string> stage_;

@@ -9,8 +9,9 @@
 namespace tenter::tuning::cpu {
 namespace {
 
-// A core starts about two loads and two vector operations a cycle, and an update takes four.
-constexpr double kPerCycle = 2, kLatency = 4;
+// A core starts about two loads and two vector operations a cycle, and an update takes four,
+// which leaves no slack: count it as five.
+constexpr double kPerCycle = 2, kLatency = 5;
 constexpr double kReuseForPacking = 12;
 
 void add_leaves(const Expr& read, const scheduling::State& state, Tuple& leaves) {
@@ -30,14 +31,6 @@ void add_leaves(const Expr& read, const scheduling::State& state, Tuple& leaves)
 
 double filled(int64_t extent, int64_t tile) {
   return static_cast<double>(extent) / static_cast<double>((extent + tile - 1) / tile * tile);
-}
-
-// The period of an axis that is read as digits, as in `d / 9` and `d % 9`; else 0.
-int64_t period_of(const Job& job, const Expr& axis) {
-  for (const Expr& e : ir::find_all(body_of(job.definition), ir::Op::Mod)) {
-    if (e->args[0].same_as(axis)) return e->args[1].as_int().value_or(0);
-  }
-  return 0;
 }
 
 class TileRanker {
@@ -90,9 +83,11 @@ class TileRanker {
   double cycles(const Tile& tile) const {
     const auto vectors = static_cast<double>(tile.vectors), rows = static_cast<double>(tile.rows);
     double loads = 0;
+    bool is_shared = false;  // if no load serves several rows, they only scatter the accesses
     for (size_t o = 0; o < operands_.size(); ++o) {
       const bool has_rows = tile.row_dimension &&
                             ir::uses(operands_[o].read, job_.definition.axes[*tile.row_dimension]);
+      is_shared = is_shared || (tile.row_dimension && !has_rows);
       loads += (loads_[o] == 0 ? 1 : loads_[o] * vectors) * (has_rows ? rows : 1);
     }
     const double operations = vectors * rows * work_;
@@ -104,7 +99,8 @@ class TileRanker {
       is_contiguous = is_contiguous && estimate(job_.definition.shape[d]) == 1;
     }
     const double write_back = is_contiguous ? 1 : 3 * static_cast<double>(lanes_);
-    return (step / (vectors * rows) + write_back / steps_) * (tile.fuses_rows ? 1.01 : 1);
+    return (step / (vectors * rows) + write_back / steps_) * (tile.fuses_rows ? 1.01 : 1) *
+           (is_shared ? 1 : 1 + rows / 16);
   }
 
   const Job& job_;
@@ -116,6 +112,13 @@ class TileRanker {
 };
 
 }  // namespace
+
+int64_t period_of(const Job& job, const Expr& axis) {
+  for (const Expr& e : ir::find_all(body_of(job.definition), ir::Op::Mod)) {
+    if (e->args[0].same_as(axis)) return std::max<int64_t>(e->args[1].as_int().value_or(0), 0);
+  }
+  return 0;
+}
 
 std::optional<int64_t> Operand::stride(const Expr& axis) const {
   int64_t largest = 0;

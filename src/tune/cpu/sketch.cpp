@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <map>
 #include <ranges>
 
@@ -17,21 +18,24 @@ namespace {
 using scheduling::Definition;
 
 // Simple operations that take about as long as waking the threads.
-constexpr double kWorkForThreads = 1 << 19;
+constexpr double kWorkForThreads = 1 << 20;
 // Iterations of a parallel loop that keep a large machine busy, and that make a chain worth fusing.
 constexpr int64_t kEnoughTasks = 64, kEnoughRows = 8;
 
 // How a stage will run.
 struct Role {
-  enum class Kind : uint8_t { Map, Scatter, RowReduction, Tiled, Epilogue };
+  enum class Kind : uint8_t { Map, Scatter, RowReduction, Tiled, Sliding, Absorbed };
   Kind kind = Kind::Map;
   std::optional<size_t> along = {};     // RowReduction: its lanes
   std::optional<size_t> epilogue = {};  // Tiled: the stage that finishes each tile
+  std::optional<Sliding> sliding = {};
 
-  // Stages that share leading axes with a root stage are computed a row of it at a time.
+  // Stages that share axes with a root stage are computed a row of it, or a strip of it, at a time.
   size_t root = 0;
   std::vector<std::optional<size_t>> rows =
-      {};  // its dimension for each of those; none at extent 1
+      {};             // its dimension for each of those; none at extent 1
+  int64_t strip = 0;  // for a root cut into strips: their width
+  bool has_members = false;
 };
 
 class CpuSketch {
@@ -68,7 +72,7 @@ class CpuSketch {
             s,
             schedule_->stages[s].results[0],
             definition,
-            std::vector<bool>(definition.shape.size())};
+            std::vector<int64_t>(definition.shape.size(), INT64_MAX)};
   }
 
   void classify(size_t s) {
@@ -76,14 +80,38 @@ class CpuSketch {
     const Job stage = job(s);
     if (!stage.definition.reduction) return;
     role.kind = stage.definition.destination ? Role::Kind::Scatter : Role::Kind::RowReduction;
-    if (role.kind == Role::Kind::Scatter || (role.along = reduce_lanes(stage))) return;
+    if (role.kind == Role::Kind::Scatter) return;
+    role.sliding = find_sliding(stage);
+    if (const auto& sliding = role.sliding) {
+      role.kind = Role::Kind::Sliding;
+      if (has_epilogue(s)) absorb_epilogue(s);
+      for (const Operand& operand : {sliding->fixed, sliding->moving})
+        absorb_source(operand.read->tensor());
+      return;
+    }
+    role.along = reduce_lanes(stage);
+    if (role.along) return;
     const std::vector<Tile> tiles = possible_tiles(stage, false);
     if (tiles.empty()) return;
     role.kind = Role::Kind::Tiled;
-    if (has_epilogue(s) && finishes_in_registers(stage, tiles[0])) {
-      role.epilogue = flow_.readers[s][0];
-      roles_[*role.epilogue].kind = Role::Kind::Epilogue;
-    }
+    if (has_epilogue(s) && finishes_in_registers(stage, tiles[0])) absorb_epilogue(s);
+  }
+
+  void absorb_epilogue(size_t s) {
+    roles_[s].epilogue = flow_.readers[s][0];
+    roles_[flow_.readers[s][0]].kind = Role::Kind::Absorbed;
+  }
+
+  // A map that is only there to be copied is computed into the copy.
+  void absorb_source(const Tensor& tensor) {
+    const auto found = schedule_->stage_index.find(tensor);
+    if (found == schedule_->stage_index.end()) return;
+    const size_t s = found->second;
+    if (roles_[s].kind != Role::Kind::Map || schedule_->stages[s].is_output ||
+        flow_.readers[s].size() != 1)
+      return;
+    roles_[s].kind = Role::Kind::Absorbed;
+    schedule_[tensor].compute_inline();
   }
 
   bool has_epilogue(size_t s) const {
@@ -130,6 +158,32 @@ class CpuSketch {
     return rows;
   }
 
+  // Where a stage shares no leading axes with its root, a later one may do, in strips that fit the
+  // cache.
+  bool cut_into_strips(size_t s) {
+    Role& root = roles_[roles_[s].root];
+    if (root.kind != Role::Kind::Map || root.has_members) return false;
+    const Job leader = job(roles_[s].root);
+    const auto natural = root.rows;
+    for (size_t d = 0; d < leader.definition.shape.size(); ++d) {
+      const auto extent = static_cast<double>(leader.extent(d));
+      const double fits =
+          static_cast<double>(machine_.l2_bytes) / 8 * extent / iterations(*flow_.definitions[s]);
+      const bool is_in_lanes = d + 1 == leader.definition.shape.size();
+      const double width =
+          std::max(fits, is_in_lanes ? 8.0 * static_cast<double>(leader.lanes()) : 1);
+      root.rows = {d};
+      roles_[s].rows = shared_rows(s);
+      if (roles_[s].rows.empty() || extent < 2 * width) continue;
+      root.strip =
+          leader.choose("strip", static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(width))),
+                        {4, 8, 16, 32, 64, 128, 256});
+      return true;
+    }
+    root.rows = natural;
+    return false;
+  }
+
   void place(size_t s) {
     Role& role = roles_[s];
     const Job stage = job(s);
@@ -143,8 +197,15 @@ class CpuSketch {
       role.root = roles_[flow_.readers[s][0]].root;
       role.rows = shared_rows(s);
       const Shape& shape = flow_.definitions[role.root]->shape;
-      if (estimate(Shape(shape.begin(), shape.begin() + std::ssize(role.rows))) >= kEnoughRows)
+      const bool has_rows =
+          roles_[role.root].strip != 0
+              ? !role.rows.empty()
+              : estimate(Shape(shape.begin(), shape.begin() + std::ssize(role.rows))) >=
+                    kEnoughRows;
+      if (has_rows || cut_into_strips(s)) {
+        roles_[role.root].has_members = true;
         return;
+      }
     }
     role.root = s;
     role.rows.clear();
@@ -158,6 +219,7 @@ class CpuSketch {
 
   void schedule_group(size_t root, const std::vector<size_t>& members) {
     const Job leader = job(root);
+    if (roles_[root].strip != 0) return schedule_strips(leader, members);
     size_t shallowest = leader.definition.shape.size(), deepest = 0;
     for (const size_t s : members) {
       shallowest = std::min(shallowest, roles_[s].rows.size());
@@ -175,23 +237,43 @@ class CpuSketch {
       Job member = job(s);
       member.is_attached = true;
       for (const auto& dimension : roles_[s].rows) {
-        if (dimension) member.is_fixed[*dimension] = true;
+        if (dimension) member.limits[*dimension] = 1;
       }
       member.stage().compute_at(leader.stage(), loops[roles_[s].rows.size() - 1]);
       schedule_stage(member, 0);
     }
   }
 
+  void schedule_strips(Job leader, const std::vector<size_t>& members) {
+    const Role& role = roles_[leader.index];
+    Stage stage = leader.stage();
+    const Axis strips = stage.split(stage.axes()[*role.rows[0]], role.strip)[0];
+    std::vector<Axis> order = stage.loops();
+    std::rotate(order.begin(), order.begin() + static_cast<ptrdiff_t>(*role.rows[0]),
+                order.begin() + static_cast<ptrdiff_t>(*role.rows[0]) + 1);
+    stage.reorder(order).parallel(strips);
+    leader.is_attached = true;  // as far as its own loops can tell
+    leader.limits[*role.rows[0]] = role.strip;
+    schedule_map(leader, 0);
+    for (const size_t s : members) {
+      Job member = job(s);
+      member.is_attached = true;
+      member.limits[*roles_[s].rows[0]] = role.strip;
+      member.stage().compute_at(stage, strips);
+      schedule_stage(member, 0);
+    }
+  }
+
   void schedule_stage(const Job& stage, size_t pinned) {
     const Role& role = roles_[stage.index];
+    const auto epilogue = role.epilogue ? std::optional(job(*role.epilogue).tensor) : std::nullopt;
     switch (role.kind) {
       case Role::Kind::Map: return schedule_map(stage, pinned);
       case Role::Kind::Scatter: return schedule_scatter(stage);
       case Role::Kind::RowReduction: return schedule_row_reduction(stage, role.along, pinned);
-      case Role::Kind::Tiled:
-        return schedule_tiles(
-            stage, role.epilogue ? std::optional(job(*role.epilogue).tensor) : std::nullopt);
-      case Role::Kind::Epilogue: return;  // with its reduction
+      case Role::Kind::Tiled: return schedule_tiles(stage, epilogue);
+      case Role::Kind::Sliding: return schedule_sliding(stage, *role.sliding, epilogue);
+      case Role::Kind::Absorbed: return;  // by a reduction that it feeds or finishes
     }
   }
 
@@ -206,7 +288,7 @@ class CpuSketch {
 }  // namespace
 
 int64_t Job::extent(size_t dimension) const {
-  return is_fixed[dimension] ? 1 : std::max<int64_t>(estimate(definition.shape[dimension]), 1);
+  return std::clamp<int64_t>(estimate(definition.shape[dimension]), 1, limits[dimension]);
 }
 
 int64_t Job::lanes() const {

@@ -14,7 +14,7 @@ struct Job {
   size_t index;
   Tensor tensor;                             ///< its first result
   const scheduling::Definition& definition;  ///< with the inlined stages expanded
-  std::vector<bool> is_fixed = {};           ///< for each dimension, whether an attachment pins it
+  std::vector<int64_t> limits = {};  ///< for each dimension, the most that is computed at once
   bool is_attached = false;
 
   /// The stage, in the schedule.
@@ -73,5 +73,22 @@ struct Operand {
 };
 /// The operands of a reduction.
 std::vector<Operand> operands_of(const Job& job);
+/// The period of an axis that a stage reads as digits, as in `d / 9` and `d % 9`; else 0.
+int64_t period_of(const Job& job, const Expr& axis);
+
+/// A reduction of one image against another that slides over it, as a correlation is.
+struct Sliding {
+  Operand fixed, moving;
+  std::vector<size_t> shifts;  ///< the dimensions that move it down and across, or one for both
+  int64_t across;              ///< how many shifts across there are
+  size_t row_dimension;
+  int64_t rows_per_shift;  ///< how many rows one shift down is worth
+  int64_t rows, columns;   ///< of the best tile: rows of the image, by shifts across
+};
+/// That form of a reduction, if it has it and a tile gains from it.
+std::optional<Sliding> find_sliding(const Job& job);
+/// Schedules it in tiles that are outer products. It copies both operands for itself.
+void schedule_sliding(const Job& job, const Sliding& sliding,
+                      const std::optional<Tensor>& epilogue);
 
 }  // namespace tenter::tuning::cpu

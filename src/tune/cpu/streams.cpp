@@ -45,24 +45,52 @@ std::optional<size_t> transposed_axis(const Job& job, size_t from, size_t last) 
   return std::nullopt;
 }
 
+// Hardware prefetchers stop while a row's other passes run, and fall behind streamed stores.
+// Looking past the end of a row reaches the next one.
+void prefetch_inputs(const Job& job, const Axis& steps, int64_t distance) {
+  for (const Expr& read : reads_in(job.definition)) {
+    const bool is_input = read->tensor()->kind == ir::Operation::Kind::Placeholder;
+    const auto is_axis = [](const Expr& index, const Axis& axis) { return index.same_as(axis); };
+    if (is_input && std::ranges::equal(read->args, job.definition.axes, is_axis) &&
+        job.choose("prefetch", 1, {0, 1}) == 1) {
+      job.stage().prefetch(read->tensor(), steps, std::min(distance, kElementsOfATask));
+    }
+  }
+}
+
+// Whether to write a map's rows of `run` elements around the caches, which it would only flush.
+bool is_worth_streaming(const Job& job, int64_t run) {
+  const int64_t bytes = job.tensor.dtype().bytes();
+  const double total = estimate(job.definition.shape) * static_cast<double>(bytes);
+  const auto cache = static_cast<double>(job.machine.l3_bytes);
+  const bool has_whole_lines = run * bytes % 64 == 0 || run > kElementsOfATask;
+  return job.schedule->stages[job.index].is_output && has_whole_lines && total >= cache / 16 &&
+         job.choose("stream", total >= cache / 2 ? 1 : 0, {0, 1}) == 1;
+}
+
 // Gives `tensor`, which reduces over `axis`, partial results in `width` lanes.
 void reduce_in_lanes(const Job& job, const Tensor& tensor, const Axis& axis, int64_t width,
-                     const std::optional<std::pair<Stage, Axis>>& place) {
+                     const std::optional<Axis>& place, bool has_rows) {
   Stage stage = job.schedule[tensor];
   const Tensor partial =
       job.schedule.rfactor(tensor, stage.split(axis, width)[1], stage.axes().size());
   Stage lanes = job.schedule[partial];
+  const std::vector<Axis> axes = lanes.axes();
   std::vector<Axis> order = lanes.reduce_axes();
-  order.push_back(lanes.axes().back());
+  order.insert(order.end(), axes.end() - (has_rows ? 2 : 1), axes.end());
   lanes.reorder(order).vectorize(order.back());
-  if (place) lanes.compute_at(place->first, place->second).set_scope(Scope::Local);
+  if (has_rows) lanes.unroll(order.end()[-2]);
+  if (place) lanes.compute_at(stage, *place).set_scope(Scope::Local);
 }
 
 }  // namespace
 
 void schedule_map(const Job& job, size_t pinned) {
   Stage stage = job.stage();
-  const std::vector<Axis> axes = stage.axes();
+  // A loop over strips comes before the loops over the dimensions.
+  std::vector<Axis> axes = stage.axes();
+  if (const std::vector<Axis> loops = stage.loops(); pinned == 0)
+    axes.assign(loops.end() - std::ssize(axes), loops.end());
   size_t end = axes.size();
   while (end > pinned && job.extent(end - 1) == 1) --end;
   if (end == pinned) return;
@@ -79,15 +107,19 @@ void schedule_map(const Job& job, size_t pinned) {
   const Axis row = first == last ? axes[last] : stage.fuse({at(first), at(end)});
 
   // Several vectors at once hide the latency of a long body.
-  const int64_t preferred = cost_of(job.definition.values) > 8 && run % (4 * job.lanes()) == 0 ? 4
-                            : run % (2 * job.lanes()) == 0 || run > 32 * job.lanes()           ? 2
-                                                                                               : 1;
+  const bool is_heavy = cost_of(job.definition.values) > 8;
+  const int64_t preferred = is_heavy && run % (4 * job.lanes()) == 0                 ? 4
+                            : run % (2 * job.lanes()) == 0 || run > 32 * job.lanes() ? 2
+                                                                                     : 1;
   const int64_t width =
       lanes_within(job.choose("vectors", preferred, {1, 2, 4}) * job.lanes(), run);
   std::vector<Axis> outer(at(pinned), at(first));
   auto [steps, lanes] = stage.split(row, width);
   stage.vectorize(lanes);
-  if (const auto across = transposed_axis(job, pinned, first == last ? last : 0)) {
+  const auto across = transposed_axis(job, pinned, first == last ? last : 0);
+  const bool is_streamed = !across && is_worth_streaming(job, run);
+  if (is_streamed) stage.stream_stores();
+  if (across) {
     const auto [block, within] = stage.split(axes[*across], job.choose("block", 32, {8, 16, 64}));
     outer[*across - pinned] = block;
     std::vector<Axis> order = outer;
@@ -95,9 +127,16 @@ void schedule_map(const Job& job, size_t pinned) {
     stage.reorder(order);
   } else if (pinned == 0 && job.is_worth_threads() &&
              (outer.empty() || run > 4 * kElementsOfATask)) {
-    outer.push_back(stage.split(steps, std::max<int64_t>(kElementsOfATask / width, 1))[0]);
+    const auto [task, within] = stage.split(steps, std::max<int64_t>(kElementsOfATask / width, 1));
+    outer.push_back(task);
+    steps = within;
   }
   if (pinned == 0) run_in_parallel(job, stage, outer);
+  if (last + 1 == axes.size() && (is_streamed || (job.is_attached && is_heavy))) {
+    constexpr int64_t kAhead = 1024;
+    const bool has_passes = pinned != 0 || job.is_attached;
+    prefetch_inputs(job, steps, (has_passes ? run : kAhead) / width + 1);
+  }
 }
 
 void schedule_scatter(const Job& job) {
@@ -165,26 +204,33 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
           iterations(job.definition) /
           std::max(estimate(job.definition.shape) * static_cast<double>(extent), 1.0);
       const auto piece =
-          static_cast<int64_t>(std::ceil(4 * kElementsOfATask / std::max(inner, 1.0)));
+          static_cast<int64_t>(std::ceil(2 * kElementsOfATask / std::max(inner, 1.0)));
       const auto [task, within] = job.stage().split(reduce[0], piece);
       tensor = job.schedule.rfactor(tensor, task, 0);
       reduce[0] = within;
     }
   }
   Stage stage = job.schedule[tensor];
-  if (pinned == 0) run_in_parallel(job, stage, stage.axes());
-  if (!along) return;
+  std::vector<Axis> outer = stage.axes();
+  if (!along) return pinned == 0 ? run_in_parallel(job, stage, outer) : void();
+
+  // Several rows at once draw more from memory than one can, and share the reads that they can.
+  const int64_t registers = job.definition.reduction->sources.size() > 1 ? 4 : 8;
+  const int64_t extent = estimate(job.definition.reduction->domain[*along].extent);
+  const bool may_take_rows = pinned == 0 && !job.is_attached && !outer.empty() &&
+                             estimate(outer.back().extent()) >= registers &&
+                             extent >= 32 * job.lanes();
+  const int64_t rows = may_take_rows ? job.choose("rows", registers, {1, 2, 4, 8}) : 1;
+  if (rows > 1) outer.back() = stage.split(outer.back(), rows)[0];
+  if (pinned == 0) run_in_parallel(job, stage, outer);
 
   // Several vectors of partial results hide the latency of the combiner, and then fold into one.
-  const int64_t extent = estimate(job.definition.reduction->domain[*along].extent);
-  const int64_t most = job.definition.reduction->sources.size() > 1 ? 2 : 4;
-  const int64_t vectors =
-      job.choose("vectors", extent >= 16 * job.lanes() ? most : 1, {1, 2, 4, 8});
-  const size_t spatial = stage.loops().size() - reduce.size();
-  std::optional<std::pair<Stage, Axis>> place;
-  if (spatial > 0) place = {stage, stage.loops()[spatial - 1]};
-  reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place);
-  if (vectors > 1) reduce_in_lanes(job, tensor, stage.reduce_axes()[0], job.lanes(), place);
+  const bool is_short = extent < 16 * job.lanes() || job.definition.reduction->sources.size() > 1;
+  const int64_t vectors = job.choose("vectors", is_short || rows > 1 ? 1 : 4, {1, 2, 4, 8});
+  const size_t around = stage.loops().size() - reduce.size() - (rows > 1 ? 1 : 0);
+  const auto place = around > 0 ? std::optional(stage.loops()[around - 1]) : std::nullopt;
+  reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place, rows > 1);
+  if (vectors > 1) reduce_in_lanes(job, tensor, stage.reduce_axes()[0], job.lanes(), place, false);
   stage.unroll(stage.reduce_axes()[0]);
 }
 

@@ -235,6 +235,15 @@ class Tiler {
     std::vector<Axis> layout;
     for (const size_t d : dimensions) layout.push_back(axes[d]);
     layout.push_back(lane);
+    // The copy follows its source through memory.
+    const auto distance = [&](size_t d) {
+      const std::vector<Var> used = ir::free_variables({operand.read->args[d]});
+      const int64_t step = used.empty() ? INT32_MAX : std::abs(operand.stride(used[0]).value_or(0));
+      return std::pair(step * (d == lane_dimension ? width_ : 1), ~d);
+    };
+    std::ranges::sort(dimensions, std::greater(), distance);
+    std::ranges::transform(dimensions, axes.begin(),
+                           [by_dimension = axes](size_t d) { return by_dimension[d]; });
     axes.push_back(lane);
     copy.store_as(layout).reorder(axes).vectorize(lane);
 

@@ -1,0 +1,170 @@
+// Reductions of one image against another that slides over it.
+//
+// A plain tile loads a vector of the moving image for each multiply. But a row further down,
+// shifted as much less, meets the same pixels. So skewing the shift by the row makes a tile the
+// outer product of some rows of one image and some shifts across of the other.
+#include <algorithm>
+
+#include "ir/arith/linear.h"
+#include "ir/arith/simplify.h"
+#include "ir/walk.h"
+#include "tune/cpu/sketch.h"
+
+namespace tenter::tuning::cpu {
+namespace {
+
+int64_t step_of(const Expr& index, const Expr& axis) {
+  const auto affine = arith::affine_in(index, axis);
+  return affine ? affine->stride.as_int().value_or(0) : 0;
+}
+
+// Picks the tile, and says whether it beats a load for each multiply.
+bool choose_tile(const Job& job, Sliding& sliding, int64_t down) {
+  double fewest = 0.8;
+  for (int64_t rows = 2; rows <= 6; ++rows) {
+    for (int64_t columns = 2; (rows + 1) * columns < job.machine.vector_registers; ++columns) {
+      if (sliding.across % columns != 0) continue;
+      const auto size = static_cast<double>(rows * columns);
+      // Most loads of the moving image straddle two halves of a cache line.
+      const double cycles = std::max({size / 2, 0.75 * static_cast<double>(rows + columns), 4.5}) /
+                            size * static_cast<double>(down + rows - 1) / static_cast<double>(down);
+      if (cycles >= fewest) continue;
+      fewest = cycles;
+      sliding.rows = rows;
+      sliding.columns = columns;
+    }
+  }
+  return sliding.rows != 0;
+}
+
+std::optional<Sliding> sliding_of(const Job& job, const Operand& fixed, const Operand& moving) {
+  const std::vector<Axis>& axes = job.definition.axes;
+  Sliding sliding{fixed, moving, {}, 0, 0, 0, 0, 0};
+  for (size_t d = 0; d < axes.size(); ++d) {
+    if (job.extent(d) > 1 && !ir::uses(fixed.read, axes[d])) sliding.shifts.push_back(d);
+  }
+  if (sliding.shifts.empty() || sliding.shifts.size() > 2 ||
+      sliding.shifts.back() + 1 == axes.size())
+    return std::nullopt;
+  Expr down = axes[sliding.shifts[0]];
+  Tuple indices = moving.read->args;
+  sliding.across = job.definition.shape[sliding.shifts.back()].as_int().value_or(0);
+  int64_t shifts_down = job.extent(sliding.shifts[0]);
+  if (sliding.shifts.size() == 1) {
+    sliding.across = period_of(job, down);
+    if (sliding.across == 0) return std::nullopt;
+    const Var high("high"), low("low");
+    indices = arith::simplify(ir::substitute(indices, {{down, high * sliding.across + low}}),
+                              arith::Facts().with_loop(low, sliding.across));
+    down = high;
+    shifts_down = std::max<int64_t>(shifts_down / sliding.across, 1);
+  }
+  const auto index =
+      std::ranges::find_if(indices, [&](const Expr& e) { return step_of(e, down) > 0; });
+  for (size_t d = 0; index != indices.end() && sliding.across > 0 && d + 1 < axes.size(); ++d) {
+    const int64_t step = step_of(*index, axes[d]);
+    if (step <= 0 || step_of(*index, down) % step != 0 || !ir::uses(fixed.read, axes[d]) ||
+        job.extent(d) == 1)
+      continue;
+    sliding.row_dimension = d;
+    sliding.rows_per_shift = step_of(*index, down) / step;
+    if (sliding.rows_per_shift <= 16 && choose_tile(job, sliding, shifts_down)) return sliding;
+  }
+  return std::nullopt;
+}
+
+// A copy of an operand in which the rows that one step after another reads lie side by side.
+Stage copy_by_rows(const Job& job, const Operand& operand, const Axis& row, bool in_panels) {
+  Stage copy =
+      job.schedule[job.schedule.cache_read(operand.read->tensor(), Scope::Global, {job.tensor})];
+  const std::vector<Axis> axes = copy.axes();
+  const auto [panel, lane] = copy.split(axes.back(), job.lanes());
+  std::vector<Axis> order, summed;
+  for (size_t d = 0; d + 1 < axes.size(); ++d) {
+    const Expr& index = operand.read->args[d];
+    const auto is_used = [&](const ir::Domain& domain) { return ir::uses(index, domain.axis); };
+    const bool is_summed =
+        !ir::uses(index, row) && std::ranges::any_of(job.definition.reduction->domain, is_used);
+    (is_summed ? summed : order).push_back(axes[d]);
+  }
+  std::vector<Axis> layout = order;
+  if (in_panels) layout.push_back(panel);
+  layout.insert(layout.end(), summed.begin(), summed.end());
+  layout.push_back(in_panels ? lane : axes.back());
+  order.insert(order.end(), summed.begin(), summed.end());
+  order.insert(order.end(), {panel, lane});
+  copy.store_as(layout).reorder(order).vectorize(lane);
+  if (!in_panels) run_in_parallel(job, copy, {order.begin(), order.end() - 2});
+  return copy;
+}
+
+}  // namespace
+
+std::optional<Sliding> find_sliding(const Job& job) {
+  const scheduling::Definition& definition = job.definition;
+  if (definition.axes.size() < 3 || has_inner_reduction(definition) ||
+      !has_plain_bounds(definition))
+    return std::nullopt;
+  const std::vector<Operand> operands = operands_of(job);
+  const auto is_image = [&](const Operand& o) {
+    return !o.read->args.empty() && step_of(o.read->args.back(), definition.axes.back()) == 1 &&
+           std::ranges::none_of(o.read->args,
+                                [](const Expr& index) { return index->reads_memory(); });
+  };
+  if (operands.size() != 2 || !std::ranges::all_of(operands, is_image) ||
+      operands[0].read->tensor() == operands[1].read->tensor()) {
+    return std::nullopt;
+  }
+  const auto sliding = sliding_of(job, operands[0], operands[1]);
+  return sliding ? sliding : sliding_of(job, operands[1], operands[0]);
+}
+
+void schedule_sliding(const Job& job, const Sliding& sliding,
+                      const std::optional<Tensor>& epilogue) {
+  Stage sum = job.stage(), sink = job.schedule[epilogue.value_or(job.tensor)];
+  const std::vector<Axis> axes = sum.axes();
+  const auto [band, row, phase] =
+      sum.split(axes[sliding.row_dimension], sliding.rows, sliding.rows_per_shift);
+  std::vector<Axis> shifts{axes[sliding.shifts[0]], axes[sliding.shifts.back()]};
+  if (sliding.shifts.size() == 1) shifts = sum.split(shifts[0], std::vector{sliding.across});
+  const Axis down = sum.skew(shifts[0], row);
+  const auto [across, column] = sum.split(shifts[1], sliding.columns);
+  const auto [steps, lane] = sum.split(axes.back(), job.lanes());
+  std::vector<Axis> reduce = sum.reduce_axes();
+  const auto [block, within] = sum.split(reduce[0], job.choose("depth", 64, {16, 32, 128, 256}));
+  reduce[0] = within;
+
+  const auto others = [&](const std::vector<Axis>& all, const Axis& last) {
+    std::vector<Axis> loops;
+    for (size_t d = 0; d + 1 < all.size(); ++d) {
+      if (d != sliding.row_dimension && std::ranges::count(sliding.shifts, d) == 0)
+        loops.push_back(all[d]);
+    }
+    loops.push_back(last);
+    return loops;
+  };
+  std::vector<Axis> bands = others(axes, band), order = bands;
+  order.insert(order.end(), {phase, down, block, steps, across});
+  order.insert(order.end(), reduce.begin(), reduce.end());
+  order.insert(order.end(), {row, column, lane});
+  sum.reorder(order).unroll(row).unroll(column).vectorize(lane);
+
+  if (epilogue) {
+    const std::vector<Axis> outer = sink.axes();
+    const auto [sink_band, sink_row] =
+        sink.split(outer[sliding.row_dimension], sliding.rows * sliding.rows_per_shift);
+    const auto [sink_steps, sink_lane] = sink.split(outer.back(), job.lanes());
+    order = bands = others(outer, sink_band);
+    for (const size_t shift : sliding.shifts) order.push_back(outer[shift]);
+    order.insert(order.end(), {sink_row, sink_steps, sink_lane});
+    sink.reorder(order).vectorize(sink_lane);
+  }
+  const size_t inside = sink.loops().size() - bands.size();
+  run_in_parallel(job, sink, bands);
+  const Axis each_band = sink.loops().end()[-1 - static_cast<ptrdiff_t>(inside)];
+  if (epilogue) sum.compute_at(sink, each_band);
+  copy_by_rows(job, sliding.fixed, axes[sliding.row_dimension], true).compute_at(sink, each_band);
+  copy_by_rows(job, sliding.moving, axes[sliding.row_dimension], false);
+}
+
+}  // namespace tenter::tuning::cpu
