@@ -1,6 +1,8 @@
 // Memory for the temporaries of CPU kernels. Each thread keeps its own from one call to the next.
 #include "runtime/workspace.h"
 
+#include <sys/mman.h>
+
 #include <cstdlib>
 #include <memory>
 #include <new>
@@ -11,7 +13,7 @@
 namespace tenter::runtime {
 namespace {
 
-constexpr int64_t kAlignment = 64;
+constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
 // A larger block goes back to the system after each use.
 constexpr int64_t kMaxKeptBytes = int64_t{1} << 28;
 
@@ -41,9 +43,12 @@ void* acquire_workspace(int64_t bytes) noexcept try {
   Block& block = blocks[depth];
   if (block.bytes <= bytes) {
     block = {};
-    const int64_t rounded = (bytes / kAlignment + 1) * kAlignment;
-    block.memory.reset(std::aligned_alloc(kAlignment, rounded));
+    // Huge pages spare the TLB, and map evenly onto the caches.
+    const int64_t alignment = bytes >= kHugePage / 2 ? kHugePage : kAlignment;
+    const int64_t rounded = (bytes / alignment + 1) * alignment;
+    block.memory.reset(std::aligned_alloc(alignment, rounded));
     if (!block.memory) return nullptr;
+    if (alignment == kHugePage) madvise(block.memory.get(), rounded, MADV_HUGEPAGE);
     block.bytes = rounded;
   }
   ++depth;

@@ -18,6 +18,8 @@ using scheduling::State;
 
 // About what it costs to store an element and load it again, in simple operations.
 constexpr double kCostOfStoring = 4;
+// The same where it must go by way of memory.
+constexpr double kCostOfMemory = 16;
 // Past this many nodes, a body gains nothing more and compiles slowly.
 constexpr double kLargestInlined = 400;
 
@@ -26,17 +28,46 @@ bool can_inline(const State& state, const StageState& stage) {
          stage.row_padding == 0 && stage.scope == Scope::Global && !work_on_loops(state, stage);
 }
 
-// For each stage, how many of its elements its readers ask for in all.
-std::vector<double> elements_read(const State& state) {
-  std::vector<double> counts(state.stages.size());
+// How a stage is read.
+struct Demand {
+  double elements = 0;      // in all
+  bool is_in_lanes = true;  // whether each reader's last axis is its last index
+  bool is_by_rows = true;   // whether each reader's rows follow its own, so that they can be fused
+};
+
+std::vector<Demand> demands(const State& state) {
+  std::vector<Demand> all(state.stages.size());
   for (const StageState& reader : state.stages) {
-    const double iterations = tuning::iterations(reader.definition);
+    const std::vector<Axis>& axes = reader.definition.axes;
     for (const Expr& read : ir::find_all(reader.definition.expressions(), ir::Op::Read)) {
       const auto found = state.stage_index.find(read->tensor());
-      if (found != state.stage_index.end()) counts[found->second] += iterations;
+      if (found == state.stage_index.end()) continue;
+      Demand& demand = all[found->second];
+      demand.elements += tuning::iterations(reader.definition);
+      if (axes.empty() || read->args.empty()) continue;
+      const Shape& shape = read->tensor().shape();
+      const auto rows = std::ranges::find_if(shape, [](const Expr& e) { return e.as_int() != 1; });
+      demand.is_in_lanes = demand.is_in_lanes && read->args.back().same_as(axes.back());
+      demand.is_by_rows = demand.is_by_rows && (rows == shape.end() ||
+                                                !read->args[rows - shape.begin()]->reads_memory());
     }
   }
-  return counts;
+  return all;
+}
+
+bool varies_by_lane(const Expr& e, const scheduling::Definition& definition) {
+  return definition.axes.empty() || ir::uses(e, definition.axes.back());
+}
+
+// A map's cost, in which what is the same along a whole row counts for little.
+double cost_in_lanes(const scheduling::Definition& definition) {
+  Tuple hoisted;
+  ir::visit(definition.values, [&](const Expr& e) {
+    const bool varies = varies_by_lane(e, definition);
+    if (!varies) hoisted.push_back(e);
+    return varies;
+  });
+  return tuning::cost_of(definition.values) - 0.875 * tuning::cost_of(hoisted);
 }
 
 // Whether a table of one dimension repeats every few entries, as for a resize by 2 or 4. In vector
@@ -63,23 +94,28 @@ bool is_elementwise(const Expr& read) {
 
 void tuning::inline_by_cost(Schedule& schedule, double cost_of_storing) {
   const State& state = *schedule.operator->();
-  const std::vector<double> demand = elements_read(state);
+  const std::vector<Demand> demand = demands(state);
   std::vector<double> cost(state.stages.size()), size(state.stages.size());
   for (const size_t s : state.order) {
     const StageState& stage = state.stages[s];
     if (!can_inline(state, stage)) continue;
-    cost[s] = is_periodic_table(stage.definition) ? 0 : cost_of(stage.definition.values);
+    cost[s] = demand[s].is_in_lanes && is_periodic_table(stage.definition)
+                  ? 0
+                  : cost_in_lanes(stage.definition);
     size[s] = static_cast<double>(ir::post_order(stage.definition.values).size());
-    const Tuple reads = reads_in(stage.definition);
+    Tuple reads = reads_in(stage.definition);
     for (const Expr& read : reads) {
       const auto found = state.stage_index.find(read->tensor());
       if (found == state.stage_index.end() || !state.stages[found->second].is_inlined) continue;
       cost[s] += cost[found->second];
       size[s] += size[found->second];
     }
+    std::erase_if(reads, [&](const Expr& read) { return !varies_by_lane(read, stage.definition); });
     cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
-    const double reuse = demand[s] / std::max(estimate(stage.definition.shape), 1.0);
-    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= cost_of_storing) {
+    const double reuse = demand[s].elements / std::max(estimate(stage.definition.shape), 1.0);
+    const double allowed =
+        demand[s].is_by_rows ? cost_of_storing : std::max(cost_of_storing, kCostOfMemory);
+    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= allowed) {
       schedule[stage.results[0]].compute_inline();
     }
   }

@@ -36,6 +36,7 @@ struct Role {
       {};             // its dimension for each of those; none at extent 1
   int64_t strip = 0;  // for a root cut into strips: their width
   bool has_members = false;
+  double work = 0;  // its iterations, or those of a producer with more, which would come along
 };
 
 class CpuSketch {
@@ -78,6 +79,9 @@ class CpuSketch {
   void classify(size_t s) {
     Role& role = roles_[s];
     const Job stage = job(s);
+    role.work = std::max(role.work, iterations(stage.definition));
+    for (const size_t reader : flow_.readers[s])
+      roles_[reader].work = std::max(roles_[reader].work, role.work);
     if (!stage.definition.reduction) return;
     role.kind = stage.definition.destination ? Role::Kind::Scatter : Role::Kind::RowReduction;
     if (role.kind == Role::Kind::Scatter) return;
@@ -191,8 +195,7 @@ class CpuSketch {
         role.kind == Role::Kind::Map || role.kind == Role::Kind::RowReduction ||
         (role.kind == Role::Kind::Tiled && !role.epilogue &&
          std::ranges::all_of(operands_of(stage), [](const Operand& o) { return o.reuse < 2; }));
-    const bool is_large =
-        iterations(stage.definition) * 16 > static_cast<double>(machine_.l2_bytes);
+    const bool is_large = role.work * 16 > static_cast<double>(machine_.l2_bytes);
     if (is_light && is_large && !schedule_->stages[s].is_output && !flow_.readers[s].empty()) {
       role.root = roles_[flow_.readers[s][0]].root;
       role.rows = shared_rows(s);

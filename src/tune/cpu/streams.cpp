@@ -62,7 +62,8 @@ void prefetch_inputs(const Job& job, const Axis& steps, int64_t distance) {
 bool is_worth_streaming(const Job& job, int64_t run) {
   const int64_t bytes = job.tensor.dtype().bytes();
   const double total = estimate(job.definition.shape) * static_cast<double>(bytes);
-  const auto cache = static_cast<double>(job.machine.l3_bytes);
+  // A server's figure is for all its dies, but a core fills only its own die's share.
+  const auto cache = static_cast<double>(std::min<int64_t>(job.machine.l3_bytes, 32 << 20));
   const bool has_whole_lines = run * bytes % 64 == 0 || run > kElementsOfATask;
   return job.schedule->stages[job.index].is_output && has_whole_lines && total >= cache / 16 &&
          job.choose("stream", total >= cache / 2 ? 1 : 0, {0, 1}) == 1;
