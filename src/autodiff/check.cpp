@@ -1,4 +1,6 @@
 // The numerical check: a gradient against finite differences of the definition, taken in f64.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 #include <random>

@@ -1,6 +1,8 @@
 // Reverse mode over the graph of tensors: consumers first, each passing contributions to its reads.
 #include "tenter/gradient.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <unordered_map>
 

@@ -1,6 +1,8 @@
 // Printing statements, functions and definitions, as someone would have written them.
 #include "ir/print.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <ostream>

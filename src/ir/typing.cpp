@@ -1,6 +1,8 @@
 // The rules that give a user's values their types.
 #include "ir/typing.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 

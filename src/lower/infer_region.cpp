@@ -1,5 +1,5 @@
 // Leaves an attached stage with a box that holds all that one iteration of its attachment reads.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,8 @@
 // What the operators share: checks on their arguments, and the types that they work in.
 #include "ops/common.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,4 +1,6 @@
 // Operators that only move elements: pad, transpose, reshape and concatenate.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "ops/common.h"

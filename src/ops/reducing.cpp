@@ -1,4 +1,6 @@
 // Operators that reduce whole dimensions: reduce, matmul, softmax and layer_norm.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
 

@@ -1,4 +1,6 @@
 // Operators that slide a window over padded images: pooling, convolution and correlation.
+#include <fmt/ranges.h>
+
 #include <cmath>
 
 #include "ops/layout.h"

@@ -1,5 +1,5 @@
 // Looks a step's arguments up, and hands it to its primitive.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

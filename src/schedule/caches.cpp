@@ -1,4 +1,6 @@
 // cache_read and cache_write.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "ir/walk.h"

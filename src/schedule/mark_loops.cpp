@@ -1,5 +1,7 @@
 // vectorize, unroll, parallel, bind, auto_unroll and prefetch. Whether an extent is constant is
 // known only once regions are, so lowering checks that.
+#include <fmt/ranges.h>
+
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "schedule/primitives.h"

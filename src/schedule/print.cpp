@@ -1,7 +1,7 @@
 // A schedule as text: a tree of loops, and C++ that repeats its steps.
 #include "ir/print.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cctype>
 #include <map>

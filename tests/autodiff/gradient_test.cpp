@@ -249,7 +249,7 @@ TEST_CASE("gradient: symbolic shapes, empty ones too") {
   const Tensor strided = compute({n / 2}, [&](Var i) { return prod(a(2 * i + r), r); }, "strided");
   const Tensor rows =
       compute({n}, [&](Var i) { return max(flat(i * w + r), r, {.init = 0}); }, "rows");
-  for (const auto [count, taps] : {std::pair(0, 0), {0, 2}, {5, 0}, {1, 1}, {7, 11}}) {
+  for (const auto& [count, taps] : {std::pair(0, 0), {0, 2}, {5, 0}, {1, 1}, {7, 11}}) {
     const Bindings values = {{f, random_array({taps}, f64)},
                              {a, random_array({count + taps}, f64)},
                              {flat, random_array({count * taps}, f64)}};

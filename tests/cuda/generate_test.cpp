@@ -33,7 +33,7 @@ Tuple exact_operations(const Expr& a, const Expr& b) {
   Tuple all = {a == b, a != b, select(a != b, b, a)};
   for (const DType to : DTypeTable::all) all.push_back(cast(to, a));
   if (a.dtype() == boolean) {
-    all.insert(all.end(), {a && b, a || b, !a, !(a && b) == (a || !b)});
+    all.insert(all.end(), {a && b, a || b, !a, (!(a && b)) == (a || !b)});
     return all;
   }
   all.insert(all.end(),

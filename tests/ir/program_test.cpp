@@ -1,4 +1,6 @@
 // Walking, comparing, printing and verifying the IR, at ordinary and extreme sizes.
+#include <fmt/ranges.h>
+
 #include <pthread.h>
 
 #include <sstream>

@@ -1,4 +1,6 @@
 // The operators against plain loops, the cases that other libraries got wrong, and the refusals.
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <array>
 #include <cmath>

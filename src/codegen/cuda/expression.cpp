@@ -1,7 +1,7 @@
 // Expressions as CUDA C++, with exactly the language's arithmetic.
 #include "codegen/cuda/expression.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <bit>
 #include <cmath>

@@ -1,5 +1,5 @@
 // The frame of a kernel: its parameters, its indices and its entry.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,5 +1,5 @@
 // Loops, branches, allocations and stores as CUDA C++.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,6 +1,6 @@
 // Vector loops. A GPU thread has wide loads and stores but scalar arithmetic, so the lanes of each
 // contiguous access pass through a small array, which NVRTC keeps in registers.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <numeric>

@@ -1,7 +1,7 @@
 // What LLVM knows about a CPU. The C API cannot list a CPU's features, so this file uses C++.
 #include "codegen/llvm/cpu.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <llvm-c/Core.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Config/llvm-config.h>

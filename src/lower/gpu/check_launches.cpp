@@ -1,6 +1,6 @@
 // Leaves the IR as it is, having shown that each launch fits the device and cannot hang.
 // A grid or a shared memory size that depends on sizes is checked at the launch instead.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "ir/arith/facts.h"
 #include "ir/errors.h"
