@@ -3,3 +3,5 @@ add_library(tenter_side MODULE cpu/definitions.cpp cpu/tenter_side.cpp)
 set_target_properties(tenter_side PROPERTIES PREFIX "")
 target_include_directories(tenter_side PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 target_link_libraries(tenter_side PRIVATE tenter)
+
+add_subdirectory(gpu)

@@ -70,12 +70,13 @@ double Reuse::Operand::bytes(const std::vector<int64_t>& tile) const {
   return estimate(Shape(extents.begin(), extents.end())) * tensor.dtype().bytes();
 }
 
-double Reuse::loads_per_result(std::vector<int64_t> tile) const {
+double Reuse::cost(std::vector<int64_t> tile, bool is_one_thread) const {
   double results = 1, loads = 0;
   for (size_t s = 0; s < sides.size(); ++s) {
     const int64_t tiles = (sides[s].extent - 1) / tile[s] + 1;
     results *= static_cast<double>(sides[s].extent) / static_cast<double>(tiles);
   }
+  const double wasted = static_cast<double>(volume(tile)) - results;
   tile.resize(sides.size() + steps.size(), 1);
   for (const Operand& operand : operands) {
     const std::vector<int64_t> box = operand.box(tile);
@@ -83,19 +84,20 @@ double Reuse::loads_per_result(std::vector<int64_t> tile) const {
     for (size_t d = 0; d < box.size(); ++d) {
       int64_t touched = 1;  // a strided read leaves gaps in its box
       for (size_t l = 0; l < tile.size(); ++l) touched *= operand.strides[d][l] != 0 ? tile[l] : 1;
-      elements *= static_cast<double>(std::min(box[d], touched));
+      elements *= static_cast<double>(is_one_thread ? std::min(box[d], touched) : box[d]);
     }
     loads += elements;
   }
-  return loads / results;
+  return (loads + wasted) / results;
 }
 
 std::vector<int64_t> Reuse::grow(const std::vector<int64_t>& tile, int64_t most) const {
-  const auto cost = [&](std::vector<int64_t> factors) {
-    for (size_t s = 0; s < sides.size(); ++s) factors[s] *= tile[s];
-    return loads_per_result(factors);
-  };
   const bool is_one_thread = volume(tile) == 1;
+  const auto cost_with = [&](std::vector<int64_t> factors) {
+    for (size_t s = 0; s < sides.size(); ++s) factors[s] *= tile[s];
+    return cost(factors, is_one_thread);
+  };
+  
   std::vector<int64_t> factors(sides.size(), 1);
   for (;;) {
     // The best saving for each doubling; on a tie the innermost side, which is contiguous.
@@ -105,12 +107,14 @@ std::vector<int64_t> Reuse::grow(const std::vector<int64_t>& tile, int64_t most)
       for (const int64_t larger : larger_tiles((sides[s].extent - 1) / tile[s] + 1, factors[s])) {
         std::vector<int64_t> tried = factors;
         tried[s] = larger;
-        const double rate = std::log(cost(tried) / cost(factors)) /
+        const double rate = std::log(cost_with(tried) / cost_with(factors)) /
                             std::log(static_cast<double>(larger) / static_cast<double>(factors[s]));
         if (volume(tried) <= most && (!best || rate < best->first - 1e-9)) best = {rate, tried};
       }
     }
-    if (!best || (is_one_thread && best->first > -1e-9)) return factors;
+    // A block takes more threads even for no saving, until it has a fair number.
+    const bool has_enough = is_one_thread || volume(factors) * 2 > most;
+    if (!best || (has_enough && best->first > -1e-9)) return factors;
     factors = best->second;
   }
 }
@@ -154,7 +158,7 @@ std::optional<Reuse> find_reuse(const scheduling::Definition& definition) {
     }
   }
   const std::vector<int64_t> best = reuse.grow(std::vector<int64_t>(reuse.sides.size(), 1), 64);
-  return reuse.loads_per_result(best) < 0.75 ? std::optional(reuse) : std::nullopt;
+  return reuse.cost(best, true) < 0.75 ? std::optional(reuse) : std::nullopt;
 }
 
 }  // namespace tenter::tuning::gpu

@@ -29,8 +29,9 @@ struct Reuse {
   std::vector<int64_t> steps;  ///< the extent of each reduce axis
   std::vector<Operand> operands;
 
-  /// The elements that one step of a tile loads, for each result that is not padding.
-  double loads_per_result(std::vector<int64_t> tile) const;
+  /// The loads and wasted operations of one step of a tile, for each result that is not padding.
+  /// A block fetches whole boxes; one thread loads just what it uses.
+  double cost(std::vector<int64_t> tile, bool is_one_thread) const;
   /// `tile`, grown to at most `most` results by multiplying it by the factors that save most loads.
   /// Returns those factors.
   std::vector<int64_t> grow(const std::vector<int64_t>& tile, int64_t most) const;

@@ -309,7 +309,7 @@ void tenter::tuning::sketch_for_gpu(Schedule& schedule, const ir::Machine& machi
   inline_by_cost(schedule, gpu::kCostOfStoring);
   for (const size_t stage : std::vector(schedule->order)) {
     const Tensor tensor = schedule->stages[stage].results[0];
-    gpu::align_operands(sketch, tensor);
+    gpu::prepare_operands(sketch, tensor);
     gpu::split_across_blocks(sketch, tensor);
   }
   for (const gpu::Group& group : gpu::find_groups(schedule, machine))

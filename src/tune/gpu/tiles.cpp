@@ -34,6 +34,20 @@ bool is_fetched(const Reuse& reuse, const Reuse::Operand& operand, const Tiling&
          bytes * static_cast<double>(reuse.operands.size()) <= kSharedBudget;
 }
 
+// Whether `tensor` only moves or pads the elements of a stored tensor, as a fetch can do itself.
+bool is_stored_copy(const scheduling::State& state, const Tensor& tensor) {
+  const auto stage_of = [&](const Tensor& t) {
+    return state.stage_index.contains(t) ? &state.stages[state.stage_index.at(t)] : nullptr;
+  };
+  const scheduling::StageState* stage = stage_of(tensor);
+  if (stage == nullptr || stage->is_output || stage->definition.values.size() != 1) return false;
+  Expr value = stage->definition.values[0];
+  if (value->op == ir::Op::Select && value->args[2]->op == ir::Op::Constant) value = Expr(value->args[1]);
+  if (value->op != ir::Op::Read) return false;
+  const scheduling::StageState* source = stage_of(value->tensor());
+  return source == nullptr || !source->is_inlined;
+}
+
 Tiling choose_tiling(const Sketch& sketch, const Tensor& tensor, const Reuse& reuse) {
   const int64_t results = points(sketch.definition(tensor).axes);
   const int64_t registers = tensor.dtype().bytes() > 4 ? 32 : 64;
@@ -124,19 +138,22 @@ Axis tile_steps(Stage sums, const Tiling& tiling) {
     const auto parts = sums.split(axis, tiling.steps[outer.size()]);
     outer.push_back(parts[0]), inner.push_back(parts[1]);
   }
+  const Axis fetch = std::ranges::max(outer, {}, [](const Axis& loop) { return points({loop}); });
   for (const Axis& axis : sums.axes()) inner.push_back(axis);
+  inner.insert(inner.begin(), fetch);
   move_inside(sums, inner);
-  sums.auto_unroll(inner[0], 2048);
-  return outer.back();
+  sums.auto_unroll(inner[1], 2048);
+  return fetch;
 }
 
 }  // namespace
 
-void align_operands(const Sketch& sketch, const Tensor& tensor) {
+void prepare_operands(const Sketch& sketch, const Tensor& tensor) {
   constexpr double kManyUses = 512;
   const scheduling::Definition definition = sketch.definition(tensor);
   if (!find_reuse(definition)) return;
   for (const Tensor& input : definition.inputs()) {
+    if (is_stored_copy(*sketch.s.operator->(), input)) sketch.s[input].compute_inline();
     const int64_t width = 16 / input.dtype().bytes();
     const int64_t row = input.shape().size() > 1 ? input.shape().back().as_int().value_or(0) : 0;
     if (row % width == 0 || row < 8 * width ||
