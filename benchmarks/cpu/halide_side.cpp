@@ -59,14 +59,16 @@ void correlation(Definition& d, const Job& job) {
 void reindexed_correlation(Definition& d, const Job& job) {
   const auto [batch, channels, height, width] = job.arrays[0].extents;
   const int reach = job.padding, stride = job.stride, side = 2 * reach / stride + 1;
-  const int vectors = (side + 3 + d.lanes - 1) / d.lanes;
-  const int pixels = std::min(12 / vectors, vectors * d.lanes - side + 1);
+  const int pixels = 4, vectors = (side + pixels - 1 + d.lanes - 1) / d.lanes;
   Var x, y, c, dx, dy, xi, u, v, i, tile, phase;
   const RDom k(0, static_cast<int>(channels));
   Func first, second, product, band;
-  first(u, c, phase, y) = BoundaryConditions::repeat_edge(d.a)(u * stride + phase, y, c);
-  second(u, c, phase, y) =
-      BoundaryConditions::constant_exterior(d.b, 0)(u * stride + phase - reach, y, c);
+  first(u, c, phase, y) = d.a(u * stride + phase, y, c);
+  const RDom inside(0, static_cast<int>(width) / stride);
+  const Expr edge_row = clamp(y, 0, static_cast<int>(height) - 1);
+  second(u, c, phase, y) = 0.0F;
+  second(inside + reach / stride, c, phase, y) =
+      select(y == edge_row, d.b(inside * stride + phase, edge_row, c), 0.0F);
   const Expr row = clamp(y + dy * stride - reach, -1, static_cast<int>(height));
   product(v, i, tile, phase, dy, y) +=
       first(tile * pixels + i, k, phase, y) * second(tile * pixels + v, k, phase, row);
@@ -74,14 +76,17 @@ void reindexed_correlation(Definition& d, const Job& job) {
   const Expr pixel = x / stride;
   d.out(x, y, dx, dy) =
       band(pixel % pixels + dx, pixel % pixels, pixel / pixels, x % stride, dy, y);
-  d.out.split(x, x, xi, pixels * stride, TailStrategy::GuardWithIf);
+  d.out.split(x, x, xi, pixels * stride);
   d.out.reorder(xi, x, dx, dy, y).unroll(xi).parallel(y);
   band.compute_at(d.out, dy).bound(v, 0, vectors * d.lanes).bound(i, 0, pixels);
   band.vectorize(v, d.lanes).unroll(v).unroll(i);
   product.compute_at(band, tile).vectorize(v, d.lanes).unroll(v).unroll(i);
   product.update().reorder(v, i, k).vectorize(v, d.lanes).unroll(v).unroll(i);
   first.compute_at(d.out, y).vectorize(u, d.lanes).unroll(phase);
-  second.compute_root().vectorize(u, d.lanes).unroll(phase).parallel(y);
+  second.compute_at(second.in(), c).vectorize(u, d.lanes);
+  second.update().vectorize(inside, d.lanes).unroll(phase);
+  second.in().compute_root().align_bounds(u, d.lanes).reorder(u, phase, c);
+  second.in().vectorize(u, d.lanes).parallel(y);
 }
 
 Buffer<float> wrap(const Operand& array) {
