@@ -16,6 +16,7 @@ LAYERS = [
     "codegen",
     "interpret",
     "driver",
+    "inspect",
     "autodiff",
     "ops",
     "tune",

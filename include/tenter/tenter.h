@@ -11,6 +11,7 @@
 #include "tenter/format.h"
 #include "tenter/gradient.h"
 #include "tenter/half.h"
+#include "tenter/inspect.h"
 #include "tenter/kernel.h"
 #include "tenter/loop_ir.h"
 #include "tenter/loop_kinds.h"

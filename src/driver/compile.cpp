@@ -1,19 +1,40 @@
 // Puts the passes and a back end together.
 #include "codegen/llvm/backend.h"
 #include "driver/cuda_backend.h"
+#include "driver/dump.h"
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
+#include "lower/lower.h"
 #include "lower/passes.h"
 #include "tenter/schedule.h"
 
 namespace tenter {
+namespace {
+
+Kernel translate(const Function& function, const Target& target) {
+  const Function finished = lowering::finish(function, *target);
+  if (target->is_gpu())
+    return driver::make_kernel(function, driver::compile_cuda(finished, *target));
+  return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
+}
+
+}  // namespace
+
+Function lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
+               const std::string& name) {
+  return ir::on_deep_stack([&] {
+    Function function = lowering::lower_state(*schedule.operator->(), arguments, name);
+    driver::dump_schedule(schedule, function);
+    return function;
+  });
+}
 
 Kernel compile(const Function& function, const Target& target) {
   return ir::on_deep_stack([&] {
-    const Function finished = lowering::finish(function, *target);
-    if (target->is_gpu())
-      return driver::make_kernel(function, driver::compile_cuda(finished, *target));
-    return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
+    driver::dump_passes(function, target);
+    Kernel kernel = translate(function, target);
+    driver::dump_code(kernel, target);
+    return kernel;
   });
 }
 

@@ -1,13 +1,13 @@
 // From a schedule to readable, target-free loop IR.
+#include "lower/lower.h"
+
 #include <algorithm>
 
 #include "ir/arith/simplify.h"
-#include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/signature.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
-#include "tenter/schedule.h"
 
 namespace tenter {
 namespace {
@@ -50,8 +50,10 @@ void require_known_sizes(const ir::FunctionNode& function, const scheduling::Sta
   ir::solve_sizes(function);
 }
 
-Function lower_state(const scheduling::State& schedule, const std::vector<Tensor>& arguments,
-                     const std::string& name) {
+}  // namespace
+
+Function lowering::lower_state(const scheduling::State& schedule,
+                               const std::vector<Tensor>& arguments, const std::string& name) {
   ir::FunctionNode function{name, {}, {}, {}, ir::nothing()};
   std::unordered_map<Tensor, ir::Buffer> buffers;
   Tuple extents;
@@ -85,13 +87,6 @@ Function lower_state(const scheduling::State& schedule, const std::vector<Tensor
   const lowering::Plan plan = lowering::plan_nests(schedule, std::move(buffers));
   function.body = arith::simplify(lowering::build_nests(plan), arith::facts_of(function));
   return ir::make_function(std::move(function));
-}
-
-}  // namespace
-
-Function lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
-               const std::string& name) {
-  return ir::on_deep_stack([&] { return lower_state(*schedule.operator->(), arguments, name); });
 }
 
 }  // namespace tenter

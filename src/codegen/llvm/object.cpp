@@ -46,6 +46,7 @@ std::string translate(Builder& builder, const ir::Machine& machine, Output outpu
   const auto target = own<LLVMDisposeTargetMachine>(LLVMCreateTargetMachine(
       llvm_target(machine.triple), machine.triple.c_str(), machine.name.c_str(),
       machine.features.c_str(), LLVMCodeGenLevelDefault, LLVMRelocPIC, LLVMCodeModelSmall));
+  LLVMSetTargetMachineAsmVerbosity(target.get(), true);  // comments mark loops and spills
   LLVMSetTarget(module, machine.triple.c_str());
   LLVMSetModuleDataLayout(
       module, own<LLVMDisposeTargetData>(LLVMCreateTargetDataLayout(target.get())).get());

@@ -1,0 +1,115 @@
+// A kernel as text at each step of its making: for the caller, and in the folder TENTER_DUMP.
+#include "driver/dump.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "driver/kernel_node.h"
+#include "ir/deep_stack.h"
+#include "ir/errors.h"
+#include "ir/print.h"
+#include "lower/passes.h"
+#include "runtime/atomic_file.h"
+#include "schedule/state.h"
+#include "tenter/cuda.h"
+#include "tenter/inspect.h"
+
+namespace tenter {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string as_file_name(const std::string& name) {
+  std::string safe = name.substr(0, 64);
+  const auto is_odd = [](char c) {
+    return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9');
+  };
+  std::ranges::replace_if(safe, is_odd, '_');
+  return safe;
+}
+
+// The IR's hash tells functions of one name apart, and lets `lower` and `compile` find one folder.
+std::optional<fs::path> dump_folder(const Function& function, const std::string& part = "") {
+  const char* root = std::getenv("TENTER_DUMP");
+  if (root == nullptr || *root == '\0') return std::nullopt;
+  const auto hash = static_cast<uint32_t>(std::hash<std::string>()(to_string(function)));
+  const fs::path folder = fs::path(root) /
+                          fmt::format("{}-{:08x}", as_file_name(function->name), hash) /
+                          as_file_name(part);
+  std::error_code error;
+  fs::create_directories(folder, error);
+  if (error) {
+    refuse<ArgumentError>("TENTER_DUMP: cannot make the folder {}: {}", folder.string(),
+                          error.message());
+  }
+  return folder;
+}
+
+}  // namespace
+
+std::string describe(const std::vector<Tensor>& outputs) {
+  std::string text;
+  for (const Tensor& tensor : ir::dataflow(outputs)) {
+    text += ir::to_string(tensor);
+    if (!text.ends_with('\n')) text += '\n';
+  }
+  return text;
+}
+
+std::vector<PassResult> trace_passes(const Function& function, const Target& target) {
+  std::vector<PassResult> results;
+  ir::run_on_deep_stack([&] {
+    lowering::finish(function, *target, [&](std::string_view pass, const Function& result) {
+      results.push_back({std::string(pass), to_string(result)});
+    });
+  });
+  return results;
+}
+
+std::string ir_after(const std::string& pass, const Function& function, const Target& target) {
+  std::vector<std::string> names;
+  for (const PassResult& result : trace_passes(function, target)) {
+    if (result.pass == pass) return result.ir;
+    names.push_back(result.pass);
+  }
+  refuse<ArgumentError>("ir_after: there is no pass {} for {}. Its passes are {}.", ir::quote(pass),
+                        target.name(), fmt::join(names, ", "));
+}
+
+void driver::dump_schedule(const Schedule& schedule, const Function& function) {
+  const auto folder = dump_folder(function);
+  if (!folder) return;
+  runtime::write_atomically(*folder / "definition.txt", {describe(schedule->outputs)});
+  runtime::write_atomically(*folder / "schedule.txt", {to_string(schedule)});
+  runtime::write_atomically(*folder / "schedule.cpp", {schedule.to_cpp()});
+  runtime::write_atomically(*folder / "lowered.txt", {to_string(function)});
+}
+
+void driver::dump_passes(const Function& function, const Target& target) {
+  const auto folder = dump_folder(function, target.name());
+  if (!folder) return;
+  int count = 0;
+  const auto write = [&](std::string_view pass, const Function& result) {
+    runtime::write_atomically(*folder / fmt::format("{:02}-{}.txt", count++, pass),
+                              {to_string(result)});
+  };
+  write("input", function);
+  lowering::finish(function, *target, write);
+}
+
+void driver::dump_code(const Kernel& kernel, const Target& target) {
+  const auto folder = dump_folder(kernel->function, target.name());
+  if (!folder) return;
+  const auto write = [&](const char* name, Code code) {
+    runtime::write_atomically(*folder / name, {kernel.source(code)});
+  };
+  if (target->is_gpu()) {
+    write("code.cu", Code::Cuda);
+    if (cuda::has_nvrtc()) write("code.ptx", Code::Ptx);
+  } else {
+    write("code.ll", Code::LlvmIr);
+    write("code.s", Code::Assembly);
+  }
+}
+
+}  // namespace tenter
