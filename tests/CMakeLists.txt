@@ -35,3 +35,5 @@ add_library(stand_in_driver SHARED cuda_driver/stand_in.cpp)
 set_target_properties(stand_in_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 target_link_libraries(cuda_driver_tests PRIVATE stand_in_driver)
+
+target_compile_definitions(schedule_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

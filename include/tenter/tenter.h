@@ -22,4 +22,5 @@
 #include "tenter/schedule.h"
 #include "tenter/target.h"
 #include "tenter/tensor.h"
+#include "tenter/threads.h"
 #include "tenter/tune.h"

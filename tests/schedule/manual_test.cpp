@@ -1,0 +1,114 @@
+// The manual's pages are the golden files: each listing in them is what its schedule lowers to.
+#include <tenter/tenter.h>
+
+#include "support/data.h"
+#include "support/files.h"
+
+namespace te = tenter;
+using namespace tenter::testing;
+
+namespace {
+
+struct Manual {
+  te::Tensor A = te::placeholder({6, 20}, te::f32, "A");
+  te::Tensor B = te::compute({6, 20}, [&](te::Var i, te::Var j) { return A(i, j) * 2; }, "B");
+  te::Tensor C =
+      te::compute({6, 19}, [&](te::Var i, te::Var j) { return B(i, j) + B(i, j + 1); }, "C");
+  te::Axis k = te::reduce_axis(20, "k");
+  te::Tensor S = te::compute({6}, [&](te::Var i) { return te::sum(A(i, k), k); }, "S");
+
+  void is_listed(const te::Schedule& s, const te::Tensor& output) const {
+    const std::string listing = te::to_string(te::lower(s, {A, output}));
+    const std::filesystem::path root = std::filesystem::path(TENTER_SOURCE_DIR);
+    INFO("docs/schedules.md lacks:\n" << listing);
+    CHECK(read_file(root / "docs/schedules.md").find(listing) != std::string::npos);
+    const te::Array a = random_array({6, 20}), want = te::evaluate({output}, {{A, a}})[0];
+    const te::Array got = junk(want.shape());
+    te::build(s, {A, output})(a, got);
+    expect_close(got, want);
+  }
+};
+
+}  // namespace
+
+TEST_CASE_METHOD(Manual, "manual: one map") {
+  te::Schedule s(B);
+  auto [i, j] = s[B].axes<2>();
+  SECTION("plain") {}
+  SECTION("split") { s[B].split(j, 8); }
+  SECTION("tile") { s[B].tile(i, j, 2, 4); }
+  SECTION("fuse") { s[B].fuse({i, j}); }
+  SECTION("reorder") { s[B].reorder({j, i}); }
+  SECTION("skew") { s[B].skew(j, i); }
+  SECTION("kinds") {
+    auto [outer, inner] = s[B].split(j, 8);
+    s[B].parallel(i).unroll(outer).vectorize(inner);
+  }
+  SECTION("auto_unroll") { s[B].auto_unroll(i, 32); }
+  SECTION("prefetch") { s[B].prefetch(A, i, 2).stream_stores(); }
+  SECTION("store_as") {
+    auto copy = s.cache_read(A, te::Scope::Global, {B});
+    auto [row, column] = s[copy].axes<2>();
+    auto [panel, lane] = s[copy].split(column, 4);
+    s[copy].store_as({panel, row, lane}).pad_rows(1);
+  }
+  is_listed(s, B);
+}
+
+TEST_CASE_METHOD(Manual, "manual: two maps") {
+  te::Schedule s(C);
+  auto [i, j] = s[C].axes<2>();
+  SECTION("plain") {}
+  SECTION("compute_at") { s[B].compute_at(s[C], s[C].split(j, 4)[0]); }
+  SECTION("compute_inline") { s[B].compute_inline(); }
+  is_listed(s, C);
+}
+
+TEST_CASE_METHOD(Manual, "manual: a reduction") {
+  te::Schedule s(S);
+  auto [i] = s[S].axes<1>();
+  SECTION("plain") {}
+  SECTION("cache_write") {
+    auto tile = s.cache_write(S, te::Scope::Local);
+    s[tile].compute_at(s[S], s[S].split(i, 3)[0]);
+    s[tile].reorder({k, i}).unroll(i);
+  }
+  SECTION("rfactor") {
+    auto lane = s[S].split(k, 4)[1];
+    auto partial = s.rfactor(S, lane, 1);
+    s[partial].compute_at(s[S], i).set_scope(te::Scope::Local).vectorize(lane);
+  }
+  is_listed(s, S);
+}
+
+TEST_CASE_METHOD(Manual, "a copy of a schedule is independent, and a stage keeps its own alive") {
+  te::Schedule s(C);
+  const te::Schedule copy = s;
+  const std::string plain = te::to_string(copy);
+  te::Stage stage = s[B];
+  stage.compute_inline();
+  CHECK(te::to_string(copy) == plain);
+  CHECK(te::to_string(s) != plain);
+  s = copy;
+  CHECK(stage.compute_root().loops().size() == 2);
+  CHECK(te::to_string(s) == plain);
+}
+
+TEST_CASE_METHOD(Manual, "a schedule prints as the C++ that repeats it") {
+  te::Schedule first(S), s(S);
+  const te::Tensor partial = first.rfactor(S, first[S].split(k, 4)[1], 1);
+  first[partial].compute_at(first[S], first[S].axes()[0]);
+  first[S].unroll(first[S].reduce_axes()[0]);
+#define TEXT_AND_EFFECT(...) __VA_ARGS__ std::string text = #__VA_ARGS__
+  TEXT_AND_EFFECT(auto S_t = s.tensors()[1]; auto [S_k_] = s[S_t].reduce_axes<1>();
+                  auto [S_k_outer_, S_k_inner_] = s[S_t].split(S_k_, 4);
+                  auto S_partial_t = s.rfactor(S_t, S_k_inner_, 1); auto [S_i_] = s[S_t].axes<1>();
+                  s[S_partial_t].compute_at(s[S_t], S_i_);
+                  auto [S_k_inner_2] = s[S_t].reduce_axes<1>(); s[S_t].unroll(S_k_inner_2););
+#undef TEXT_AND_EFFECT
+  std::string printed = first.to_cpp();
+  for (std::string* code : {&text, &printed})
+    std::erase_if(*code, [](char c) { return c == ' ' || c == '\n'; });
+  CHECK(printed == text);
+  CHECK(te::to_string(te::lower(s, {A, S})) == te::to_string(te::lower(first, {A, S})));
+}

@@ -1,0 +1,157 @@
+// Automatic CPU schedules at sizes large enough for each rule to apply, on a CPU with tiny caches.
+#include <tenter/tenter.h>
+
+#include "support/data.h"
+#include "tune/sketch.h"
+
+using namespace tenter;
+using namespace tenter::testing;
+
+namespace {
+
+using Inputs = std::vector<Tensor>;
+
+// Checks the default schedule and a few others, and returns the default's steps.
+std::string checked_steps(const std::vector<std::vector<int64_t>>& shapes,
+                          const std::function<Tensor(const Inputs&)>& define) {
+  ir::Machine machine;
+  machine.vector_bytes = 32;
+  machine.has_fma = true;
+  machine.l1_bytes = 2 << 10;
+  machine.l2_bytes = 8 << 10;
+  machine.l3_bytes = 32 << 10;
+
+  Inputs arguments;
+  std::vector<Array> arrays;
+  std::vector<std::pair<Tensor, Array>> inputs;
+  for (const auto& shape : shapes) {
+    arguments.push_back(
+        placeholder({shape.begin(), shape.end()}, f32, fmt::format("x{}", arguments.size())));
+    arrays.push_back(fenced(random_array(shape)));
+    inputs.emplace_back(arguments.back(), arrays.back());
+  }
+  const Tensor output = define(arguments);
+  const Array want = evaluate({output}, inputs)[0];
+  arguments.push_back(output);
+  arrays.push_back(want);
+
+  std::mt19937 engine(next_seed());
+  Knobs knobs;
+  std::string steps;
+  for (int round = 0; round < 3; ++round) {
+    Trial trial(knobs);
+    const Schedule s = tuning::sketch({output}, machine, trial);
+    INFO(s.to_cpp());
+    if (round == 0) steps = s.to_cpp();
+    arrays.back() = fenced(junk(want.shape(), want.dtype()));
+    build(s, arguments).call(arrays);
+    expect_close(arrays.back(), want, 1e-3);
+    for (const auto& [knob, options] : trial.options())
+      knobs[knob] = options[engine() % options.size()];
+  }
+  return steps;
+}
+
+void takes_steps(const std::string& steps, const std::vector<std::string_view>& calls) {
+  INFO(steps);
+  for (const std::string_view call : calls) CHECK(steps.find(call) != std::string::npos);
+}
+
+}  // namespace
+
+TEST_CASE("auto_schedule: products are tiled, packed and blocked") {
+  takes_steps(checked_steps({{29, 131}, {131, 77}},
+                            [](const Inputs& x) { return ops::matmul(x[0], x[1]); }),
+              {"store_as", "prefetch", "unroll", "vectorize"});
+  takes_steps(checked_steps({{2, 29, 23}, {2, 23, 131}, {131}},
+                            [](const Inputs& x) {
+                              return ops::relu(ops::add(ops::matmul(x[0], x[1]), x[2]));
+                            }),
+              {"store_as", "Scope::Local"});
+  takes_steps(checked_steps(
+                  {{37, 67}},
+                  [](const Inputs& x) { return ops::matmul(x[0], ops::transpose(x[0], {1, 0})); }),
+              {"vectorize"});
+  takes_steps(
+      checked_steps({{1, 67}, {67, 523}}, [](const Inputs& x) { return ops::matmul(x[0], x[1]); }),
+      {"vectorize"});
+  for (const char* layout : {"NHWC", "NCHW"}) {
+    takes_steps(checked_steps({{1, 11, 11, 11}, {19, 11, 3, 3}},
+                              [&](const Inputs& x) {
+                                return ops::conv2d(x[0], x[1], {.layout = layout, .padding = 1});
+                              }),
+                {"unroll", "vectorize"});
+  }
+}
+
+TEST_CASE("auto_schedule: a sliding window is skewed into outer products") {
+  for (const int64_t stride : {1, 2}) {
+    takes_steps(checked_steps({{2, 5, 7, 13}, {2, 5, 7, 13}},
+                              [&](const Inputs& x) {
+                                return ops::correlation(x[0], x[1],
+                                                        {.kernel_size = 2 * stride - 1,
+                                                         .max_displacement = 4 * stride,
+                                                         .stride2 = stride,
+                                                         .padding = 4 * stride});
+                              }),
+                {"skew"});
+  }
+  takes_steps(checked_steps({{67, 7, 13}, {67, 15, 21}},
+                            [](const Inputs& x) {
+                              const Axis c = reduce_axis(67, "c");
+                              return compute({9, 9, 7, 13}, [&](Var p, Var q, Var i, Var j) {
+                                return sum(x[0](c, i, j) * x[1](c, i + p, j + q), c);
+                              });
+                            }),
+              {"skew"});
+}
+
+TEST_CASE("auto_schedule: chains run a row or a strip at a time") {
+  takes_steps(checked_steps({{23, 272}}, [](const Inputs& x) { return ops::softmax(x[0]); }),
+              {"compute_at", "rfactor", "stream_stores"});
+  takes_steps(checked_steps({{23, 131}, {131}, {131}},
+                            [](const Inputs& x) { return ops::layer_norm(x[0], x[1], x[2]); }),
+              {"compute_at"});
+  takes_steps(checked_steps({{23, 263}}, [](const Inputs& x) { return ops::softmax(x[0], 0); }),
+              {"compute_at"});
+  for (const char* layout : {"NHWC", "NCHW"}) {
+    takes_steps(checked_steps({{1, 17, 16, 16}},
+                              [&](const Inputs& x) {
+                                return ops::resize(
+                                    x[0], 34, 32,
+                                    {.layout = layout, .method = ops::Interpolation::Cubic});
+                              }),
+                {"compute_at"});
+  }
+}
+
+TEST_CASE("auto_schedule: reductions along rows go through rfactor") {
+  for (const auto kind : {ops::Reduction::Sum, ops::Reduction::Argmax}) {
+    takes_steps(
+        checked_steps({{11, 523}}, [&](const Inputs& x) { return ops::reduce(x[0], kind, {1}); }),
+        {"rfactor"});
+  }
+  takes_steps(
+      checked_steps({{1031, 523}},
+                    [](const Inputs& x) { return ops::reduce(x[0], ops::Reduction::Max, {0, 1}); }),
+      {"rfactor", "parallel"});
+}
+
+TEST_CASE("auto_schedule: small work stays off the threads") {
+  const std::string steps =
+      checked_steps({{37, 41}}, [](const Inputs& x) { return ops::transpose(x[0], {1, 0}); });
+  CHECK(steps.find("parallel") == std::string::npos);
+}
+
+TEST_CASE("the inlining helpers leave stored what must or should be") {
+  const Tensor A = placeholder({64}, f32, "A");
+  const Tensor costly = compute({64}, [&](Var i) { return exp(A(i)); }, "costly");
+  const Tensor cheap = compute({62}, [&](Var i) { return costly(i) + costly(i + 2); }, "cheap");
+  const Tensor out = compute({62}, [&](Var i) { return cheap(i) * 2; }, "out");
+  Schedule by_cost(out), by_pattern(out);
+  inline_cheap_maps(by_cost);
+  inline_elementwise_producers(by_pattern, out);
+  CHECK(by_cost.to_cpp().find("s[cheap_t].compute_inline") != std::string::npos);
+  CHECK(by_cost.to_cpp().find("costly") == std::string::npos);
+  CHECK(by_pattern.to_cpp().find("s[cheap_t].compute_inline") != std::string::npos);
+}
