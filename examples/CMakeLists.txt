@@ -4,6 +4,13 @@
 add_compile_options($<$<CONFIG:Release>:-O0>)
 
 file(GLOB examples CONFIGURE_DEPENDS *.cpp)
+find_path(STB_INCLUDE_DIR stb/stb_image.h)
+if(STB_INCLUDE_DIR)
+  include_directories(SYSTEM ${STB_INCLUDE_DIR})
+else()
+  message(WARNING "Skipping the example optical_flow, which needs stb (libstb-dev).")
+  list(FILTER examples EXCLUDE REGEX "optical_flow")
+endif()
 foreach(example ${examples})
   cmake_path(GET example STEM name)
   add_executable(example_${name} ${example})
