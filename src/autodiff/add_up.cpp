@@ -180,7 +180,7 @@ class Total {
 
 Tensor add_up(const Tensor& like, DType dtype, const std::string& name,
               const std::vector<Contribution>& contributions) {
-  return Total(like, dtype, name).of(contributions);
+  return Total(like, dtype, name).of(transpose_bands(contributions, name));
 }
 
 }  // namespace tenter::autodiff

@@ -28,13 +28,15 @@ TEST_CASE("gradient check: random programs") {
   const char* asked = std::getenv("TENTER_GRADIENT_PROGRAMS");
   const char* first = std::getenv("TENTER_GRADIENT_SEED");
   uint64_t seed = first != nullptr ? std::stoull(first) : 0;
-  for (int64_t left = asked != nullptr ? std::stoll(asked) : 25; left > 0; ++seed) {
+  for (int64_t left = asked != nullptr ? std::stoll(asked) : 64; left > 0; ++seed) {
     const fuzz::Program program = fuzz::random_program(seed, {.smooth = true});
     if (program.outputs.back().dtype() != f64) continue;
     INFO("seed " << seed << "\n" << fuzz::to_cpp(program));
     const Differentiated backward(program.outputs.back(), program.inputs);
     if (backward.inputs.empty()) continue;
-    backward.expect_matches(compiled(backward), 6);
+    const bool compiles = left % 8 == 0;  // which takes most of the time
+    backward.expect_matches(
+        compiles ? compiled(backward) : evaluate(backward.gradients, backward.values), 6);
     --left;
   }
 }

@@ -313,6 +313,18 @@ TEST_CASE("gradient: contractions stay plain sums of products") {
   }
 }
 
+TEST_CASE("gradient: resampling becomes a gather, unless very many points reach one element") {
+  const Tensor x = placeholder({1, 1, 5, 7}, f64, "x");
+  using enum ops::Interpolation;
+  for (const ops::Interpolation method : {Nearest, Linear, Cubic}) {
+    for (const auto& [height, width] : {std::pair(11, 3), {1, 7}, {2, 130}}) {
+      const Tensor dx =
+          verified(ops::resize(x, height, width, {.method = method}), random_bindings({x}))[0];
+      if (width < 130) CHECK_FALSE(dx->scatter);
+    }
+  }
+}
+
 TEST_CASE("gradient: its work is proportional to the forward pass") {
   const Tensor x = placeholder({8, 16, 100, 100}, f32, "x"), z = placeholder(x.shape(), f32, "z");
   const Tensor v = placeholder({100'000}, f32, "v"), places = placeholder({100'000}, i32, "places");
