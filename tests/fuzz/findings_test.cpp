@@ -81,3 +81,19 @@ TEST_CASE_METHOD(Finding, "found: a prefetch kept a buffer that virtual threads 
   s[own].compute_at(s[Y], thread);
   is_right(s, Y, cuda_target());
 }
+
+TEST_CASE_METHOD(Finding, "found: a barrier went inside a vector loop between two shared buffers") {
+  const Var n = size_of(3);
+  const Tensor X = input({4, 4});
+  const Tensor P = compute({n, 4}, [&](Var i, Var j) { return X(i % 4, j); }, "P");
+  const Axis k = reduce_axis(n, "k");
+  const Tensor Y = compute({4}, [&](Var j) { return sum(P(k, j), k); }, "Y");
+  Schedule s(Y);
+  const Tensor copy = s.cache_read(P, Scope::Shared, {Y});
+  const auto [block, thread] = s[Y].split(s[Y].axes()[0], 4);
+  s[Y].bind(block, Gpu::BlockX).bind(thread, Gpu::ThreadX);
+  const auto [row, column] = s[copy].axes<2>();
+  s[copy].compute_at(s[Y], block).vectorize(column);
+  s[P].compute_at(s[copy], row).set_scope(Scope::Shared);
+  is_right(s, Y, cuda_target());
+}

@@ -148,22 +148,23 @@ TEST_CASE("size: sixty inlined squarings stay sixty operations") {
 
 TEST_CASE("size: a flat index passes 2^31") {
   constexpr int64_t kRows = 65'536, kColumns = 32'769;
-  const auto [is_symbolic, is_fused] =
-      GENERATE(table<bool, bool>({{false, false}, {false, true}, {true, false}}));
-  const Shape shape = is_symbolic ? Shape{size("m"), size("n")} : Shape{kRows, kColumns};
-  const Tensor B = compute(shape, [](Var i, Var j) { return cast(i8, (i + j) % 127); }, "B");
-  Schedule s(B);
-  const auto [i, j] = s[B].axes<2>();
-  s[B].parallel(is_fused ? s[B].split(s[B].fuse({i, j}), 1024)[0] : i);
   const Array b({kRows, kColumns}, i8);
-  build(s, {B})(b);
-  int64_t wrong = 0;
-  for (const int64_t row : {int64_t{0}, kRows - 2, kRows - 1}) {
-    const std::span<int8_t> values = b.values<int8_t>().subspan(row * kColumns, kColumns);
-    for (int64_t column = 0; column < kColumns; ++column)
-      wrong += values[column] != (row + column) % 127;
+  enum Form : uint8_t { Plain, Fused, Symbolic };
+  for (const Form form : {Plain, Fused, Symbolic}) {
+    const Shape shape = form == Symbolic ? Shape{size("m"), size("n")} : Shape{kRows, kColumns};
+    const Tensor B =
+        compute(shape, [&](Var i, Var j) { return cast(i8, (i + j + int{form}) % 127); }, "B");
+    Schedule s(B);
+    const auto [i, j] = s[B].axes<2>();
+    s[B].parallel(form == Fused ? s[B].split(s[B].fuse({i, j}), 1024)[0] : i);
+    build(s, {B})(b);
+    int64_t wrong = 0;
+    for (const int64_t row : {int64_t{0}, kRows - 2, kRows - 1}) {
+      const std::span<int8_t> values = b.values<int8_t>().subspan(row * kColumns, kColumns);
+      for (int64_t at = 0; at < kColumns; ++at) wrong += values[at] != (row + at + form) % 127;
+    }
+    CHECK(wrong == 0);
   }
-  CHECK(wrong == 0);
 }
 
 TEST_CASE("size: thousands of kernels are built and dropped without growth") {

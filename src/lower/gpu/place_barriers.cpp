@@ -38,10 +38,12 @@ class Placer {
   explicit Placer(const arith::Facts& facts) : facts_(facts) {}
 
   Summary place(const Stmt& stmt) {
-    if (const auto* loop = as<For>(stmt)) return place_in_loop(stmt, *loop);
+    const auto* loop = as<For>(stmt);
+    if (loop != nullptr && loop->kind != LoopKind::Vector) return place_in_loop(stmt, *loop);
     if (as<Block>(stmt) != nullptr) return join(separate(place_each(stmt), {}));
     if (as<Barrier>(stmt) != nullptr) return {.stmt = stmt, .waits = true};
-    if (children(stmt).empty()) return {stmt, touches(stmt), touches(stmt)};
+    // The buffers of one statement, in lanes or not, are live together, so they do not overlap.
+    if (loop != nullptr || children(stmt).empty()) return {stmt, touches(stmt), touches(stmt)};
 
     if (const auto* allocate = as<Allocate>(stmt)) note_places(*allocate);
     const auto* produce = as<Produce>(stmt);
