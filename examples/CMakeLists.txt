@@ -18,3 +18,7 @@ foreach(example ${examples})
   add_test(NAME example_${name} COMMAND example_${name})
   set_tests_properties(example_${name} PROPERTIES SKIP_RETURN_CODE 77)
 endforeach()
+
+if(TENTER_WITH_LLVM)
+  add_subdirectory(deploy)
+endif()

@@ -37,3 +37,4 @@ set_target_properties(stand_in_driver PROPERTIES
 target_link_libraries(cuda_driver_tests PRIVATE stand_in_driver)
 
 target_compile_definitions(schedule_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(deploy_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,5 +1,6 @@
 // Puts the passes and a back end together.
 #include "codegen/llvm/backend.h"
+#include "driver/cache.h"
 #include "driver/cuda_backend.h"
 #include "driver/dump.h"
 #include "driver/kernel_node.h"
@@ -12,10 +13,13 @@ namespace tenter {
 namespace {
 
 Kernel translate(const Function& function, const Target& target) {
-  const Function finished = lowering::finish(function, *target);
-  if (target->is_gpu())
-    return driver::make_kernel(function, driver::compile_cuda(finished, *target));
-  return driver::make_kernel(function, codegen::compile_for_cpu(finished, *target));
+  const auto finished = [function, target] { return lowering::finish(function, *target); };
+  if (target->is_gpu()) {
+    return driver::make_kernel(function, driver::compile_cuda(finished(), *target));
+  }
+  const codegen::CpuObject object = driver::cached_object(
+      function, *target, [&] { return codegen::compile_object(finished(), *target); });
+  return driver::make_kernel(function, codegen::load_for_cpu(object, *target, finished));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 namespace tenter::runtime {
 
 struct CpuContext;
+struct StageClock;
 
 /// Runs the iterations [begin, end) of a parallel loop.
 using CpuTask = void (*)(CpuContext* context, const void* closure, int64_t begin, int64_t end);
@@ -24,11 +25,13 @@ struct CpuContext {
   /// Memory aligned to 64 bytes, or null. Each thread releases in reverse order.
   void* (*acquire)(int64_t bytes);
   void (*release)(void* memory);
-  /// In a profiling build: charges this thread's time to `stage` from now on, and returns the
-  /// stage that was charged before.
-  int32_t (*enter_stage)(CpuContext* context, int32_t stage) = nullptr;
   /// 0, or kOutOfMemory, or 1 + the number of a failed check's message.
   int32_t failure = 0;
+
+  /// For a profiling build: charges this thread's time to `stage` from now on, and returns the
+  /// stage that was charged before.
+  int32_t (*enter_stage)(CpuContext* context, int32_t stage) = nullptr;
+  StageClock* clock = nullptr;
 };
 
 }  // namespace tenter::runtime

@@ -1,13 +1,12 @@
 // What the CPU back end computes: exact operations, and the error of the approximate ones.
+#include "codegen/llvm/features.h"
 #include "codegen/operations.h"
 
 namespace tenter::testing {
 namespace {
 
 // The CPU with the fewest instructions whose code this machine runs.
-Target baseline() {
-  return Target::cpu(Target::host()->triple.starts_with("x86") ? "x86-64" : "generic");
-}
+Target baseline() { return Target::cpu(codegen::is_x86(*Target::host()) ? "x86-64" : "generic"); }
 
 Array mapped(const Array& input, const std::function<Expr(const Expr&)>& f, int64_t lanes,
              const Target& target = Target::host()) {

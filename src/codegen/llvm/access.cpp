@@ -6,7 +6,7 @@
 #include <numeric>
 #include <optional>
 
-#include "codegen/llvm/cpu.h"
+#include "codegen/llvm/features.h"
 
 namespace tenter::codegen {
 namespace {

@@ -1,4 +1,4 @@
-// The CPU back end: finished IR to an object file, loaded and ready to call.
+// The CPU back end: finished IR to an object file, and that to something to call.
 #include "codegen/llvm/backend.h"
 
 #include "codegen/llvm/cpu.h"
@@ -13,28 +13,26 @@
 namespace tenter::codegen {
 namespace {
 
-struct Translation {
-  std::string bytes;
-  std::vector<std::string> messages;
-};
-
-Translation translate(const Function& finished, const ir::Machine& machine, Output output) {
+CpuObject compile_to(Output output, const Function& finished, const ir::Machine& machine,
+                     Profiling profiling) {
   return ir::on_deep_stack([&] {
     Builder builder;
-    Emitted emitted = emit_function(builder, finished, machine, false);
-    LLVMSetLinkage(emitted.entry.ref, LLVMExternalLinkage);
-    return Translation{translate(builder, machine, output), std::move(emitted.messages)};
+    CpuObject object = emit_function(builder, finished, machine, profiling);
+    object.bytes = translate(builder, machine, output);
+    return object;
   });
 }
 
-class CpuExecutable : public runtime::Executable {
+class CpuExecutable final : public runtime::Executable {
  public:
-  CpuExecutable(Function finished, ir::Machine machine)
-      : finished_(std::move(finished)), machine_(std::move(machine)) {
-    if (!missing_on_host(machine_).empty()) return;
-    Translation object = translate(finished_, machine_, Output::Object);
-    messages_ = std::move(object.messages);
-    entry_ = load_object(object.bytes, entry_symbol(finished_->name));
+  CpuExecutable(const CpuObject& object, ir::Machine machine, std::function<Function()> finished,
+                runtime::StageClock* clock)
+      : name_(object.name),
+        messages_(object.messages),
+        machine_(std::move(machine)),
+        finished_(std::move(finished)),
+        clock_(clock) {
+    if (missing_on_host(machine_).empty()) entry_ = load_object(object.bytes, object.symbol);
   }
 
   Device device() const override { return Device::Cpu; }
@@ -42,19 +40,22 @@ class CpuExecutable : public runtime::Executable {
   void run(const runtime::Call& call) const override {
     if (!entry_) {
       refuse<DeviceError>(
-          "{} was compiled for {}, and this machine lacks {}. Compile it for "
-          "Target::host(), or export it and run it there.",
-          finished_->name, machine_.name, missing_on_host(machine_));
+          "{} was compiled for {}, and this machine lacks {}. Compile it for Target::host(), or "
+          "export it and run it there.",
+          name_, machine_.name, missing_on_host(machine_));
     }
-    runtime::CpuContext context{runtime::parallel_for, runtime::acquire_workspace,
-                                runtime::release_workspace};
-    reinterpret_cast<runtime::CpuEntry>(entry_.get())(&context, call.data.data(),
-                                                      call.sizes.data());
+    runtime::CpuContext context{.parallel_for = runtime::parallel_for,
+                                .acquire = runtime::acquire_workspace,
+                                .release = runtime::release_workspace,
+                                .enter_stage = runtime::StageClock::enter,
+                                .clock = clock_};
+    const auto entry = reinterpret_cast<runtime::CpuEntry>(entry_.get());
+    entry(&context, call.data.data(), call.sizes.data());
     if (context.failure == runtime::kOutOfMemory) {
       refuse<DeviceError>(
-          "{}: there is not enough memory for its temporaries. Compute them inside "
-          "a loop of their consumer, with compute_at.",
-          finished_->name);
+          "{}: there is not enough memory for its temporaries. Compute them inside a loop of their "
+          "consumer, with compute_at.",
+          name_);
     }
     if (context.failure != 0) throw ArgumentError(messages_[context.failure - 1]);
   }
@@ -62,27 +63,36 @@ class CpuExecutable : public runtime::Executable {
   std::string source(Code code) const override {
     if (code != Code::LlvmIr && code != Code::Assembly) {
       refuse<DeviceError>(
-          "{} was compiled for a CPU, so it has no CUDA or PTX. Ask for "
-          "Code::LlvmIr or Code::Assembly.",
-          finished_->name);
+          "{} was compiled for a CPU, so it has no CUDA or PTX. Ask for Code::LlvmIr or "
+          "Code::Assembly.",
+          name_);
     }
     const Output output = code == Code::LlvmIr ? Output::LlvmIr : Output::Assembly;
-    return translate(finished_, machine_, output).bytes;
+    return compile_to(output, ir::on_deep_stack(finished_), machine_, Profiling::Off).bytes;
   }
 
  private:
-  Function finished_;
-  ir::Machine machine_;
+  std::string name_;
   std::vector<std::string> messages_;
+  ir::Machine machine_;
+  std::function<Function()> finished_;
+  runtime::StageClock* clock_;
   std::shared_ptr<void> entry_;  // null if the host cannot run it
 };
 
 }  // namespace
 
-std::shared_ptr<runtime::Executable> compile_for_cpu(const Function& finished,
-                                                     const ir::Machine& machine) {
+CpuObject compile_object(const Function& finished, const ir::Machine& machine,
+                         Profiling profiling) {
+  return compile_to(Output::Object, finished, machine, profiling);
+}
+
+std::shared_ptr<runtime::Executable> load_for_cpu(const CpuObject& object,
+                                                  const ir::Machine& machine,
+                                                  std::function<Function()> finished,
+                                                  runtime::StageClock* clock) {
   num_threads();  // a bad TENTER_NUM_THREADS is refused here, as generated code cannot throw
-  return std::make_shared<CpuExecutable>(finished, machine);
+  return std::make_shared<CpuExecutable>(object, machine, std::move(finished), clock);
 }
 
 }  // namespace tenter::codegen

@@ -95,12 +95,11 @@ Value Builder::call(LLVMTypeRef result, LLVMValueRef callee, const std::vector<V
   return {this, LLVMBuildCall2(raw(), type, callee, refs.data(), refs.size(), "")};
 }
 
-Value Builder::function(const std::string& name, LLVMTypeRef result,
-                        std::vector<LLVMTypeRef> parameters,
-                        const std::function<Value(const std::vector<Value>&)>& body) {
+Value Builder::function(const std::string& name, std::vector<LLVMTypeRef> parameters,
+                        const std::function<void(const std::vector<Value>&)>& body) {
   LLVMValueRef function =
       LLVMAddFunction(module(), name.c_str(),
-                      LLVMFunctionType(result, parameters.data(), parameters.size(), false));
+                      LLVMFunctionType(void_type(), parameters.data(), parameters.size(), false));
   LLVMSetLinkage(function, LLVMInternalLinkage);
   std::vector<Value> arguments;
   for (unsigned i = 0; i < parameters.size(); ++i) {
@@ -112,8 +111,8 @@ Value Builder::function(const std::string& name, LLVMTypeRef result,
   LLVMBasicBlockRef start = new_block("start");
   LLVMBuildBr(raw(), start);
   continue_in(start);
-  const Value returned = body(arguments);
-  returned ? LLVMBuildRet(raw(), returned.ref) : LLVMBuildRetVoid(raw());
+  body(arguments);
+  LLVMBuildRetVoid(raw());
   interrupted ? LLVMPositionBuilderAtEnd(raw(), interrupted) : LLVMClearInsertionPosition(raw());
   return {this, function};
 }

@@ -75,10 +75,10 @@ class Builder {
   /// Calls a function, or a pointer to one, that returns a `result`.
   Value call(LLVMTypeRef result, LLVMValueRef callee, const std::vector<Value>& arguments);
 
-  /// Defines a function whose `body` is given its arguments and returns its result, if any. It may
-  /// be called while another function is being built.
-  Value function(const std::string& name, LLVMTypeRef result, std::vector<LLVMTypeRef> parameters,
-                 const std::function<Value(const std::vector<Value>&)>& body);
+  /// Defines a function with no result, whose `body` is given its arguments. It may be called while
+  /// another function is being built.
+  Value function(const std::string& name, std::vector<LLVMTypeRef> parameters,
+                 const std::function<void(const std::vector<Value>&)>& body);
   /// Branches on a scalar, and merges the values of the arms, if they give any.
   Value branch(Value condition, const std::function<Value()>& then,
                const std::function<Value()>& otherwise);

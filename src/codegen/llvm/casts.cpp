@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "codegen/llvm/cpu.h"
+#include "codegen/llvm/features.h"
 #include "codegen/llvm/math.h"
 
 namespace tenter::codegen {
@@ -86,7 +86,7 @@ Value to_integer(Value x, DType to) {
   const LLVMOpcode opcode = value_bits % 32 == 0 ? LLVMFPToUI : LLVMFPToSI;
   Value whole = convert(opcode, inside, x.builder->int_type(to.bits() == 64 ? 64 : 32));
   if (end - high > 1) whole = choose(x >= end, whole.like(~0ULL >> (64 - value_bits)), whole);
-  if (is_signed(to)) whole = choose(is_nan(x), whole.like(0), whole);
+  whole = choose(is_nan(x), whole.like(0), whole);
   return resize(whole, to.bits(), false);
 }
 

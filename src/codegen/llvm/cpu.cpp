@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "codegen/llvm/backend.h"
+#include "codegen/llvm/features.h"
 #include "ir/errors.h"
 
 namespace tenter::codegen {
@@ -91,17 +92,11 @@ LLVMTargetRef llvm_target(const std::string& triple) {
   return LLVMGetTargetFromName(triple.starts_with("x86_64") ? "x86-64" : "aarch64");
 }
 
-bool is_x86(const ir::Machine& machine) { return machine.triple.starts_with("x86_64"); }
-
-bool has_feature(const ir::Machine& machine, std::string_view feature) {
-  return (machine.features + ',').find(fmt::format("+{},", feature)) != std::string::npos;
-}
-
 std::string missing_on_host(const ir::Machine& machine) {
   if (is_x86(machine) != is_x86(host_cpu())) return is_x86(machine) ? "x86-64" : "AArch64";
   std::vector<std::string> missing;
   for (llvm::StringRef feature : llvm::split(machine.features, ',')) {
-    if (feature.consume_front("+") && !has_feature(host_cpu(), feature)) {
+    if (feature.consume_front("+") && !has_feature(host_cpu(), feature.str())) {
       missing.push_back(feature.str());
     }
   }

@@ -3,7 +3,13 @@
 
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
+#include <llvm-c/LLJITUtils.h>
+#include <llvm-c/Object.h>
+#include <unistd.h>
 
+#include <cstdlib>
+#include <fstream>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -13,6 +19,27 @@
 
 namespace tenter::codegen {
 namespace {
+
+// Lists the functions of an object where `perf` looks for the names of code made at run time.
+void tell_perf(const std::string& object, const std::string& symbol, void* address) {
+  const auto bytes = own<LLVMDisposeMemoryBuffer>(
+      LLVMCreateMemoryBufferWithMemoryRange(object.data(), object.size(), "", false));
+  char* message = nullptr;
+  const auto file = own<LLVMDisposeBinary>(LLVMCreateBinary(bytes.get(), nullptr, &message));
+  if (!file) internal_error(take_message(message));
+  std::map<std::string, std::pair<uint64_t, uint64_t>> functions;  // all lie in one section
+  for (const auto at = own<LLVMDisposeSymbolIterator>(LLVMObjectFileCopySymbolIterator(file.get()));
+       !LLVMObjectFileIsSymbolIteratorAtEnd(file.get(), at.get()); LLVMMoveToNextSymbol(at.get())) {
+    const std::string name = LLVMGetSymbolName(at.get());
+    if (!name.starts_with(symbol)) continue;
+    functions[name] = {LLVMGetSymbolAddress(at.get()), LLVMGetSymbolSize(at.get())};
+  }
+  const uint64_t section = reinterpret_cast<uintptr_t>(address) - functions.at(symbol).first;
+  std::ofstream map(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app);
+  for (const auto& [name, place] : functions) {
+    map << fmt::format("{:x} {:x} {}\n", section + place.first, place.second, name);
+  }
+}
 
 class Jit {
  public:
@@ -29,7 +56,9 @@ class Jit {
     LLVMMemoryBufferRef bytes =
         LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), symbol.c_str());
     check(LLVMOrcLLJITAddObjectFile(jit_, library, bytes));
-    return {owner, look_up(library, symbol)};
+    void* address = look_up(library, symbol);
+    if (shows_symbols_) tell_perf(object, symbol, address);
+    return {owner, address};
   }
 
  private:
@@ -37,6 +66,7 @@ class Jit {
     llvm_target(host_cpu().triple);
     check(LLVMOrcCreateLLJIT(&jit_, nullptr));
     session_ = LLVMOrcLLJITGetExecutionSession(jit_);
+    if (shows_symbols_) check(LLVMOrcLLJITEnableDebugSupport(jit_));
   }
 
   // The C API can empty a library but not remove it, so empty ones are used again.
@@ -57,6 +87,7 @@ class Jit {
   }
 
   void give_back(LLVMOrcJITDylibRef library) {
+    if (shows_symbols_) return;  // neither perf nor gdb can be told that code is gone
     const std::scoped_lock lock(mutex_);
     LLVMConsumeError(LLVMOrcJITDylibClear(library));
     // Sweeping takes time for each live kernel, so it is done once in that many.
@@ -86,6 +117,7 @@ class Jit {
     return reinterpret_cast<void*>(answer.address);  // NOLINT(performance-no-int-to-ptr)
   }
 
+  const bool shows_symbols_ = std::getenv("TENTER_JIT_SYMBOLS") != nullptr;
   std::mutex mutex_;
   LLVMOrcLLJITRef jit_ = nullptr;
   LLVMOrcExecutionSessionRef session_;

@@ -126,7 +126,7 @@ Value turned_sine(Value x, int quarter_turns) {
 
 // Lanes whose angle is too large for `turned_sine` take the C library's answer.
 Value unless_huge(Value x, Value result, std::string_view exact) {
-  const Value is_huge = magnitude(x) > 0x1p20;
+  const Value is_huge = freeze(magnitude(x) > 0x1p20);  // x may be a padding lane
   return x.builder->branch(
       any_lane(is_huge), [&] { return choose(is_huge, intrinsic(exact, {x}), result); },
       [&] { return result; });

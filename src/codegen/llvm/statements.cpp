@@ -9,7 +9,7 @@
 #include <utility>
 
 #include "codegen/llvm/casts.h"
-#include "codegen/llvm/expressions.h"
+#include "codegen/llvm/frames.h"
 #include "ir/errors.h"
 #include "ir/stmt_walk.h"
 #include "runtime/cpu_context.h"
@@ -23,15 +23,6 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
-
-std::string escaped(std::string_view name) {
-  std::string text(name.substr(0, 64));
-  const auto is_plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-  };
-  std::ranges::replace_if(text, std::not_fn(is_plain), '_');
-  return text;
-}
 
 // Numbers texts in order of first use.
 struct Numbering {
@@ -59,33 +50,14 @@ class Statements {
   Statements(Builder& builder, const ir::Machine& machine, bool is_profiled)
       : b_(builder), machine_(machine), is_profiled_(is_profiled) {}
 
-  Emitted function(const Function& function) {
-    symbol_ = entry_symbol(function->name);
-    has_streams_ = std::ranges::any_of(
-        function->parameters, [](const ir::Parameter& p) { return p.buffer->is_streamed; });
-    const Value entry =
-        define(symbol_, b_.pointer_type(), [&](const std::vector<Value>& arguments) {
-          for (size_t i = 0; i < function->parameters.size(); ++i) {
-            const Value data = load_slot(b_.pointer_type(), arguments[1], i);
-            bind(function->parameters[i].buffer, data, b_.integer(0));
-          }
-          for (size_t i = 0; i < function->sizes.size(); ++i) {
-            frame_.bindings.variables[function->sizes[i]] =
-                load_slot(b_.int_type(64), arguments[2], i);
-          }
-          emit(function->body, {arith::facts_of(*function.operator->())});
-        });
-    return {entry, std::move(messages_.texts), std::move(stages_.texts)};
+  CpuObject function(const Function& function) {
+    symbol_ = "tenter." + symbol_text(function->name);
+    frames_.define_entry(symbol_, function,
+                         [&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
+    return {function->name, symbol_, "", std::move(messages_.texts), std::move(stages_.texts)};
   }
 
  private:
-  // The LLVM function that is being built.
-  struct Frame {
-    Value context;
-    Value failure;  // kept here until it returns, so that a check costs no branch and no store
-    Bindings bindings;
-  };
-
   void emit(const Stmt& stmt, const Site& site) {
     std::visit([&](const auto& node) { emit(node, site); }, stmt->node);
   }
@@ -116,7 +88,8 @@ class Statements {
       LLVMSetOrdering(seen.ref, LLVMAtomicOrderingMonotonic);
       Expressions exprs = expressions(site);
       exprs.assume_loaded(ir::load(write.buffer, write.indices), seen);
-      return ~exchange(access.pointer, seen, as_bits(stored_form(exprs.value(write.value))));
+      return ~compare_exchange(access.pointer, seen,
+                               as_bits(stored_form(exprs.value(write.value))));
     });
   }
 
@@ -137,11 +110,11 @@ class Statements {
     };
     if (loop.kind != ir::LoopKind::Parallel) return iterate(b_.integer(0), extent);
 
-    const auto [task, closure] = outline(
+    const Frames::Task task = outline(
         loop.body, [&](Value begin, Value end) { in_stage(stage_, [&] { iterate(begin, end); }); });
-    in_stage(std::nullopt, [&, task = task, closure = closure] {
-      call_service(offsetof(CpuContext, parallel_for), b_.void_type(),
-                   {frame_.context, task, closure, extent});
+    in_stage(std::nullopt, [&] {
+      frames_.call_service(offsetof(CpuContext, parallel_for), b_.void_type(),
+                           {frames_.context(), task.function, task.closure, extent});
     });
   }
 
@@ -178,9 +151,9 @@ class Statements {
 
   void emit_with(const ir::For& loop, Value index, const Site& inside) {
     const DType dtype = loop.variable.dtype();
-    frame_.bindings.variables[loop.variable] = resize(index, dtype.bits(), true);
+    frames_.bindings().variables[loop.variable] = resize(index, dtype.bits(), true);
     emit(loop.body, inside);
-    frame_.bindings.variables.erase(loop.variable);
+    frames_.bindings().variables.erase(loop.variable);
   }
 
   void emit(const ir::If& branch, const Site& site) {
@@ -228,9 +201,10 @@ class Statements {
 
     for (size_t first = 0; first < all.size(); first += kStagesPerFunction) {
       const auto group = all.subspan(first, std::min(kStagesPerFunction, all.size() - first));
-      const auto [part, closure] = outline(ir::make(ir::Block{{group.begin(), group.end()}}),
-                                           [&](Value, Value) { in_order(group); });
-      b_.call(b_.void_type(), part.ref, {frame_.context, closure, b_.integer(0), b_.integer(0)});
+      const Frames::Task part = outline(ir::make(ir::Block{{group.begin(), group.end()}}),
+                                        [&](Value, Value) { in_order(group); });
+      b_.call(b_.void_type(), part.function.ref,
+              {frames_.context(), part.closure, b_.integer(0), b_.integer(0)});
     }
   }
 
@@ -240,27 +214,28 @@ class Statements {
       const std::optional<int64_t> count = ir::product(buffer.shape()).as_int();
       if (!count) internal_error("a buffer on the stack has no constant size");
       const Value memory = b_.stack(memory_type(b_, buffer.dtype()), std::max<int64_t>(*count, 1));
-      bind(buffer, memory, b_.integer(0)).is_in_frame = true;
+      frames_.bind(buffer, memory, b_.integer(0)).is_in_frame = true;
     }
     emit(allocate.body, site);
-    for (const ir::Buffer& buffer : allocate.buffers) frame_.bindings.buffers.erase(buffer);
+    for (const ir::Buffer& buffer : allocate.buffers) frames_.bindings().buffers.erase(buffer);
   }
 
   void emit_arena(const ir::Allocate& allocate, const Site& site) {
     Expressions exprs = expressions(site);
     const Value bytes = exprs.index(allocate.arena->bytes);
-    const Value memory = call_service(offsetof(CpuContext, acquire), b_.pointer_type(), {bytes});
+    const Value memory =
+        frames_.call_service(offsetof(CpuContext, acquire), b_.pointer_type(), {bytes});
     const Value is_missing{&b_, LLVMBuildIsNull(b_.raw(), memory.ref, "")};
-    fail_if(is_missing, runtime::kOutOfMemory);
+    frames_.fail_if(is_missing, runtime::kOutOfMemory);
     b_.when(~is_missing, [&] {
       for (size_t i = 0; i < allocate.buffers.size(); ++i) {
-        bind(allocate.buffers[i], memory, exprs.index(allocate.arena->offsets[i]));
+        frames_.bind(allocate.buffers[i], memory, exprs.index(allocate.arena->offsets[i]));
       }
       const auto* block = ir::as<ir::Block>(allocate.body);
       block ? emit(*block, site, true) : emit(allocate.body, site);
-      call_service(offsetof(CpuContext, release), b_.void_type(), {memory});
+      frames_.call_service(offsetof(CpuContext, release), b_.void_type(), {memory});
     });
-    for (const ir::Buffer& buffer : allocate.buffers) frame_.bindings.buffers.erase(buffer);
+    for (const ir::Buffer& buffer : allocate.buffers) frames_.bindings().buffers.erase(buffer);
   }
 
   void emit(const ir::Produce& produce, const Site& site) {
@@ -272,7 +247,7 @@ class Statements {
   void emit(const ir::Check& check, const Site& site) {
     Value fails = ~expressions(site).value(check.holds);
     if (site.lanes && site.lanes->mask) fails = fails & site.lanes->mask;
-    fail_if(any_lane(fails), 1 + messages_(check.message));
+    frames_.fail_if(any_lane(fails), 1 + messages_(check.message));
   }
 
   void emit(const ir::Prefetch& prefetch, const Site& site) {
@@ -282,137 +257,41 @@ class Statements {
             {address_of_lane(access, 0), b_.integer(0, 32), b_.integer(3, 32), b_.integer(1, 32)});
   }
 
-  // Defines a CpuEntry, whose `rest` are pointers, or a CpuTask, whose `rest` are integers.
-  Value define(const std::string& name, LLVMTypeRef rest,
-               const std::function<void(const std::vector<Value>&)>& body) {
-    std::vector<LLVMTypeRef> parameters{b_.pointer_type(), b_.pointer_type(), rest};
-    if (rest != b_.pointer_type()) parameters.push_back(rest);
-    return b_.function(name, b_.void_type(), parameters, [&](const std::vector<Value>& arguments) {
-      const Value none = b_.integer(0, 32);
-      Frame outer = std::exchange(frame_, {arguments[0], b_.stack(none.element()), {}});
-      store(none, frame_.failure);
-      body(arguments);
-      // Nothing else orders streamed stores before another thread's loads.
-      if (has_streams_)
-        LLVMBuildFence(b_.raw(), LLVMAtomicOrderingSequentiallyConsistent, false, "");
-      const Value failure = load(none.element(), frame_.failure);
-      b_.when(~equal(failure, 0),
-              [&] { exchange(context_field(offsetof(CpuContext, failure)), none, failure); });
-      frame_ = std::move(outer);
-      return Value{};
-    });
-  }
-
-  // Makes `body` a CpuTask, with a closure that carries in whatever `uses` needs.
-  std::pair<Value, Value> outline(const Stmt& uses, const std::function<void(Value, Value)>& body) {
-    Bindings inside;
-    std::vector<Value*> captures;
-    for (const Var& variable : ir::free_variables(uses)) {
-      const auto bound = frame_.bindings.variables.find(variable);
-      if (bound == frame_.bindings.variables.end()) continue;
-      captures.push_back(&inside.variables.insert(*bound).first->second);
-    }
-    const ir::Accesses accesses = ir::accesses(uses);
-    for (const auto* buffers : {&accesses.read, &accesses.written}) {
-      for (const ir::Buffer& buffer : *buffers) {
-        const auto bound = frame_.bindings.buffers.find(buffer);
-        if (bound == frame_.bindings.buffers.end() || inside.buffers.contains(buffer)) continue;
-        Memory& memory = inside.buffers.insert(*bound).first->second;
-        memory.is_in_frame = false;
-        captures.insert(captures.end(), {&memory.base, &memory.offset});
-      }
-    }
-    std::erase_if(captures, [](const Value* value) { return LLVMIsConstant(value->ref); });
-
-    std::unordered_map<LLVMValueRef, size_t> slots;
-    std::vector<Value> carried;
-    for (const Value* value : captures) {
-      if (slots.try_emplace(value->ref, carried.size()).second) carried.push_back(*value);
-    }
-    const Value closure = b_.stack(b_.int_type(64), carried.size());
-    for (size_t i = 0; i < carried.size(); ++i) store(carried[i], slot(closure, i));
-
-    const std::string name = symbol_ + "." + escaped(stage_.value_or("part"));
-    const Value task = define(name, b_.int_type(64), [&](const std::vector<Value>& arguments) {
-      for (Value* value : captures) {
-        *value = load_slot(value->element(), arguments[1], slots[value->ref]);
-      }
-      frame_.bindings = std::move(inside);
-      body(arguments[2], arguments[3]);
-    });
-    return {task, closure};
-  }
-
-  // Each buffer is a type of its own to LLVM's alias analysis. Unlike `noalias` on a parameter,
-  // that also tells apart the buffers of an arena or a closure.
-  Memory& bind(const ir::Buffer& buffer, Value base, Value offset) {
-    const auto node = [&](std::vector<LLVMMetadataRef> parts) {
-      return LLVMMDNodeInContext2(b_.context(), parts.data(), parts.size());
-    };
-    const auto text = [&](const std::string& name) {
-      return LLVMMDStringInContext2(b_.context(), name.data(), name.size());
-    };
-    LLVMMetadataRef zero = LLVMValueAsMetadata(b_.integer(0).ref);
-    const std::string name = fmt::format("{}.{}", escaped(buffer.name()), buffers_bound_++);
-    LLVMMetadataRef type = node({text(name), node({text("buffers")}), zero});
-    LLVMValueRef tag = LLVMMetadataAsValue(b_.context(), node({type, type, zero}));
-    return frame_.bindings.buffers[buffer] = {base, offset, tag};
+  Frames::Task outline(const Stmt& uses, const std::function<void(Value, Value)>& body) {
+    return frames_.outline(symbol_ + '.' + symbol_text(stage_.value_or("part")), uses, body);
   }
 
   void in_stage(const std::optional<std::string>& stage, const std::function<void()>& body) {
     if (!is_profiled_) return body();
     const auto enter = [&](Value number) {
-      return call_service(offsetof(CpuContext, enter_stage), number.element(),
-                          {frame_.context, number});
+      return frames_.call_service(offsetof(CpuContext, enter_stage), number.element(),
+                                  {frames_.context(), number});
     };
     const Value outer = enter(b_.integer(stage ? stages_(*stage) : runtime::kNoStage, 32));
     body();
     enter(outer);
   }
 
-  void fail_if(Value condition, int64_t failure) {
-    const Value before = load(b_.int_type(32), frame_.failure);
-    store(choose(condition & equal(before, 0), before.like(failure), before), frame_.failure);
-  }
-
-  // Atomically replaces `expected` with `desired`, and says whether it did.
-  Value exchange(Value pointer, Value expected, Value desired) {
-    constexpr LLVMAtomicOrdering kRelaxed = LLVMAtomicOrderingMonotonic;
-    LLVMValueRef pair = LLVMBuildAtomicCmpXchg(b_.raw(), pointer.ref, expected.ref, desired.ref,
-                                               kRelaxed, kRelaxed, false);
-    return {&b_, LLVMBuildExtractValue(b_.raw(), pair, 1, "")};
-  }
-
   static Value stored_form(Value value) {
     return value.bits() == 1 ? resize(value, 8, false) : value;
   }
-  Value slot(Value array, size_t i) {
-    return advance(array, b_.int_type(64), b_.integer(static_cast<int64_t>(i)));
-  }
-  Value load_slot(LLVMTypeRef type, Value array, size_t i) { return load(type, slot(array, i)); }
-  Value context_field(size_t offset) { return slot(frame_.context, offset / 8); }
-  Value call_service(size_t offset, LLVMTypeRef result, const std::vector<Value>& arguments) {
-    return b_.call(result, load(b_.pointer_type(), context_field(offset)).ref, arguments);
-  }
-  Expressions expressions(const Site& site) { return {b_, machine_, frame_.bindings, site}; }
+  Expressions expressions(const Site& site) { return {b_, machine_, frames_.bindings(), site}; }
 
   Builder& b_;
   const ir::Machine& machine_;
-  bool is_profiled_, has_streams_ = false;
+  bool is_profiled_;
   std::string symbol_;
-  Frame frame_;
+  Frames frames_{b_};
   std::optional<std::string> stage_;
-  size_t loop_depth_ = 0, buffers_bound_ = 0;
+  size_t loop_depth_ = 0;
   Numbering messages_, stages_;
 };
 
 }  // namespace
 
-Emitted emit_function(Builder& builder, const Function& finished, const ir::Machine& machine,
-                      bool is_profiled) {
-  return Statements(builder, machine, is_profiled).function(finished);
+CpuObject emit_function(Builder& builder, const Function& finished, const ir::Machine& machine,
+                        Profiling profiling) {
+  return Statements(builder, machine, profiling == Profiling::On).function(finished);
 }
-
-std::string entry_symbol(std::string_view name) { return "tenter." + escaped(name); }
 
 }  // namespace tenter::codegen

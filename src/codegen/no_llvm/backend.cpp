@@ -18,7 +18,10 @@ const ir::Machine& host_cpu() { refuse_cpu(); }
 
 ir::Machine named_cpu(const std::string&, const std::string&) { refuse_cpu(); }
 
-std::shared_ptr<runtime::Executable> compile_for_cpu(const Function&, const ir::Machine&) {
+CpuObject compile_object(const Function&, const ir::Machine&, Profiling) { refuse_cpu(); }
+
+std::shared_ptr<runtime::Executable> load_for_cpu(const CpuObject&, const ir::Machine&,
+                                                  std::function<Function()>, runtime::StageClock*) {
   refuse_cpu();
 }
 

@@ -10,8 +10,6 @@
 namespace tenter::runtime::cuda {
 namespace {
 
-constexpr int64_t kMaxBlocks[] = {(int64_t{1} << 31) - 1, 65535, 65535};
-
 void check_grid(const CudaLaunch& launch, const std::array<int64_t, 3>& blocks) {
   for (size_t d = 0; d < 3; ++d) {
     if (blocks[d] <= kMaxBlocks[d]) continue;

@@ -1,0 +1,142 @@
+// The LLVM functions of a kernel: their arguments, their closures, and their way to the runtime.
+#include "codegen/llvm/frames.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <utility>
+
+#include "ir/stmt_walk.h"
+#include "runtime/cpu_context.h"
+
+namespace tenter::codegen {
+namespace {
+
+// Copies the bindings that `uses` needs into `inside`, and returns the values there that another
+// function cannot see, in order of first use.
+std::vector<Value*> capture(const ir::Stmt& uses, const Bindings& outside, Bindings& inside) {
+  std::vector<Value*> captures;
+  for (const Var& variable : ir::free_variables(uses)) {
+    const auto bound = outside.variables.find(variable);
+    if (bound == outside.variables.end()) continue;
+    captures.push_back(&inside.variables.insert(*bound).first->second);
+  }
+  const ir::Accesses accesses = ir::accesses(uses);
+  for (const auto* buffers : {&accesses.read, &accesses.written}) {
+    for (const ir::Buffer& buffer : *buffers) {
+      const auto bound = outside.buffers.find(buffer);
+      if (bound == outside.buffers.end() || inside.buffers.contains(buffer)) continue;
+      Memory& memory = inside.buffers.insert(*bound).first->second;
+      memory.is_in_frame = false;
+      captures.insert(captures.end(), {&memory.base, &memory.offset});
+    }
+  }
+  std::erase_if(captures, [](const Value* value) { return LLVMIsConstant(value->ref); });
+  return captures;
+}
+
+}  // namespace
+
+std::string symbol_text(std::string_view name) {
+  std::string text(name.substr(0, 64));
+  const auto is_plain = [](char c) {
+    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
+  };
+  std::ranges::replace_if(text, std::not_fn(is_plain), '_');
+  return text;
+}
+
+Value compare_exchange(Value pointer, Value expected, Value desired) {
+  constexpr LLVMAtomicOrdering kRelaxed = LLVMAtomicOrderingMonotonic;
+  Builder& b = *pointer.builder;
+  LLVMValueRef pair = LLVMBuildAtomicCmpXchg(b.raw(), pointer.ref, expected.ref, desired.ref,
+                                             kRelaxed, kRelaxed, false);
+  return {&b, LLVMBuildExtractValue(b.raw(), pair, 1, "")};
+}
+
+void Frames::define_entry(const std::string& symbol, const Function& function,
+                          const std::function<void()>& body) {
+  has_streams_ = std::ranges::any_of(
+      function->parameters, [](const ir::Parameter& p) { return p.buffer->is_streamed; });
+  LLVMTypeRef pointer = b_.pointer_type();
+  const auto start = [&](const std::vector<Value>& arguments) {
+    for (size_t i = 0; i < function->parameters.size(); ++i) {
+      bind(function->parameters[i].buffer, load(pointer, word(arguments[1], i)), b_.integer(0));
+    }
+    for (size_t i = 0; i < function->sizes.size(); ++i) {
+      bindings().variables[function->sizes[i]] = load(b_.int_type(64), word(arguments[2], i));
+    }
+    body();
+  };
+  LLVMSetLinkage(define(symbol, {pointer, pointer, pointer}, start).ref, LLVMExternalLinkage);
+}
+
+Frames::Task Frames::outline(const std::string& symbol, const ir::Stmt& uses,
+                             const std::function<void(Value, Value)>& body) {
+  Bindings inside;
+  const std::vector<Value*> captures = capture(uses, bindings(), inside);
+  std::unordered_map<LLVMValueRef, size_t> places;
+  std::vector<Value> carried;
+  for (const Value* value : captures) {
+    if (places.try_emplace(value->ref, carried.size()).second) carried.push_back(*value);
+  }
+  LLVMTypeRef integer = b_.int_type(64);
+  const Value closure = b_.stack(integer, carried.size());
+  for (size_t i = 0; i < carried.size(); ++i) store(carried[i], word(closure, i));
+
+  const auto start = [&](const std::vector<Value>& arguments) {
+    for (Value* value : captures) {
+      *value = load(value->element(), word(arguments[1], places[value->ref]));
+    }
+    bindings() = std::move(inside);
+    body(arguments[2], arguments[3]);
+  };
+  return {define(symbol, {b_.pointer_type(), b_.pointer_type(), integer, integer}, start), closure};
+}
+
+// Each buffer is a type of its own to LLVM's alias analysis. Unlike `noalias` on a parameter, that
+// also tells apart the buffers of an arena or a closure.
+Memory& Frames::bind(const ir::Buffer& buffer, Value base, Value offset) {
+  const auto node = [&](std::vector<LLVMMetadataRef> parts) {
+    return LLVMMDNodeInContext2(b_.context(), parts.data(), parts.size());
+  };
+  const auto text = [&](const std::string& name) {
+    return LLVMMDStringInContext2(b_.context(), name.data(), name.size());
+  };
+  LLVMMetadataRef zero = LLVMValueAsMetadata(b_.integer(0).ref);
+  const std::string name = symbol_text(buffer.name()) + '.' + std::to_string(buffers_bound_++);
+  LLVMMetadataRef type = node({text(name), node({text("buffers")}), zero});
+  LLVMValueRef tag = LLVMMetadataAsValue(b_.context(), node({type, type, zero}));
+  return bindings().buffers[buffer] = {base, offset, tag};
+}
+
+Value Frames::call_service(size_t offset, LLVMTypeRef result, const std::vector<Value>& arguments) {
+  return b_.call(result, load(b_.pointer_type(), word(context(), offset / 8)).ref, arguments);
+}
+
+void Frames::fail_if(Value condition, int64_t failure) {
+  const Value before = load(b_.int_type(32), frame_.failure);
+  store(choose(condition & equal(before, 0), before.like(failure), before), frame_.failure);
+}
+
+Value Frames::define(const std::string& symbol, const std::vector<LLVMTypeRef>& parameters,
+                     const std::function<void(const std::vector<Value>&)>& body) {
+  return b_.function(symbol, parameters, [&](const std::vector<Value>& arguments) {
+    const Value none = b_.integer(0, 32);
+    Frame outer = std::exchange(frame_, {arguments[0], b_.stack(none.element()), {}});
+    store(none, frame_.failure);
+    body(arguments);
+    // Nothing else orders streamed stores before another thread's loads.
+    if (has_streams_) LLVMBuildFence(b_.raw(), LLVMAtomicOrderingSequentiallyConsistent, false, "");
+    const Value failure = load(none.element(), frame_.failure);
+    b_.when(~equal(failure, 0), [&] {
+      compare_exchange(word(context(), offsetof(runtime::CpuContext, failure) / 8), none, failure);
+    });
+    frame_ = std::move(outer);
+  });
+}
+
+Value Frames::word(Value array, size_t index) {
+  return advance(array, b_.int_type(64), b_.integer(static_cast<int64_t>(index)));
+}
+
+}  // namespace tenter::codegen

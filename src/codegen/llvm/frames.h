@@ -1,0 +1,60 @@
+// The LLVM functions of a kernel: their arguments, their closures, and their way to the runtime.
+#pragma once
+
+#include "codegen/llvm/expressions.h"
+
+namespace tenter::codegen {
+
+/// A user's name, cut short and with only letters, digits and underscores.
+std::string symbol_text(std::string_view name);
+/// Atomically replaces `expected` with `desired`, and says whether it did.
+Value compare_exchange(Value pointer, Value expected, Value desired);
+
+/// Defines functions, and holds the state of the one that is being built.
+class Frames {
+ public:
+  /// Builds in `builder`'s module.
+  explicit Frames(Builder& builder) : b_(builder) {}
+
+  /// Defines the runtime::CpuEntry of `function`. `body` finds its parameters and sizes bound.
+  void define_entry(const std::string& symbol, const Function& function,
+                    const std::function<void()>& body);
+
+  /// A runtime::CpuTask, and its closure in the caller's frame.
+  struct Task {
+    Value function, closure;
+  };
+  /// Defines a task. `body` is given its range, and finds bound whatever `uses` needs.
+  Task outline(const std::string& symbol, const ir::Stmt& uses,
+               const std::function<void(Value begin, Value end)>& body);
+
+  /// The names in scope.
+  Bindings& bindings() { return frame_.bindings; }
+  /// Puts `buffer` at `offset` bytes from `base`.
+  Memory& bind(const ir::Buffer& buffer, Value base, Value offset);
+
+  /// The runtime::CpuContext.
+  Value context() const { return frame_.context; }
+  /// Calls the function at `offset` in the context.
+  Value call_service(size_t offset, LLVMTypeRef result, const std::vector<Value>& arguments);
+  /// Where `condition` holds, makes `failure` the context's, unless it has one already.
+  void fail_if(Value condition, int64_t failure);
+
+ private:
+  struct Frame {
+    Value context;
+    Value failure;  // kept here until it returns, so that a check costs no branch and no store
+    Bindings bindings;
+  };
+
+  Value define(const std::string& symbol, const std::vector<LLVMTypeRef>& parameters,
+               const std::function<void(const std::vector<Value>&)>& body);
+  Value word(Value array, size_t index);
+
+  Builder& b_;
+  Frame frame_;
+  size_t buffers_bound_ = 0;
+  bool has_streams_ = false;
+};
+
+}  // namespace tenter::codegen

@@ -1,0 +1,105 @@
+// The disk cache of CPU kernels. An entry is a line with its format and checksum, and then
+// MessagePack. It holds its whole key, so two keys with one hash only displace each other.
+#include "driver/cache.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <mutex>
+#include <nlohmann/json.hpp>
+#include <optional>
+#include <sstream>
+
+#include "ir/errors.h"
+#include "runtime/atomic_file.h"
+#include "tenter/deploy.h"
+
+namespace tenter {
+namespace {
+
+std::mutex cache_mutex;
+std::optional<std::filesystem::path> chosen_cache;
+
+std::filesystem::path cache_folder() {
+  const std::scoped_lock lock(cache_mutex);
+  const char* from_environment = std::getenv("TENTER_CACHE");
+  return chosen_cache.value_or(from_environment != nullptr ? from_environment : "");
+}
+
+// This very build of Tenter: two with one version number may still generate different code.
+std::string compiler_identity() {
+  Dl_info library{};
+  dladdr(&cache_mutex, &library);
+  std::error_code unknown;
+  const auto written = std::filesystem::last_write_time(library.dli_fname, unknown);
+  return fmt::format("{} {}", std::filesystem::file_size(library.dli_fname, unknown),
+                     written.time_since_epoch().count());
+}
+
+std::string key_of(const Function& function, const ir::Machine& machine) {
+  static const std::string compiler = compiler_identity();
+  return fmt::format("{}\n{} {} {}\n{} {} {}\n{}", compiler, machine.triple, machine.name,
+                     machine.features, machine.l1_bytes, machine.l2_bytes, machine.l3_bytes,
+                     to_string(function));
+}
+
+std::string digest(std::string_view bytes) {
+  return fmt::format("{:016x}", std::hash<std::string_view>()(bytes));
+}
+
+std::string first_line(std::string_view contents) {
+  return fmt::format("tenter-kernel 1 {}\n", digest(contents));
+}
+
+std::optional<codegen::CpuObject> read_entry(const std::filesystem::path& path,
+                                             const std::string& key) {
+  std::ostringstream file;
+  file << std::ifstream(path, std::ios::binary).rdbuf();
+  const std::string_view contents = file.view().substr(file.view().find('\n') + 1);
+  if (!file.view().starts_with(first_line(contents))) return std::nullopt;
+  const nlohmann::json entry = nlohmann::json::from_msgpack(contents);
+  if (entry.at("key") != key) return std::nullopt;
+  return codegen::CpuObject{entry.at("name"), entry.at("symbol"), entry.at("bytes"),
+                            entry.at("messages")};
+}
+
+void write_entry(const std::filesystem::path& path, const std::string& key,
+                 const codegen::CpuObject& object) {
+  std::string contents;
+  nlohmann::json::to_msgpack({{"key", key},
+                              {"name", object.name},
+                              {"symbol", object.symbol},
+                              {"bytes", object.bytes},
+                              {"messages", object.messages}},
+                             contents);
+  std::error_code reported_by_the_write;
+  std::filesystem::create_directories(path.parent_path(), reported_by_the_write);
+  try {
+    runtime::write_atomically(path, {first_line(contents), contents});
+  } catch (const ArgumentError& error) {
+    refuse<ArgumentError>("{}. Give TENTER_CACHE or set_cache_folder a folder that can be written.",
+                          error.what());
+  }
+}
+
+}  // namespace
+
+void set_cache_folder(const std::filesystem::path& folder) {
+  const std::scoped_lock lock(cache_mutex);
+  chosen_cache = folder;
+}
+
+codegen::CpuObject driver::cached_object(const Function& function, const ir::Machine& machine,
+                                         const std::function<codegen::CpuObject()>& compile) {
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return compile();
+  const std::string key = key_of(function, machine);
+  const std::filesystem::path path = folder / (digest(key) + ".kernel");
+  if (std::optional<codegen::CpuObject> object = read_entry(path, key)) return std::move(*object);
+  codegen::CpuObject object = compile();
+  write_entry(path, key, object);
+  return object;
+}
+
+}  // namespace tenter

@@ -1,0 +1,174 @@
+// The C text of an exported kernel: tables that describe it, then the fixed code that reads them.
+#include "driver/export/c_source.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "codegen/cuda/generate.h"
+#include "driver/export/solver.h"
+#include "ir/limits.h"
+#include "ir/print.h"
+#include "lower/passes.h"
+#include "runtime/cuda/nvrtc.h"
+
+namespace tenter::driver {
+namespace {
+
+constexpr const char* kInterface =
+#include "driver/export/interface.h.in"
+    ;
+constexpr const char* kChecks =
+#include "driver/export/checks.c.in"
+    ;
+constexpr const char* kRunOnCpu =
+#include "driver/export/cpu.c.in"
+    ;
+constexpr const char* kRunOnGpu =
+#include "codegen/llvm/features.h"
+#include "driver/export/cuda.c.in"
+    ;
+
+// Any bytes as a C string. Escaping `?` keeps out trigraphs.
+std::string c_string(std::string_view bytes) {
+  std::string text = "\"";
+  for (const unsigned char byte : bytes) {
+    const bool is_plain = byte >= ' ' && byte <= '~' && !std::strchr("\"\\?", byte);
+    text += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("\\{:03o}", byte);
+  }
+  return text + '"';
+}
+
+std::string string_table(std::string_view name, const std::vector<std::string>& texts) {
+  std::string table = fmt::format("static const char* const {}[] = {{\n", name);
+  for (const std::string& text : texts) table += c_string(text) + ",\n";
+  return table + "0};\n";
+}
+
+std::string type_of(const ir::Buffer& buffer) {
+  return ir::to_string(buffer.dtype(), buffer.shape());
+}
+
+std::string parameter_table(const Function& function) {
+  std::string table =
+      "static const struct Parameter { const char *label, *type; int dtype, bytes, rank, "
+      "is_output; } parameters[] = {\n";
+  size_t dimensions = 0;
+  for (size_t i = 0; const auto& [buffer, is_output] : function->parameters) {
+    const auto dtype = std::ranges::find(DTypeTable::all, buffer.dtype()) - DTypeTable::all;
+    table += fmt::format("{{{}, {}, {}, {}, {}, {:d}}},\n", c_string(label_of(function, i++)),
+                         c_string(type_of(buffer)), dtype, buffer.dtype().bytes(),
+                         buffer.shape().size(), is_output);
+    dimensions += buffer.shape().size();
+  }
+  return table + fmt::format("{{0}}}};\nenum {{ PARAMETERS = {}, DIMENSIONS = {}, SIZES = {} }};\n",
+                             function->parameters.size(), dimensions, function->sizes.size());
+}
+
+// A C condition: whether the running CPU has the instruction sets that tell x86 levels apart.
+std::string instruction_test(const ir::Machine& cpu) {
+  std::string test = "1";
+  for (const char* set : {"ssse3", "sse4.2", "avx", "avx2", "fma", "bmi2", "avx512f", "avx512vl"}) {
+    if (codegen::has_feature(cpu, set))
+      test += fmt::format(" && __builtin_cpu_supports(\"{}\")", set);
+  }
+  return test;
+}
+
+// What the code for one kind of device adds to the checks.
+struct DevicePart {
+  ir::Machine cpu;
+  std::string tables, code;
+  std::vector<std::string> messages, objects;
+  Tuple values = {};  // worked out from the sizes at each call
+  std::vector<ir::Requirement> requirements = {};
+};
+
+DevicePart cpu_part(const Function& finished, const ir::Machine& machine) {
+  const codegen::CpuObject object = codegen::compile_object(finished, machine);
+  return {machine,
+          fmt::format("#define DEVICE TENTER_CPU\n#define KERNEL_SYMBOL \"{}\"\n", object.symbol),
+          kRunOnCpu,
+          object.messages,
+          {object.bytes}};
+}
+
+void add_launch(DevicePart& part, const runtime::CudaLaunch& launch, int64_t shared_limit) {
+  std::string arguments;
+  for (const auto& [kind, index] : launch.arguments) {
+    arguments += fmt::format("{{{}, {}}}, ", static_cast<int>(kind), index);
+  }
+  part.tables += fmt::format("{{\"{}\", {{{}}}, {}, {}, (const struct Argument[]){{{}{{0}}}}}},\n",
+                             launch.symbol, fmt::join(launch.threads, ", "),
+                             launch.shared_bytes.as_int().value_or(shared_limit),
+                             launch.arguments.size(), arguments);
+  const auto add = [&](const Expr& value, int64_t limit, std::string_view what) {
+    part.values.push_back(maximum(value, 0));
+    part.requirements.push_back({value <= limit, fmt::format("stage {} would need more than {} {}",
+                                                             launch.stage, limit, what)});
+  };
+  for (size_t d = 0; d < 3; ++d) {
+    add(launch.grid[d], runtime::kMaxBlocks[d], fmt::format("blocks along Block{}", "XYZ"[d]));
+  }
+  add(launch.shared_bytes, shared_limit, "bytes of shared memory");
+}
+
+DevicePart cuda_part(const Function& finished, const ir::Machine& machine) {
+  const runtime::CudaProgram program = codegen::generate_cuda(finished, machine);
+  const auto binary = runtime::cuda::compile_with_nvrtc(program.source, machine.name);
+  DevicePart part{codegen::named_cpu("generic", ""), "", kRunOnGpu, program.messages, {}};
+  part.tables = fmt::format(
+      "#define DEVICE TENTER_CUDA\nenum {{ LAUNCHES = {} }};\n"
+      "static _Alignas(16) const char cubin[] = {}, ptx[] = {};\n"
+      "struct Argument {{ int kind, index; }};\n"
+      "static const struct Launch {{ const char* symbol; int threads[3], most_shared, count; "
+      "const struct Argument* arguments; }} launches[] = {{\n",
+      program.launches.size(), c_string(binary.cubin), c_string(binary.ptx));
+  part.values = program.temporaries.offsets;
+  part.values.insert(part.values.begin(), program.temporaries.bytes);
+  for (const auto& launch : program.launches) add_launch(part, launch, machine.shared_bytes);
+  part.tables += "{0}};\n";
+  return part;
+}
+
+}  // namespace
+
+std::string export_header(const Function& function, const ir::Machine& machine) {
+  std::string arguments;
+  for (const auto& [buffer, is_output] : function->parameters) {
+    arguments += fmt::format("//   {:6} {}\n", is_output ? "output" : "input",
+                             c_string(buffer.name() + ": " + type_of(buffer)));
+  }
+  return fmt::format(
+      "{}\n// Compiled for {}. Returns TENTER_OK, or an error with its message in `call`. Its "
+      "arrays:\n"
+      "{}#ifdef __cplusplus\nextern \"C\"\n#endif\n"
+      "int tenter_{}(const TenterArray* arrays, int32_t count, TenterCall* call);\n",
+      kInterface, machine.name, arguments, function->name);
+}
+
+ExportParts export_parts(const Function& function, const ir::Machine& machine) {
+  const Function finished = lowering::finish(function, machine);
+  DevicePart part = machine.is_gpu() ? cuda_part(finished, machine) : cpu_part(finished, machine);
+  part.values.insert(part.values.begin(), function->sizes.begin(), function->sizes.end());
+  part.requirements.insert(part.requirements.begin(), function->requirements.begin(),
+                           function->requirements.end());
+  const codegen::CpuObject solver =
+      codegen::compile_object(shape_solver(function, part.requirements, part.values), part.cpu);
+  part.objects.push_back(solver.bytes);
+
+  const std::string constants = fmt::format(
+      "#define NAME \"{0}\"\n#define EXPORTED tenter_{0}\n#define MACHINE \"{1}\"\n"
+      "#define SOLVE_SYMBOL \"{2}\"\n#define HAS_INSTRUCTIONS ({3})\n#define VALUES {4}\n"
+      "#define MAX_EXTENT {5}\n#define MAX_ELEMENTS {6}\n",
+      function->name, machine.name, solver.symbol, instruction_test(part.cpu), part.values.size(),
+      ir::kMaxExtent, ir::kMaxElements);
+  return {part.cpu,
+          export_header(function, machine) + constants + parameter_table(function) +
+              string_table("shape_messages", solver.messages) +
+              string_table("messages", part.messages) + part.tables + kChecks + part.code,
+          part.objects};
+}
+
+}  // namespace tenter::driver

@@ -1,0 +1,83 @@
+// Links an exported kernel with the system's C compiler, and writes its files.
+#include <algorithm>
+#include <cstdlib>
+
+#include "codegen/llvm/features.h"
+#include "driver/export/c_source.h"
+#include "ir/deep_stack.h"
+#include "ir/errors.h"
+#include "ir/print.h"
+#include "runtime/atomic_file.h"
+#include "runtime/toolchain.h"
+#include "tenter/deploy.h"
+
+namespace tenter {
+namespace {
+
+constexpr size_t kMaxExportedName = 63;
+
+void check_export(const std::string& name, const std::filesystem::path& file,
+                  const Target& target) {
+  const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
+  const auto is_allowed = [&](char c) {
+    return is_letter(c) || (c >= '0' && c <= '9') || c == '_';
+  };
+  if (!is_letter(name[0]) || name.size() > kMaxExportedName ||
+      !std::ranges::all_of(name, is_allowed)) {
+    refuse<ArgumentError>(
+        "The function {} cannot be exported, as its name becomes a C symbol. Give `lower` a name "
+        "of up to {} letters, digits and underscores that starts with a letter.",
+        ir::quote(name), kMaxExportedName);
+  }
+  if (file.extension() != ".o" && file.extension() != ".so") {
+    refuse<ArgumentError>("Cannot export to {}: the name must end in .o or .so.", file.string());
+  }
+  if (target->kind == ir::Machine::Kind::CudaEmulator) {
+    refuse<DeviceError>("An emulated kernel cannot be exported. Use Target::cuda(\"{}\").",
+                        target.name());
+  }
+}
+
+std::string c_compiler_for(const ir::Machine& cpu) {
+  if (const char* chosen = std::getenv("TENTER_CC")) return chosen;
+  if (codegen::is_x86(cpu) == codegen::is_x86(codegen::host_cpu())) return "cc";
+  return codegen::is_x86(cpu) ? "x86_64-linux-gnu-gcc" : "aarch64-linux-gnu-gcc";
+}
+
+std::string link_parts(const driver::ExportParts& parts, bool is_shared) {
+  const runtime::PrivateFolder folder;
+  std::vector<std::string> command{c_compiler_for(parts.cpu),
+                                   "-std=gnu11",
+                                   "-O1",
+                                   "-fPIC",
+                                   "-o",
+                                   folder / "linked",
+                                   folder.write("kernel.c", parts.source)};
+  for (size_t i = 0; i < parts.objects.size(); ++i) {
+    command.push_back(folder.write(fmt::format("{}.o", i), parts.objects[i]));
+  }
+  if (is_shared) {
+    command.insert(command.end(), {"-shared", "-Wl,--no-undefined", "-lm", "-pthread", "-ldl"});
+  } else {
+    command.insert(command.end(), {"-r", "-nostdlib"});
+  }
+  runtime::run_compiler(command, folder,
+                        "Exporting needs a C compiler for the target: install it, or name another "
+                        "in TENTER_CC.");
+  return folder.read("linked");
+}
+
+}  // namespace
+
+void export_kernel(const Function& function, const std::filesystem::path& file,
+                   const Target& target) {
+  check_export(function.name(), file, target);
+  ir::run_on_deep_stack([&] {
+    const driver::ExportParts parts = driver::export_parts(function, *target);
+    runtime::write_atomically(file, {link_parts(parts, file.extension() == ".so")});
+    runtime::write_atomically(std::filesystem::path(file).replace_extension(".h"),
+                              {driver::export_header(function, *target)});
+  });
+}
+
+}  // namespace tenter

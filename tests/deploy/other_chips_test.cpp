@@ -1,0 +1,112 @@
+// Code for other CPUs, exported and run by a C program under qemu-user.
+#include "codegen/accesses.h"
+#include "codegen/operations.h"
+#include "deploy/exported.h"
+
+namespace tenter::testing {
+namespace {
+
+class OtherChip {
+ public:
+  OtherChip(std::string architecture, std::string cpu)
+      : architecture_(std::move(architecture)), cpu_(std::move(cpu)) {}
+
+  bool is_present() const {
+    try {
+      run_program(
+          {"sh", "-c", "command -v \"$0\" >&2 && command -v \"$1\" >&2", compiler(), qemu()});
+      return true;
+    } catch (const DeviceError&) {
+      WARN("Skipped: this needs " << qemu() << " and " << compiler());
+      return false;
+    }
+  }
+
+  Runner running(const std::string& name) const {
+    return [this, name](const Function& function, const std::vector<Array>& arrays, const auto&) {
+      export_kernel(function, folder_ / "test.so", Target::cpu(name, triple()));
+      call(arrays);
+    };
+  }
+
+ private:
+  std::string triple() const { return architecture_ + "-linux-gnu"; }
+  std::string compiler() const { return triple() + "-gcc"; }
+  std::string qemu() const { return "qemu-" + architecture_; }
+
+  void call(const std::vector<Array>& arrays) const {
+    if (!exists(folder_ / "caller")) {
+      run_program({compiler(), "-I", folder_.path(),
+                   TENTER_SOURCE_DIR "/tests/deploy/caller.c", "-o",
+                   folder_ / "caller", "-ldl"});
+    }
+    std::vector<int64_t> words{std::ssize(arrays)};
+    std::vector<size_t> starts;
+    const auto bytes = [](const Array& array) { return array.size() * array.dtype().bytes(); };
+    for (const Array& array : arrays) {
+      const std::vector<int64_t> shape = array.shape();
+      words.insert(words.end(), {c_dtype(array.dtype()), std::ssize(shape), bytes(array) / 8 + 1});
+      words.insert(words.end(), shape.begin(), shape.end());
+      starts.push_back(words.size());
+      words.resize(words.size() + bytes(array) / 8 + 1);
+      std::memcpy(&words[starts.back()], array.data(), bytes(array));
+    }
+    write_file(folder_ / "arrays", {reinterpret_cast<char*>(words.data()), words.size() * 8});
+    run_program({qemu(), "-cpu", cpu_, "-L", "/usr/" + triple(), folder_ / "caller",
+                 folder_ / "test.so", folder_ / "arrays"});
+    const std::string after = read_file(folder_ / "arrays");
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      std::memcpy(arrays[i].data(), &after[starts[i] * 8], bytes(arrays[i]));
+    }
+  }
+
+  std::string architecture_, cpu_;
+  TemporaryFolder folder_;
+};
+
+// A scheduled reduction over elementary functions, with tails and threads.
+void expect_right_pipeline(const Runner& run) {
+  const Var n = size("n");
+  const Tensor x = placeholder({n, 37}, f32, "x");
+  const Axis k = reduce_axis(n, "k");
+  const Tensor y = compute(
+      {n, 37},
+      [&](Var i, Var j) {
+        const Expr v = x(i, j);
+        return exp(v) + log(abs(v)) + tanh(v) + erf(v) + sin(v) * cos(v);
+      },
+      "y");
+  const Tensor z = compute({37}, [&](Var j) { return sum(y(k, j), k); }, "z");
+  Schedule schedule(z);
+  const auto [i, j] = schedule[y].axes<2>();
+  schedule[y].parallel(i).vectorize(schedule[y].split(j, 8)[1]);
+  const Array input = random_between({13, 37}, f32, -3, 3);
+  const Array output = junk({37});
+  run(lower(schedule, {x, z}, "test"), {input, output}, {});
+  expect_close(output, evaluate({z}, {{x, input}})[0]);
+}
+
+TEST_CASE("SSE4 code is right on a CPU that has nothing newer") {
+  const OtherChip nehalem("x86_64", "Nehalem");
+  if (!nehalem.is_present()) return;
+  const Runner run = nehalem.running("x86-64-v2");
+  for (DType dtype : {i16, f16, f32}) expect_exact_operations(dtype, {4}, run);
+  expect_exact_accesses(f32, 5, run, Fence::After);
+  expect_right_pipeline(run);
+  refuses<DeviceError>([&] { expect_right_pipeline(nehalem.running("znver3")); },
+                       {"compiled for znver3, and this CPU lacks"});
+}
+
+TEST_CASE("AArch64 code is right") {
+  const OtherChip arm("aarch64", "max");
+  if (!arm.is_present()) return;
+  const Runner run = arm.running("generic");
+  for (DType dtype : {i8, u32, i64, f16, bf16, f32, f64})
+    expect_exact_operations(dtype, {1, 4}, run);
+  expect_exact_operations(f16, {8}, arm.running("neoverse-n1"));
+  expect_exact_accesses(f32, 5, run, Fence::After);
+  expect_right_pipeline(run);
+}
+
+}  // namespace
+}  // namespace tenter::testing
