@@ -3,12 +3,14 @@ add_executable(example_export_softmax export_softmax.cpp)
 target_link_libraries(example_export_softmax PRIVATE Tenter::tenter)
 
 set(softmax ${CMAKE_CURRENT_BINARY_DIR}/softmax)
-add_custom_command(OUTPUT ${softmax}.so ${softmax}.h
-  COMMAND example_export_softmax ${softmax}.so DEPENDS example_export_softmax)
+add_custom_command(OUTPUT ${softmax}.o ${softmax}.so ${softmax}.h
+  COMMAND example_export_softmax ${softmax}.o
+  COMMAND example_export_softmax ${softmax}.so
+  DEPENDS example_export_softmax)
 
-add_executable(example_call_softmax call_softmax.c ${softmax}.h)
+add_executable(example_call_softmax call_softmax.c ${softmax}.h ${softmax}.o)
 target_include_directories(example_call_softmax PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(example_call_softmax PRIVATE ${softmax}.so m)
+target_link_libraries(example_call_softmax PRIVATE m Threads::Threads)
 add_test(NAME example_call_softmax COMMAND example_call_softmax)
 
 function(has_numpy result python)

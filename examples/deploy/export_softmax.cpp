@@ -1,4 +1,4 @@
-// Exports a softmax over rows of any length. Usage: example_export_softmax FILE.so
+// Exports a softmax over rows of any length. Usage: example_export_softmax FILE.o|FILE.so
 #include <iostream>
 
 #include "tenter/tenter.h"

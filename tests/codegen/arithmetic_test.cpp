@@ -73,7 +73,7 @@ struct Approximate {
   const char* name;
   Expr (*build)(const Expr&);
   long double (*exact)(long double);
-  double ulps;  // as in docs/accuracy.md
+  double ulps;  // a little above the errors in docs/accuracy.md
 };
 
 template <class T>

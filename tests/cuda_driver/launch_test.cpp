@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "deploy/exported.h"
 #include "runtime/emulator/module.h"
 #include "stand_in.h"
 #include "support/data.h"
@@ -192,6 +193,43 @@ TEST_CASE_METHOD(OnStandIn, "driver: any failed call is reported, and loses noth
   refuses<DeviceError>(job, {function, "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"});
   stand_in().failing = "";
   CHECK(job() == 2e-3);
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: an exported kernel launches, and reports what goes wrong") {
+  if (skips()) return;
+  const Var n = size("n");
+  const Tensor a = placeholder({n}, f32, "A"), shift = placeholder({}, i32, "shift");
+  const Tensor b = compute({n}, [&](Var i) { return a(i) * 3; }, "B");
+  const Tensor c = compute({n}, [&](Var i) { return b(n - 1 - i + shift()); }, "C");
+  Schedule s(c);
+  spread(s[b]);
+  spread(s[c], Gpu::BlockY);
+  const Function function = lower(s, {a, shift, c}, "test");
+  served(compile(function, Target::cuda("sm_90")));
+  const Exported kernel(function, Target::cuda("sm_90"));
+
+  // The stand-in's memory is the host's.
+  int stream = 0;
+  const auto call = [&](const Array& input, double by, const Array& output) {
+    return kernel({input, from_doubles({by}, {}, i32), output}, {.gpu = 1, .stream = &stream},
+                  [](std::vector<CArray>& arrays) { arrays[0].device = arrays[2].device = 1; });
+  };
+  const Array input = random_array({101}), output = junk({101});
+  CHECK(call(input, 0, output) == "0 ");
+  expect_close(output, scaled_and_reversed(input, 3));
+  CHECK(call(junk({0}), 0, junk({0})) == "0 ");
+  REQUIRE(stand_in().launches.size() == 2);
+  CHECK((stand_in().launches[1].stream == &stream && stand_in().launches[1].device == 1));
+
+  CHECK_THAT(call(input, 1, output), Catch::Matchers::Matches("1 .*out of range.*"));
+  CHECK_THAT(call(junk({32 << 16}), 0, junk({32 << 16})),
+             Catch::Matchers::StartsWith("1 test: stage C would need more than 65535 blocks"));
+  stand_in().failing = "cuLaunchKernel";
+  CHECK(call(input, 0, output) == "2 cuLaunchKernel failed with CUDA_ERROR_OUT_OF_MEMORY");
+  stand_in().failing = "";
+  CHECK(call(input, 0, output) == "0 ");
+  CHECK(stand_in().images == std::vector<std::string>{"cubin"});
+  --stand_in().held;  // its module stays loaded
 }
 
 }  // namespace

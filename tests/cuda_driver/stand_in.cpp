@@ -143,6 +143,9 @@ int cuMemPoolSetAttribute(Context*, int attribute, void*) {
 int cuMemAllocFromPoolAsync(void** address, size_t bytes, Context* pool, void*) {
   return call(__func__, [&] { return pool == pushed.back() ? take(address, bytes) : 1; });
 }
+int cuMemAllocAsync(void** address, size_t bytes, void*) {
+  return call(__func__, [&] { return take(address, bytes); });
+}
 int cuMemFreeAsync(void* address, void* stream) {
   --stand_in().held;
   return call(__func__, [&] { return enqueue(stream, [=] { std::free(address); }); });

@@ -7,6 +7,7 @@
 #include <cstring>
 
 #include "codegen/cuda/generate.h"
+#include "codegen/llvm/features.h"
 #include "driver/export/solver.h"
 #include "ir/limits.h"
 #include "ir/print.h"
@@ -26,7 +27,6 @@ constexpr const char* kRunOnCpu =
 #include "driver/export/cpu.c.in"
     ;
 constexpr const char* kRunOnGpu =
-#include "codegen/llvm/features.h"
 #include "driver/export/cuda.c.in"
     ;
 
