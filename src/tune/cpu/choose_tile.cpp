@@ -49,7 +49,7 @@ class TileRanker {
       const auto scalar = static_cast<double>(lanes_) * 1.5;
       loads_.push_back(!ir::uses(operand.read, axis)    ? 0
                        : stride == 1                    ? 1
-                       : operand.is_worth_packing(axis) ? 1 + scalar / operand.reuse
+                       : operand.is_worth_packing(axis) ? 1 + 4 * scalar / operand.reuse
                        : stride == 2 || stride == -1    ? 3
                                                         : scalar);
     }
@@ -99,8 +99,9 @@ class TileRanker {
       is_contiguous = is_contiguous && estimate(job_.definition.shape[d]) == 1;
     }
     const double write_back = is_contiguous ? 1 : 3 * static_cast<double>(lanes_);
-    return (step / (vectors * rows) + write_back / steps_) * (tile.fuses_rows ? 1.01 : 1) *
-           (is_shared ? 1 : 1 + rows / 16);
+    // A long reduction is written back after each block of it.
+    return (step / (vectors * rows) + write_back / std::min(steps_, 384.0)) *
+           (tile.fuses_rows ? 1.01 : 1) * (is_shared ? 1 : 1 + rows / 16);
   }
 
   const Job& job_;

@@ -14,7 +14,7 @@ namespace tenter::tuning::cpu {
 namespace {
 
 // Rows of a stream that the hardware's prefetchers can follow at once, and their length.
-constexpr int64_t kStreams = 8, kColumnsOfAStream = 2048;
+constexpr int64_t kStreams = 8, kColumnsOfAStream = 4096;
 
 int64_t rounded_up(int64_t count, int64_t step) { return (count + step - 1) / step; }
 
@@ -61,7 +61,8 @@ class Tiler {
     choose_blocks();
     split_sink();
     if (has_epilogue_) attach_sum();
-    for (const Operand& operand : packed_) pack(operand);
+    for (const Operand& operand : packed_) pack(operand, lane_axis_, width_);
+    pack_far_rows();
     unroll_reduce_loops();
   }
 
@@ -96,7 +97,7 @@ class Tiler {
     int64_t depth = steps;
     if (is_stream(job_, tile_) && !has_epilogue_) {
       depth = job_.choose("depth", kStreams, {2, 4, 16, 32});
-      panels_ = job_.choose("columns", kColumnsOfAStream, {512, 1024, 4096}) / width_;
+      panels_ = job_.choose("columns", kColumnsOfAStream, {1024, 2048, 8192}) / width_;
     } else if (!packed_.empty() && (steps * columns > room || !is_constant())) {
       const int64_t fits_l1 = job_.machine.l1_bytes / 64;
       if (!has_epilogue_)
@@ -215,12 +216,12 @@ class Tiler {
   }
 
   // A tile then reads its lanes, step after step, as one unbroken run of memory.
-  void pack(const Operand& operand) {
+  void pack(const Operand& operand, const Axis& along, int64_t width) {
     Stage copy = job_.schedule[job_.schedule.cache_read(operand.read->tensor(), Scope::Global,
                                                         {job_.tensor})];
     std::vector<Axis> axes = copy.axes();
-    const size_t lane_dimension = *operand.dimension_of(lane_axis_);
-    const auto [panel, lane] = copy.split(axes[lane_dimension], width_);
+    const size_t lane_dimension = *operand.dimension_of(along);
+    const auto [panel, lane] = copy.split(axes[lane_dimension], width);
     axes[lane_dimension] = panel;
     const auto rank = [&](size_t d) {
       size_t level = d == lane_dimension ? 1 : 0;
@@ -239,7 +240,7 @@ class Tiler {
     const auto distance = [&](size_t d) {
       const std::vector<Var> used = ir::free_variables({operand.read->args[d]});
       const int64_t step = used.empty() ? INT32_MAX : std::abs(operand.stride(used[0]).value_or(0));
-      return std::pair(step * (d == lane_dimension ? width_ : 1), ~d);
+      return std::pair(step * (d == lane_dimension ? width : 1), ~d);
     };
     std::ranges::sort(dimensions, std::greater(), distance);
     std::ranges::transform(dimensions, axes.begin(),
@@ -250,11 +251,30 @@ class Tiler {
     const auto is_same = [&](const Operand& o) {
       return o.read->tensor() == operand.read->tensor();
     };
-    const bool is_blocked = block_loop_ && std::ranges::count_if(operands_, is_same) == 1;
+    const bool is_blocked =
+        along.same_as(lane_axis_) && block_loop_ && std::ranges::count_if(operands_, is_same) == 1;
     if (is_blocked) copy.compute_at(sink_, *block_loop_);
     const bool is_large = estimate(operand.read->tensor().shape()) > 1 << 16;
     if (is_large && (!is_blocked || packs_in_parallel_))
       run_in_parallel(job_, copy, {axes.begin(), axes.end() - 1});
+  }
+
+  // Where each step of the other operand takes a new cache line, as in a transpose, it is packed
+  // too.
+  void pack_far_rows() {
+    if (!tile_.row_dimension || tile_.fuses_rows || packed_.empty()) return;
+    const Axis& row = job_.definition.axes[*tile_.row_dimension];
+    for (const Operand& o : operands_) {
+      const auto is_same = [&](const Operand& other) {
+        return other.read->tensor() == o.read->tensor();
+      };
+      const bool is_far =
+          o.stride(reduce_roots_.back()).value_or(0) * job_.tensor.dtype().bytes() >= 1024;
+      if (is_far && o.reuse >= 128 && o.stride(row) == 1 && o.is_worth_packing(row) &&
+          !ir::uses(o.read, lane_axis_) && std::ranges::count_if(operands_, is_same) == 1) {
+        pack(o, row, tile_.rows);
+      }
+    }
   }
 
   void unroll_reduce_loops() {
