@@ -55,8 +55,8 @@ Value compare_exchange(Value pointer, Value expected, Value desired) {
 
 void Frames::define_entry(const std::string& symbol, const Function& function,
                           const std::function<void()>& body) {
-  has_streams_ = std::ranges::any_of(
-      function->parameters, [](const ir::Parameter& p) { return p.buffer->is_streamed; });
+  has_streams_ = std::ranges::any_of(function->parameters,
+                                     [](const ir::Parameter& p) { return p.buffer->is_streamed; });
   LLVMTypeRef pointer = b_.pointer_type();
   const auto start = [&](const std::vector<Value>& arguments) {
     for (size_t i = 0; i < function->parameters.size(); ++i) {

@@ -12,11 +12,14 @@ namespace {
 constexpr int kMultiprocessors = 16, kMajor = 75, kMinor = 76, kSharedBytesOptIn = 97;
 constexpr int kReleaseThreshold = 4;
 
-constexpr const char* kWithNoGpu = "With no GPU, Target::cuda(\"sm_90\") still compiles a kernel, and Target::cuda_emulator() runs it on CPU arrays.";
+constexpr const char* kWithNoGpu =
+    "With no GPU, Target::cuda(\"sm_90\") still compiles a kernel, and Target::cuda_emulator() "
+    "runs it on CPU arrays.";
 
 std::string explain(int code) {
   const char *name = nullptr, *text = nullptr;
-  const bool is_known = driver().error_name.unchecked(code, &name) == 0 && driver().error_text.unchecked(code, &text) == 0;
+  const bool is_known = driver().error_name.unchecked(code, &name) == 0 &&
+                        driver().error_text.unchecked(code, &text) == 0;
   return is_known ? fmt::format("{} ({})", name, text) : fmt::format("CUDA error {}", code);
 }
 
@@ -59,7 +62,8 @@ void driver_failed(const char* function, int code) {
 
 // Neither the driver nor the GPUs are ever destroyed: a static Array may outlive any other static.
 const Driver& driver() {
-  static const auto* const opened = new Driver{Library({"libcuda.so.1"}, fmt::format("The NVIDIA driver is not installed. {}", kWithNoGpu))};
+  static const auto* const opened = new Driver{
+      Library({"libcuda.so.1"}, fmt::format("The NVIDIA driver is not installed. {}", kWithNoGpu))};
   return *opened;
 }
 

@@ -97,7 +97,7 @@ std::vector<int64_t> Reuse::grow(const std::vector<int64_t>& tile, int64_t most)
     for (size_t s = 0; s < sides.size(); ++s) factors[s] *= tile[s];
     return cost(factors, is_one_thread);
   };
-  
+
   std::vector<int64_t> factors(sides.size(), 1);
   for (;;) {
     // The best saving for each doubling; on a tie the innermost side, which is contiguous.

@@ -42,7 +42,8 @@ bool is_stored_copy(const scheduling::State& state, const Tensor& tensor) {
   const scheduling::StageState* stage = stage_of(tensor);
   if (stage == nullptr || stage->is_output || stage->definition.values.size() != 1) return false;
   Expr value = stage->definition.values[0];
-  if (value->op == ir::Op::Select && value->args[2]->op == ir::Op::Constant) value = Expr(value->args[1]);
+  if (value->op == ir::Op::Select && value->args[2]->op == ir::Op::Constant)
+    value = Expr(value->args[1]);
   if (value->op != ir::Op::Read) return false;
   const scheduling::StageState* source = stage_of(value->tensor());
   return source == nullptr || !source->is_inlined;

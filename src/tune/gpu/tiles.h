@@ -8,8 +8,8 @@ namespace tenter::tuning::gpu {
 /// The shared memory for one fetch of a block's operands, which leaves room for a second.
 constexpr double kSharedBudget = 48 << 10;
 
-/// If `tensor` is a contraction, leaves its operands' padding to its fetches, and gives it copies of
-/// the much-used operands whose rows would not start at multiples of 16 bytes.
+/// If `tensor` is a contraction, leaves its operands' padding to its fetches, and gives it copies
+/// of the much-used operands whose rows would not start at multiples of 16 bytes.
 void prepare_operands(const Sketch& sketch, const Tensor& tensor);
 
 /// Pipelines `tile`, if that pays. It is fetched at `step`, along with others: `bytes` in all.
