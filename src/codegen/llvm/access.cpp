@@ -74,7 +74,7 @@ void store_streamed(const Access& access, Value pointer, Value value) {
     return Value{};
   };
   // Were the arms alike, LLVM would merge them into one plain store.
-  b.branch(is_aligned, streamed, [&] {
+  b.branch(is_aligned & ~equal(access.streams, 0), streamed, [&] {
     LLVMSetVolatile(store(value, pointer).ref, true);
     return Value{};
   });
@@ -88,7 +88,7 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
                               {value, address(access, first)}, {mask}),
                   access);
   };
-  if (!mask && access.is_streamed && value.lanes() * value.bits() >= 128) {
+  if (!mask && access.streams && value.lanes() * value.bits() >= 128) {
     store_streamed(access, address(access, first), value);
   } else if (!mask) {
     plain();

@@ -15,7 +15,7 @@ struct Access {
   std::vector<Value> offsets = {};    ///< or else these scalars
   /// Whether masked-off lanes too lie in the buffer, which no other thread can see.
   bool is_padded = false;
-  bool is_streamed = false;  ///< see ir::BufferNode
+  Value streams = {};  ///< for a streamed buffer, whether this call's is large enough to stream
 };
 
 /// The address of one lane.

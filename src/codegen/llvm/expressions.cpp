@@ -195,7 +195,7 @@ Access Expressions::access(const ir::Buffer& buffer, const Tuple& indices) {
   const Memory& memory = bindings_.buffers.at(buffer);
   Access result{memory_type(builder_, buffer.dtype()),
                 advance(memory.base, builder_.int_type(8), memory.offset), memory.alias_tag};
-  result.is_streamed = buffer->is_streamed;
+  result.streams = memory.streams;
   if (indices.empty()) return result;
 
   const Expr flat = tenter::cast(i64, indices[0]);

@@ -13,6 +13,7 @@ struct Memory {
   Value base;
   Value offset;  ///< in bytes
   LLVMValueRef alias_tag;
+  Value streams = {};        ///< see Access
   bool is_in_frame = false;  ///< on the stack of the function that is being built
 };
 

@@ -28,6 +28,7 @@ std::vector<Value*> capture(const ir::Stmt& uses, const Bindings& outside, Bindi
       Memory& memory = inside.buffers.insert(*bound).first->second;
       memory.is_in_frame = false;
       captures.insert(captures.end(), {&memory.base, &memory.offset});
+      if (memory.streams) captures.push_back(&memory.streams);
     }
   }
   std::erase_if(captures, [](const Value* value) { return LLVMIsConstant(value->ref); });

@@ -23,6 +23,7 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
+constexpr int64_t kBytesToStream = 16 << 20;
 
 // Numbers texts in order of first use.
 struct Numbering {
@@ -52,12 +53,25 @@ class Statements {
 
   CpuObject function(const Function& function) {
     symbol_ = "tenter." + symbol_text(function->name);
-    frames_.define_entry(symbol_, function,
-                         [&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
+    frames_.define_entry(symbol_, function, [&] {
+      for (const ir::Parameter& parameter : function->parameters)
+        decide_streaming(parameter.buffer);
+      emit(function->body, {arith::facts_of(*function.operator->())});
+    });
     return {function->name, symbol_, "", std::move(messages_.texts), std::move(stages_.texts)};
   }
 
  private:
+  // With a symbolic shape, only a call can tell whether the output is too large for the cache.
+  void decide_streaming(const ir::Buffer& buffer) {
+    if (!buffer->is_streamed) return;
+    const Expr bytes = ir::product(buffer.shape()) * buffer.dtype().bytes();
+    const Expr streams = bytes.as_int() ? ir::constant(boolean, 1) : bytes >= kBytesToStream;
+    const Site site{arith::Facts()};
+    frames_.bindings().buffers.at(buffer).streams =
+        resize(expressions(site).value(streams), 64, false);
+  }
+
   void emit(const Stmt& stmt, const Site& site) {
     std::visit([&](const auto& node) { emit(node, site); }, stmt->node);
   }

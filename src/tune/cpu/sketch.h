@@ -88,7 +88,6 @@ struct Sliding {
 /// That form of a reduction, if it has it and a tile gains from it.
 std::optional<Sliding> find_sliding(const Job& job);
 /// Schedules it in tiles that are outer products. It copies both operands for itself.
-void schedule_sliding(const Job& job, const Sliding& sliding,
-                      const std::optional<Tensor>& epilogue);
+void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tensor>& epilogue);
 
 }  // namespace tenter::tuning::cpu

@@ -119,8 +119,8 @@ std::optional<Sliding> find_sliding(const Job& job) {
   return sliding ? sliding : sliding_of(job, operands[1], operands[0]);
 }
 
-void schedule_sliding(const Job& job, const Sliding& sliding,
-                      const std::optional<Tensor>& epilogue) {
+void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tensor>& epilogue) {
+  sliding.rows = job.choose("rows", sliding.rows, {1, 2, 3, 4, 6});
   Stage sum = job.stage(), sink = job.schedule[epilogue.value_or(job.tensor)];
   const std::vector<Axis> axes = sum.axes();
   const auto [band, row, phase] =

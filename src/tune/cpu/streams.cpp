@@ -61,7 +61,10 @@ void prefetch_inputs(const Job& job, const Axis& steps, int64_t distance) {
 // Whether to write a map's rows of `run` elements around the caches, which it would only flush.
 bool is_worth_streaming(const Job& job, int64_t run) {
   const int64_t bytes = job.tensor.dtype().bytes();
-  const double total = estimate(job.definition.shape) * static_cast<double>(bytes);
+  // With a symbolic shape, each call decides.
+  const bool is_known = ir::product(job.definition.shape).as_int().has_value();
+  const double total =
+      is_known ? estimate(job.definition.shape) * static_cast<double>(bytes) : INFINITY;
   // A server's figure is for all its dies, but a core fills only its own die's share.
   const auto cache = static_cast<double>(std::min<int64_t>(job.machine.l3_bytes, 32 << 20));
   const bool has_whole_lines = run * bytes % 64 == 0 || run > kElementsOfATask;
