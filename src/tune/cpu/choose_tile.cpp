@@ -9,9 +9,9 @@
 namespace tenter::tuning::cpu {
 namespace {
 
-// A core starts about two loads and two vector operations a cycle, and an update takes four,
+// A core starts two vector operations and nearly two loads a cycle, and an update takes four,
 // which leaves no slack: count it as five.
-constexpr double kPerCycle = 2, kLatency = 5;
+constexpr double kPerCycle = 2, kLoadsPerCycle = 1.6, kLatency = 5;
 constexpr double kReuseForPacking = 12;
 
 void add_leaves(const Expr& read, const scheduling::State& state, Tuple& leaves) {
@@ -93,7 +93,7 @@ class TileRanker {
     const double operations = vectors * rows * work_;
     // Whichever does not set the pace still gets in the other's way a little.
     const double step =
-        std::max({operations / kPerCycle, loads / kPerCycle, kLatency}) + (loads + 2) / 16;
+        std::max({operations / kPerCycle, loads / kLoadsPerCycle, kLatency}) + (loads + 2) / 16;
     bool is_contiguous = true;
     for (size_t d = lane_dimension_ + 1; d < job_.definition.shape.size(); ++d) {
       is_contiguous = is_contiguous && estimate(job_.definition.shape[d]) == 1;

@@ -26,7 +26,7 @@ bool choose_tile(const Job& job, Sliding& sliding, int64_t down) {
       if (sliding.across % columns != 0) continue;
       const auto size = static_cast<double>(rows * columns);
       // Most loads of the moving image straddle two halves of a cache line.
-      const double cycles = std::max({size / 2, 0.75 * static_cast<double>(rows + columns), 4.5}) /
+      const double cycles = std::max({size / 2, 0.75 * static_cast<double>(rows + columns), 5.0}) /
                             size * static_cast<double>(down + rows - 1) / static_cast<double>(down);
       if (cycles >= fewest) continue;
       fewest = cycles;
@@ -74,9 +74,9 @@ std::optional<Sliding> sliding_of(const Job& job, const Operand& fixed, const Op
 }
 
 // A copy of an operand in which the rows that one step after another reads lie side by side.
-Stage copy_by_rows(const Job& job, const Operand& operand, const Axis& row, bool in_panels) {
-  Stage copy =
-      job.schedule[job.schedule.cache_read(operand.read->tensor(), Scope::Global, {job.tensor})];
+Tensor copy_by_rows(const Job& job, const Operand& operand, const Axis& row, bool in_panels) {
+  Tensor cache = job.schedule.cache_read(operand.read->tensor(), Scope::Global, {job.tensor});
+  Stage copy = job.schedule[cache];
   const std::vector<Axis> axes = copy.axes();
   const auto [panel, lane] = copy.split(axes.back(), job.lanes());
   std::vector<Axis> order, summed;
@@ -95,7 +95,7 @@ Stage copy_by_rows(const Job& job, const Operand& operand, const Axis& row, bool
   order.insert(order.end(), {panel, lane});
   copy.store_as(layout).reorder(order).vectorize(lane);
   if (!in_panels) run_in_parallel(job, copy, {order.begin(), order.end() - 2});
-  return copy;
+  return cache;
 }
 
 }  // namespace
@@ -131,7 +131,7 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   const auto [across, column] = sum.split(shifts[1], sliding.columns);
   const auto [steps, lane] = sum.split(axes.back(), job.lanes());
   std::vector<Axis> reduce = sum.reduce_axes();
-  const auto [block, within] = sum.split(reduce[0], job.choose("depth", 64, {16, 32, 128, 256}));
+  const auto [block, within] = sum.split(reduce[0], job.choose("depth", 32, {16, 24, 48, 64, 128}));
   reduce[0] = within;
 
   const auto others = [&](const std::vector<Axis>& all, const Axis& last) {
@@ -163,8 +163,11 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   run_in_parallel(job, sink, bands);
   const Axis each_band = sink.loops().end()[-1 - static_cast<ptrdiff_t>(inside)];
   if (epilogue) sum.compute_at(sink, each_band);
-  copy_by_rows(job, sliding.fixed, axes[sliding.row_dimension], true).compute_at(sink, each_band);
-  copy_by_rows(job, sliding.moving, axes[sliding.row_dimension], false);
+  job.schedule[copy_by_rows(job, sliding.fixed, axes[sliding.row_dimension], true)].compute_at(
+      sink, each_band);
+  const Tensor moving = copy_by_rows(job, sliding.moving, axes[sliding.row_dimension], false);
+  // Each step takes a new cache line, too far on for the hardware to guess.
+  sum.prefetch(moving, within, *within.extent().as_int());
 }
 
 }  // namespace tenter::tuning::cpu

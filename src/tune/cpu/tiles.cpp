@@ -279,7 +279,7 @@ class Tiler {
 
   void unroll_reduce_loops() {
     const int64_t size = tile_.vectors * tile_.rows;
-    int64_t room = job_.choose("unroll", 128, {0, 64, 256, 512}) / size;
+    int64_t room = job_.choose("unroll", tile_.fuses_rows ? 0 : 128, {0, 64, 128, 256, 512}) / size;
     for (auto loop = reduce_.rbegin(); loop != reduce_.rend(); ++loop) {
       const int64_t extent = std::max<int64_t>(loop->extent().as_int().value_or(INT64_MAX), 1);
       if (extent > room) break;
