@@ -2,8 +2,11 @@
 
 import ctypes
 import multiprocessing
+import os
 import re
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import rows
 from native import native_side
@@ -16,14 +19,14 @@ BESIDE_HALIDE = [rows.TINY_ADD,
                  *rows.named("matmul 1024^3", "correlation FlowNetC", "correlation PWC-Net")]
 
 
-def resident_kib(field: str) -> int:
-    found = re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
+def resident_kib() -> int:
+    found = re.search(r"Anonymous:\s*(\d+)", Path("/proc/self/smaps_rollup").read_text())
     assert found
     return int(found[1])
 
 
 def first_use(name: str, row: rows.Row) -> tuple[float, float]:
-    """In a fresh process: the seconds to compile, and the MiB that calls add to it at their peak."""
+    """In a fresh process: the seconds to compile, and the most MiB that calls add to it."""
     libc = ctypes.CDLL(None)
     libc.prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0)
     data = Data(row)
@@ -31,10 +34,10 @@ def first_use(name: str, row: rows.Row) -> tuple[float, float]:
     side = native_side(name, data, 1, "compile")
     assert side
     libc.malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")  # forgets the compiler's own peak
-    before = resident_kib("VmRSS")
+    before = resident_kib()
     side.time(2)
-    return float(side.note("compiling")), (resident_kib("VmHWM") - before) / 1024
+    # Freed memory is kept, so what is resident now is the peak.
+    return float(side.note("compiling")), (resident_kib() - before) / 1024
 
 
 def best_seconds(name: str, data: Data, *steps: str) -> list[float]:
@@ -44,7 +47,8 @@ def best_seconds(name: str, data: Data, *steps: str) -> list[float]:
 
 
 def beside_halide(session: Session) -> None:
-    table = session.table("Compiling and calling", "workload", "measure", "Tenter", "Halide", "ratio")
+    table = session.table("Compiling and calling", "workload", "measure", "Tenter", "Halide",
+                          "ratio")
     has_halide = bool(session.peers(Data(BESIDE_HALIDE[-1]), 1, ["Halide"]))
     names = ["Tenter", "Halide"] if has_halide else ["Tenter"]
 
@@ -72,8 +76,11 @@ def compile_costs(session: Session) -> None:
     """time to schedule, compile and call, and peak extra memory, beside Halide's JIT"""
     beside_halide(session)
     table = session.table("Building each workload, in ms", "workload", "auto_schedule",
-                          "lower and compile")
+                          "lower and compile", "the same from the disk cache")
     for row in session.chosen(rows.ROWS):
         with session.attempt(table, row):
-            seconds = best_seconds("Tenter", Data(row), "scheduling", "compiling")
+            data = Data(row)
+            seconds = best_seconds("Tenter", data, "scheduling", "compiling")
+            with TemporaryDirectory() as folder, patch.dict(os.environ, TENTER_CACHE=folder):
+                seconds += best_seconds("Tenter", data, "compiling")
             table.add(row.name, *(figure(step * 1e3) for step in seconds))

@@ -14,6 +14,9 @@ struct Definition {
   int lanes = get_jit_target_from_environment().natural_vector_size<float>();
 };
 
+// Each thread takes one run of rows, so that packed rows slide along with it.
+int share(int count, const Job& job) { return (count + job.threads - 1) / job.threads; }
+
 void add(Definition& d) {
   Var x;
   d.out(x) = d.a(x) + d.b(x);
@@ -35,58 +38,78 @@ void matmul(Definition& d, int depth) {
   packed.compute_at(d.out, jo).vectorize(lane);
 }
 
-// The definition as it is usually written, with one row of displacements in registers.
-void correlation(Definition& d, const Job& job) {
-  const int channels = job.arrays[0].extents[1], reach = job.padding, stride = job.stride;
-  const int side = 2 * reach / stride + 1;
-  Var x, y, c, dx, dy, xi, dxi;
+// Re-indexed, so that a register tile is an outer product of three rows of one image and four of
+// the other. Rows are grouped by their remainder by the stride, and the output is a band of tiles.
+void correlation_by_rows(Definition& d, const Job& job) {
+  const int64_t* extents = job.arrays[0].extents;
+  const int channels = extents[1], height = extents[2], width = extents[3];
+  const int reach = job.padding, stride = job.stride, side = 2 * reach / stride + 1;
+  const int rows = 3, others = 4, span = (side + rows - 1 + others - 1) / others * others;
+  Var x, y, c, dx, dy, xi, xo, yo, yi, i, j, ji, tile, phase;
+  Func first, padded, second, product, band;
+  const Expr row = clamp(y, 0, height - 1);
+  first(xi, c, xo, y) = d.a(xo * d.lanes + xi, row, c);
+  const RDom inside(0, width);
+  padded(x, c, y) = 0.0F;
+  padded(inside, c, y) = select(y == row, d.b(inside, row, c), 0.0F);
+  second(xi, c, xo, y) = padded(xo * d.lanes + xi - reach, c, y);
   const RDom k(0, channels);
-  Func first, second, sum;
-  first(x, c, y) = d.a(x, y, c);
-  second(x, c, y) = BoundaryConditions::constant_exterior(d.b, 0)(x, y, c);
-  sum(x, y, dx, dy) += first(x, k, y) * second(x + dx * stride - reach, k, y + dy * stride - reach);
-  d.out(x, y, dx, dy) = sum(x, y, dx, dy) / channels;
-  d.out.split(x, x, xi, d.lanes).split(dx, dx, dxi, side > 12 ? (side + 1) / 2 : side);
-  d.out.reorder(xi, dxi, dx, x, dy, y).vectorize(xi).unroll(dxi).parallel(y);
-  sum.compute_at(d.out, dx).vectorize(x).unroll(dx);
-  sum.update().reorder(x, dx, k).vectorize(x).unroll(dx);
-  first.compute_at(d.out, y).vectorize(x, d.lanes);
-  second.compute_root().vectorize(x, d.lanes).parallel(y);
+  const Expr top = tile * rows * stride + phase;
+  product(xi, i, j, dx, xo, phase, tile) +=
+      first(xi, k, xo, top + i * stride) *
+      second(xi + dx * stride, k, xo, top + j * stride - reach);
+  band(xi, i, j, dx, xo, phase, tile) = product(xi, i, j, dx, xo, phase, tile) / channels;
+  const Expr line = y / stride;
+  d.out(x, y, dx, dy) =
+      band(x % d.lanes, line % rows, line % rows + dy, dx, x / d.lanes, y % stride, line / rows);
+
+  d.out.split(x, x, xi, d.lanes).split(y, y, yi, rows * stride, TailStrategy::RoundUp);
+  d.out.split(y, yo, y, share(height / (rows * stride), job));
+  d.out.reorder(xi, x, yi, dx, dy, y, yo).vectorize(xi).unroll(yi).parallel(yo);
+  band.compute_at(d.out, y).bound(xi, 0, d.lanes).bound(i, 0, rows).bound(j, 0, span);
+  band.split(j, j, ji, others).reorder(xi, i, ji, dx, j, xo).vectorize(xi).unroll(i).unroll(ji);
+  product.compute_at(band, dx).vectorize(xi).unroll(i).unroll(j);
+  product.update().reorder(xi, i, j, k).vectorize(xi).unroll(i).unroll(j);
+  first.compute_at(d.out, y).reorder(xi, xo, c).vectorize(xi).align_storage(c, channels + 2);
+  padded.compute_at(second, c).vectorize(x, d.lanes).update().vectorize(inside, d.lanes);
+  second.store_at(d.out, yo).compute_at(d.out, y).reorder(xi, xo, c).vectorize(xi, d.lanes);
+  second.unroll(xi).align_storage(c, channels + 1);
 }
 
-// Re-indexed, so that a register tile is an outer product of the two images' pixels. Pixels are
-// grouped by their remainder by the stride, and the output is a band of each tile.
-void reindexed_correlation(Definition& d, const Job& job) {
-  const auto [batch, channels, height, width] = job.arrays[0].extents;
+// The same along a row: four pixels of one image, broadcast, times vectors of the other.
+void correlation_by_columns(Definition& d, const Job& job) {
+  const int64_t* extents = job.arrays[0].extents;
+  const int channels = extents[1], height = extents[2], width = extents[3];
   const int reach = job.padding, stride = job.stride, side = 2 * reach / stride + 1;
   const int pixels = 4, vectors = (side + pixels - 1 + d.lanes - 1) / d.lanes;
-  Var x, y, c, dx, dy, xi, u, v, i, tile, phase;
-  const RDom k(0, static_cast<int>(channels));
+  Var x, y, c, dx, dy, xi, u, v, i, tile, phase, yo;
   Func first, second, product, band;
-  first(u, c, phase, y) = d.a(u * stride + phase, y, c);
-  const RDom inside(0, static_cast<int>(width) / stride);
-  const Expr edge_row = clamp(y, 0, static_cast<int>(height) - 1);
+  first(i, c, tile, phase, y) = d.a((tile * pixels + i) * stride + phase, y, c);
+  const RDom inside(0, width / stride);
   second(u, c, phase, y) = 0.0F;
-  second(inside + reach / stride, c, phase, y) =
-      select(y == edge_row, d.b(inside * stride + phase, edge_row, c), 0.0F);
-  const Expr row = clamp(y + dy * stride - reach, -1, static_cast<int>(height));
+  second(inside + reach / stride, c, phase, y) = d.b(inside * stride + phase, y, c);
+  const Expr row = y + dy * stride - reach;
+  RDom k(0, channels);
+  k.where(row >= 0 && row < height);
   product(v, i, tile, phase, dy, y) +=
-      first(tile * pixels + i, k, phase, y) * second(tile * pixels + v, k, phase, row);
-  band(v, i, tile, phase, dy, y) = product(v, i, tile, phase, dy, y) / static_cast<int>(channels);
+      first(i, k, tile, phase, y) * second(tile * pixels + v, k, phase, clamp(row, 0, height - 1));
+  band(v, i, tile, phase, dy, y) = product(v, i, tile, phase, dy, y) / channels;
   const Expr pixel = x / stride;
   d.out(x, y, dx, dy) =
       band(pixel % pixels + dx, pixel % pixels, pixel / pixels, x % stride, dy, y);
-  d.out.split(x, x, xi, pixels * stride);
-  d.out.reorder(xi, x, dx, dy, y).unroll(xi).parallel(y);
+
+  d.out.split(x, x, xi, pixels * stride).split(y, yo, y, share(height, job));
+  d.out.reorder(xi, x, dx, dy, y, yo).unroll(xi).parallel(yo);
   band.compute_at(d.out, dy).bound(v, 0, vectors * d.lanes).bound(i, 0, pixels);
   band.vectorize(v, d.lanes).unroll(v).unroll(i);
   product.compute_at(band, tile).vectorize(v, d.lanes).unroll(v).unroll(i);
   product.update().reorder(v, i, k).vectorize(v, d.lanes).unroll(v).unroll(i);
-  first.compute_at(d.out, y).vectorize(u, d.lanes).unroll(phase);
+  first.compute_at(d.out, y).reorder(i, phase, tile, c).vectorize(i).unroll(phase);
+  first.align_storage(c, channels + 4);  // against conflicts in the cache
   second.compute_at(second.in(), c).vectorize(u, d.lanes);
   second.update().vectorize(inside, d.lanes).unroll(phase);
-  second.in().compute_root().align_bounds(u, d.lanes).reorder(u, phase, c);
-  second.in().vectorize(u, d.lanes).parallel(y);
+  second.in().store_at(d.out, yo).compute_at(d.out, y).align_bounds(u, d.lanes);
+  second.in().reorder(u, phase, c).vectorize(u, d.lanes);
 }
 
 Buffer<float> wrap(const Operand& array) {
@@ -115,7 +138,7 @@ std::optional<Call> prepare(const Job& job) {
   Definition d{ImageParam(Float(32), a.dimensions()), ImageParam(Float(32), b.dimensions())};
   if (job.is("add")) add(d);
   if (job.is("matmul")) matmul(d, a.width());
-  if (correlates) (job.wants("plain") ? correlation : reindexed_correlation)(d, job);
+  if (correlates) (job.wants("rows") ? correlation_by_rows : correlation_by_columns)(d, job);
   fix_shape(d.a, a);
   fix_shape(d.b, b);
   fix_shape(d.out.output_buffer(), out);

@@ -41,9 +41,9 @@ def conv(name: str, side: int, channels: int, weights: Shape, target: float,
                target, rival, 2 * out * out * math.prod(weights), "NHWC", stride, weights[0] // 2)
 
 
-def correlation(name: str, image: Shape, reach: int, stride: int, target: float) -> Row:
+def correlation(name: str, image: Shape, reach: int, stride: int, target: float, rival: str) -> Row:
     output = (1, (2 * reach // stride + 1) ** 2, *image[2:])
-    return Row(f"correlation {name}", "correlation", (image, image), output, target, "Halide",
+    return Row(f"correlation {name}", "correlation", (image, image), output, target, rival,
                2 * image[1] * math.prod(output), "NCHW", stride, reach)
 
 
@@ -70,8 +70,8 @@ ROWS = [
     conv("conv 1x1 256 to 64 56x56", 56, 256, (1, 1, 256, 64), 0.9),
     conv("conv 7x7 stride 2 224x224", 224, 3, (7, 7, 3, 64), 0.95, "PyTorch", 2),
     conv("depthwise 3x3 32ch 112x112", 112, 32, (3, 3, 1, 32), 1.0),
-    correlation("FlowNetC", (1, 256, 48, 64), 20, 2, 1.15),
-    correlation("PWC-Net", (1, 64, 96, 128), 4, 1, 1.0),
+    correlation("FlowNetC", (1, 256, 48, 64), 20, 2, 1.15, "Halide"),
+    correlation("PWC-Net", (1, 64, 96, 128), 4, 1, 1.0, "Halide rows"),
     resize("nearest", "NCHW", 1.0, "ORT"),
     resize("nearest", "NHWC", 1.0, "PyTorch"),
     resize("linear", "NCHW", 5, "ORT"),

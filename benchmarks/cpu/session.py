@@ -16,7 +16,7 @@ PEERS: dict[str, Callable[[Data, int], Side | None]] = {
     "OpenBLAS": partial(native_side, "OpenBLAS"),
     "oneDNN": partial(native_side, "oneDNN"),
     "Halide": partial(native_side, "Halide"),
-    "Halide plain": partial(native_side, "Halide", variant="plain"),
+    "Halide rows": partial(native_side, "Halide", variant="rows"),
     "PyTorch": torch_side,
     "ORT": ort_side,
     "NumPy": numpy_side,

@@ -11,7 +11,7 @@ namespace tenter::inspect {
 namespace {
 
 constexpr int kBoxWidth = 176, kBoxHeight = 54, kColumnStep = 200, kRowStep = 80;
-constexpr size_t kMostLetters = 26;
+constexpr size_t kMostLetters = 23;
 
 struct Box {
   std::vector<std::string> lines;
@@ -78,14 +78,17 @@ std::pair<int, int> arrange(std::vector<Box>& boxes) {
   return {width, top * kRowStep + kBoxHeight + 4};
 }
 
-std::string draw_edge(const Box& from, const Box& to) {
+std::string draw_edge(const Box& from, const Box& to, int width) {
   if (from.height == to.height + 1) {
     return fmt::format("<path d='M{} {}L{} {}'/>\n", from.x, from.y + kBoxHeight,
                        to.x + (from.x - to.x) / 4, to.y);
   }
-  // Around the right of the rows between.
-  const int side = kBoxWidth / 2, middle = kBoxHeight / 2;
-  const int bow = std::max(from.x, to.x) + side + std::min(30 * (from.height - to.height), 130);
+  // Around the rows between, on the nearer side.
+  const bool on_left = from.x + to.x < width;
+  const int side = on_left ? -kBoxWidth / 2 : kBoxWidth / 2, middle = kBoxHeight / 2;
+  const int swing = std::min(45 * (from.height - to.height), 140);
+  const int bow =
+      side + (on_left ? std::min(from.x, to.x) - swing : std::max(from.x, to.x) + swing);
   return fmt::format("<path d='M{0} {1}C{2} {1} {2} {4} {3} {4}'/>\n", from.x + side,
                      from.y + middle, bow, to.x + side, to.y + middle);
 }
@@ -121,7 +124,7 @@ std::string draw_dataflow(const scheduling::State& schedule) {
       "<polygon points='0 0 8 4 0 8'/></marker>\n",
       width, height);
   for (const Box& box : boxes) {
-    for (const size_t input : box.inputs) markup += draw_edge(boxes[input], box);
+    for (const size_t input : box.inputs) markup += draw_edge(boxes[input], box, width);
   }
   for (const Box& box : boxes) markup += draw_box(box);
   return markup + "</svg>\n";

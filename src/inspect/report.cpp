@@ -29,6 +29,7 @@ ins, del { display: block; text-decoration: none; width: max-content; min-width:
 ins { background: #d6f2dc } del { background: #fbdfdf }
 summary { cursor: pointer; padding: 2px 0 } small { color: #5c6878 }
 table { border-collapse: collapse; width: 100%; font-size: 13px }
+:is(td, th):first-child { min-width: 9em } :is(td, th) + * { white-space: nowrap } section { overflow-x: auto }
 td, th { text-align: left; padding: 3px 10px 3px 0; border-bottom: 1px solid #edf0f4 }
 .finding { background: #fff4e0; border-left: 4px solid #d9822b; padding: 6px 12px; margin: 8px 0 }
 .columns { display: flex; flex-wrap: wrap; gap: 0 32px } .columns > * { flex: 1 1 440px; min-width: 0 }
