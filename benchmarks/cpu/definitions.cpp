@@ -3,6 +3,7 @@
 
 #include <stdexcept>
 
+#include "by_hand.h"
 #include "matmul_schedule.h"
 
 namespace benchmark {
@@ -73,7 +74,16 @@ Definition define_forward(const Job& job, int64_t input_count) {
     }
     inputs.push_back(placeholder(shape, f32, fmt::format("x{}", i)));
   }
-  return {inputs, {apply_operation(job, inputs)}};
+  const Tensor output = apply_operation(job, inputs);
+  Definition definition{inputs, {output}};
+  if (job.is("conv") && job.padding > 0)
+    definition.by_hand = [output] { return convolution_by_hand(output); };
+  if (job.is("correlation")) {
+    definition.by_hand = [output, side = job.padding / job.stride * 2 + 1, stride = job.stride] {
+      return correlation_by_hand(output, side, stride);
+    };
+  }
+  return definition;
 }
 
 }  // namespace

@@ -10,7 +10,7 @@ namespace benchmark {
 /// What to compile for a job.
 struct Definition {
   std::vector<tenter::Tensor> inputs, outputs;
-  std::function<tenter::Schedule()> by_hand = {};  ///< where the examples have a schedule
+  std::function<tenter::Schedule()> by_hand = {};  ///< where there is a schedule written by hand
 
   /// The inputs and then the outputs.
   std::vector<tenter::Tensor> arguments() const;
