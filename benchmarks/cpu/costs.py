@@ -63,7 +63,10 @@ def beside_halide(session: Session) -> None:
             sides = [native_side(name, data, 1, "compile") for name in names]
             session.race(data, sides)
             add(row, "compile, ms", [best_seconds(n, data, "compiling")[0] * 1e3 for n in names])
-            with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+            # A heap of huge pages would have up to 2 MiB resident already.
+            tunables = os.environ["GLIBC_TUNABLES"].replace("hugetlb=1", "hugetlb=0")
+            with (patch.dict(os.environ, GLIBC_TUNABLES=tunables),
+                  multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool):
                 fresh = [pool.apply(first_use, (name, row)) for name in names]
             if row is rows.TINY_ADD:
                 add(row, "first compile in a process, ms", [seconds * 1e3 for seconds, _ in fresh])
