@@ -1,5 +1,4 @@
 // Loops, memory, checks and threads in CPU code.
-#include <pthread.h>
 #include <sys/wait.h>
 
 #include <thread>
@@ -7,6 +6,7 @@
 #include "codegen/accesses.h"
 #include "ir/walk.h"
 #include "runtime/threads.h"
+#include "support/small_stack.h"
 
 namespace tenter::testing {
 namespace {
@@ -17,20 +17,6 @@ using ir::Stmt;
 
 Buffer local_buffer(const Shape& shape, DType dtype = f32) {
   return ir::make_buffer({"local", shape, dtype, Scope::Local});
-}
-
-void on_small_stack(std::function<void()> work) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 256 << 10);
-  pthread_t thread;
-  const auto start = [](void* task) -> void* {
-    (*static_cast<std::function<void()>*>(task))();
-    return nullptr;
-  };
-  REQUIRE(pthread_create(&thread, &attributes, start, &work) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
 }
 
 // y = x + count, through a chain of `count` temporaries of `extent` elements.

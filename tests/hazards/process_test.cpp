@@ -1,33 +1,17 @@
 // Hazards of the process and of size: threads, forks, small stacks, long chains and huge arrays.
 #include <malloc.h>
-#include <pthread.h>
 #include <sys/wait.h>
 
 #include <future>
 
 #include "hazards/scenario.h"
 #include "ir/limits.h"
+#include "support/small_stack.h"
 
 using namespace tenter;
 using namespace tenter::testing;
 
 namespace {
-
-void on_small_stack(const std::function<void()>& work) {
-  std::packaged_task<void()> task(work);
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 256 << 10);
-  const auto start = [](void* given) -> void* {
-    (*static_cast<std::packaged_task<void()>*>(given))();
-    return nullptr;
-  };
-  pthread_t thread;
-  REQUIRE(pthread_create(&thread, &attributes, start, &task) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-  task.get_future().get();
-}
 
 Tensor plus(const Tensor& source, int amount, const std::string& name) {
   return compute(source.shape(), [&](const Tuple& at) { return source(at) + amount; }, name);

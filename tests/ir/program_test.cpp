@@ -1,8 +1,6 @@
 // Walking, comparing, printing and verifying the IR, at ordinary and extreme sizes.
 #include <fmt/ranges.h>
 
-#include <pthread.h>
-
 #include <sstream>
 #include <thread>
 
@@ -13,24 +11,11 @@
 #include "ir/verify.h"
 #include "ir/walk.h"
 #include "support/data.h"
+#include "support/small_stack.h"
 #include "tenter/tenter.h"
 
 namespace tenter::ir {
 namespace {
-
-void on_small_stack(std::function<void()> work) {
-  pthread_attr_t attributes;
-  pthread_attr_init(&attributes);
-  pthread_attr_setstacksize(&attributes, 256 << 10);
-  const auto call = [](void* function) -> void* {
-    (*static_cast<std::function<void()>*>(function))();
-    return nullptr;
-  };
-  pthread_t thread{};
-  REQUIRE(pthread_create(&thread, &attributes, call, &work) == 0);
-  pthread_join(thread, nullptr);
-  pthread_attr_destroy(&attributes);
-}
 
 std::string names_of(const std::vector<Var>& variables) {
   return fmt::format("{}", fmt::join(variables, " "));
@@ -69,7 +54,7 @@ TEST_CASE("an expression keeps nothing alive after it dies") {
 TEST_CASE("long chains are built, walked, printed and freed on a small stack") {
   size_t stages = 0, printed = 0, lines = 0;
   std::string refusal;
-  on_small_stack([&] {
+  testing::on_small_stack([&] {
     Tensor last = placeholder({4}, f32, "A");
     for (int stage = 0; stage < 10'000; ++stage)
       last = compute({4}, [&](Var i) { return last(i) + 1; });
