@@ -7,7 +7,7 @@ install(TARGETS tenter EXPORT TenterTargets INCLUDES DESTINATION ${CMAKE_INSTALL
 install(TARGETS tenter-worker DESTINATION ${CMAKE_INSTALL_LIBDIR})
 install(DIRECTORY include/tenter TYPE INCLUDE)
 install(EXPORT TenterTargets NAMESPACE Tenter:: DESTINATION ${package_folder})
-write_basic_package_version_file(TenterConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(TenterConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES cmake/TenterConfig.cmake ${PROJECT_BINARY_DIR}/TenterConfigVersion.cmake
   DESTINATION ${package_folder})
 
