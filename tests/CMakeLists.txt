@@ -20,7 +20,7 @@ foreach(folder ${folders})
 endforeach()
 
 # The fuzzer. Other tests use its random programs.
-add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/program.cpp fuzz/to_cpp.cpp)
+add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/products.cpp fuzz/program.cpp fuzz/to_cpp.cpp)
 tenter_unity(fuzzer)
 target_link_libraries(fuzzer PUBLIC tenter Catch2::Catch2)
 target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)

@@ -31,6 +31,7 @@ constexpr Pass kGpuPasses[] = {
     {"plan_storage", plan_storage},                  // every buffer has a place and a lifetime
     {"place_barriers", place_barriers},              // threads meet between conflicting accesses
     {"check_launches", check_launches},              // the device's limits hold
+    {"resolve_tails", resolve_tails},                // a full tile carries no guard
     {"unroll", unroll},                              // unrolled loops are expanded
     {"mask_loads", mask_loads},                      // every node is safe to evaluate
     {"flatten", flatten},                            // addresses are one-dimensional

@@ -37,7 +37,9 @@ bool is_tile(const Stmt& root) {
       has_width = has_width || is_wide;
       fits = fits && (is_wide || accumulates(*loop));
     }
-    return fits;
+    // Threads may take different versions, so a tile has nothing that they must do together.
+    return fits = fits && !ir::as<ir::Barrier>(stmt) && !ir::as<ir::AllReduce>(stmt) &&
+                  !ir::as<ir::WarpOp>(stmt);
   });
   return fits && has_width;
 }

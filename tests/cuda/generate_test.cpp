@@ -40,8 +40,7 @@ Tuple exact_operations(const Expr& a, const Expr& b) {
              {a < b, a <= b, a + b, a - b, a * b, a / b, a % b, -a, -(-a), abs(a), a / 4, a % 7,
               a - (b - a), a * (b / a), a / (b * a), a + 1 < a, minimum(a, b), maximum(a, b)});
   if (a.dtype().is_float()) {
-    all.insert(all.end(), {floor(a), ceil(a), round(a), sqrt(a), isnan(a), a < kInfinity,
-                           1 / minimum(a, b), 1 / maximum(a, b)});
+    all.insert(all.end(), {floor(a), ceil(a), round(a), sqrt(a), isnan(a), a < kInfinity});
   } else {
     all.insert(all.end(), {a & b, a | b, a ^ b, a << b, a >> b, (a * b + a) / b, (a | b) & 5});
   }

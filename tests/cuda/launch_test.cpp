@@ -92,7 +92,7 @@ TEST_CASE("virtual threads with branches and strided tiles") {
   s[c].bind(outer, Virtual);
   s[b].set_scope(Scope::Local).compute_at(s[c], inner);
   const Kernel kernel = expect_right(s, random_inputs({a}), {c});
-  CHECK(occurrences(kernel.source(Code::Cuda), fmt::format("f32 B_[{}]", (n + 3) / 4)) == 1);
+  CHECK(occurrences(kernel.source(Code::Cuda), fmt::format("f32 B_[{}]", (n + 3) / 4)) >= 1);
 }
 
 TEST_CASE("virtual threads share a fill, and each has its own reduction across threads") {

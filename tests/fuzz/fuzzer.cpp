@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "fuzz/moves.h"
+#include "fuzz/products.h"
 #include "interpret/interpreter.h"
 #include "interpret/scalar.h"
 #include "ir/deep_stack.h"
@@ -172,23 +173,34 @@ Verdict check(const Program& program, const Schedule& schedule, const Target& ta
   }
 }
 
-Case::Case(uint64_t seed, Mode given) : mode(given), target(target_for(seed, given)) {
+Case::Case(uint64_t seed, Mode given)
+    : mode(given),
+      target(target_for(seed, given)),
+      is_product(mode.gpu && !mode.automatic && seed % 16 == 15) {
   std::mt19937_64 engine(seed);
   stages = program_genes(engine);
   if (!mode.automatic) moves = move_genes(engine);
   if (!mode.automatic && mode.gpu) launches = random_genes(engine, 12, 32);
 }
 
+Program Case::program() const {
+  return is_product ? make_product(stages.empty() ? Genes() : stages.back()) : make_program(stages);
+}
+
 Schedule Case::schedule(const Program& program) const {
   if (mode.automatic) return auto_schedule(program.outputs, target);
   Schedule schedule(program.outputs);
+  if (is_product) {
+    schedule_product(schedule, launches.empty() ? Genes() : launches[0]);
+    return schedule;
+  }
   mode.gpu ? schedule_for_gpu(schedule, moves, launches) : schedule_for_cpu(schedule, moves);
   return schedule;
 }
 
 Verdict Case::run() const {
   try {
-    const Program program = make_program(stages);
+    const Program program = this->program();
     const Verdict verdict = check(program, schedule(program), target);
     const bool may_refuse = !mode.automatic || verdict.kind != Verdict::Kind::Refused;
     return may_refuse ? verdict : wrong("refused", verdict.reason);
@@ -215,7 +227,7 @@ Case Case::shrunk(double seconds) const {
 std::string Case::to_cpp() const {
   std::string text = fmt::format("// for {}\n", target.name());
   try {
-    const Program program = make_program(stages);
+    const Program program = this->program();
     text += fuzz::to_cpp(program);
     text += schedule(program).to_cpp();
   } catch (const Error& error) {

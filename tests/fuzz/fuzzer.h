@@ -37,11 +37,14 @@ struct Case {
   Case shrunk(double seconds) const;
   /// The C++ that defines and schedules it.
   std::string to_cpp() const;
+  /// The program that it describes.
+  Program program() const;
   /// Its schedule, for the `program` that it describes.
   Schedule schedule(const Program& program) const;
 
   Mode mode;
   Target target;
+  bool is_product;  ///< a product on the matrix units, as one random GPU case in 16 is
   std::vector<Genes> stages, moves, launches;
 };
 

@@ -77,7 +77,7 @@ void report_crash(int signal) {
 void show(const Case& one) {
   fmt::print("{}", one.to_cpp());
   try {
-    const Program program = make_program(one.stages);
+    const Program program = one.program();
     fmt::print("/*\n{}*/\n", to_string(lower(one.schedule(program), program.arguments())));
   } catch (const Error& error) {
     fmt::print("// no loop IR: {}\n", error.what());

@@ -129,6 +129,13 @@ class Mover {
     stage().prefetch(fetched, axis, choose_.below(3));
   }
 
+  void pipeline() {
+    const auto& at = state().attachment;
+    if (!at || state().scope != Scope::Shared || choose_.one_in(3)) return;
+    if (wild_ || s_->stages[at->stage].axes[at->axis].kind != ir::LoopKind::Bound)
+      stage().pipeline(choose_.pick({2, 3}));
+  }
+
   /// Puts the stage on the GPU. Its readers are there already.
   void launch() {
     if (state().is_inlined) return;
@@ -327,6 +334,7 @@ void schedule_for_gpu(Schedule& schedule, const std::vector<Genes>& moves,
   for (size_t at = 0; at < order.size(); ++at) {
     Choices choose(at < launches.size() ? launches[at] : Genes());
     attempt({schedule, choose, order[order.size() - 1 - at], true}, &Mover::launch);
+    attempt({schedule, choose, order[order.size() - 1 - at], true}, &Mover::pipeline);
   }
   make_moves(schedule, moves, first_of(&Mover::vectorize), first_of(&Mover::compute_at), true);
 }

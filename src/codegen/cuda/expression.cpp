@@ -131,8 +131,8 @@ Text float_operation(Op op, const std::vector<Text>& x) {
     case Op::Mul: return infix(x[0], "*", x[1], Product, type);
     case Op::Div: return infix(x[0], "/", x[1], Product, type);
     case Op::Mod: return helper("fmod", x, type);
-    case Op::Min: return helper("fmin", x, type);
-    case Op::Max: return helper("fmax", x, type);
+    case Op::Min: return helper("min", x, type);
+    case Op::Max: return helper("max", x, type);
     default: return call(fmt::format("{}{}", math_function(op), type == f32 ? "f" : ""), x, type);
   }
 }

@@ -1,0 +1,111 @@
+// Random half-precision products, and schedules that put them on the matrix units.
+#include "fuzz/products.h"
+
+#include "tenter/half.h"
+#include "tenter/reduce.h"
+
+namespace tenter::fuzz {
+namespace {
+
+template <class T>
+Array small_whole_numbers(const std::vector<int64_t>& shape, std::mt19937& engine) {
+  const Array array(shape, dtype_of<T>());
+  for (T& x : array.values<T>()) x = T(static_cast<float>(engine() % 7) - 3);
+  return array;
+}
+
+// Splits the last two of a stage's three axes among warps, and returns the parts.
+std::array<Axis, 6> tile_by_warps(Stage stage, Choices& choose) {
+  const int64_t down = choose.pick({1, 2}), rows = choose.pick({16, 32, 16, 48});
+  const int64_t across = choose.pick({1, 2}), columns = choose.pick({16, 32, 8, 24});
+  const auto [bi, wi, i] = stage.split(stage.axes()[1], down, rows);
+  const auto [bj, wj, j] = stage.split(stage.axes()[2], across, columns);
+  stage.reorder({bi, bj, wi, wj, i, j}).bind(wj, Gpu::ThreadY);
+  stage.bind(wi, choose.one_in(6) ? Gpu::Virtual : Gpu::ThreadZ);
+  return {bi, bj, wi, wj, i, j};
+}
+
+void fetch_operand(Stage tile, Choices& choose) {
+  if (choose.one_in(6)) tile.pad_rows(choose.pick({8, 3}));
+  const int64_t warps = choose.pick({2, 1, 3}), threads = choose.pick({32, 16});
+  const int64_t lanes = choose.pick({8, 8, 2, 1});
+  const auto [turn, y, x, lane] = tile.split(tile.fuse(tile.loops()), warps, threads, lanes);
+  tile.bind(y, Gpu::ThreadY).bind(x, Gpu::ThreadX).vectorize(lane);
+  if (!choose.one_in(3)) tile.pipeline(choose.pick({2, 3, 4}));
+}
+
+}  // namespace
+
+Program make_product(const Genes& genes) {
+  Choices choose(genes);
+  Program program;
+  std::mt19937 engine(choose.below(1000));
+  const DType dtype = choose.pick({f16, bf16});
+  const int64_t batch = choose.pick({1, 1, 2}), window = choose.pick({1, 1, 2});
+  using Extent = std::pair<Expr, int64_t>;
+  const auto extent = [&](const char* name, std::initializer_list<int64_t> options) -> Extent {
+    const int64_t value = choose.pick(options);
+    if (!choose.one_in(4)) return {value, value};
+    return program.sizes.emplace_back(size(name), value);
+  };
+  const Extent m = extent("m", {16, 5, 33, 40}), n = extent("n", {16, 3, 24, 37});
+  const Extent depth = extent("depth", {16, 7, 48, 67});
+  const auto input = [&](const char* name, const Extent& x, const Extent& y) {
+    const std::vector<int64_t> shape = {batch + window - 1, x.second, y.second};
+    const Array array = dtype == f16 ? small_whole_numbers<Half>(shape, engine)
+                                     : small_whole_numbers<BFloat16>(shape, engine);
+    return program.inputs
+        .emplace_back(placeholder({shape[0], x.first, y.first}, dtype, name), array)
+        .first;
+  };
+  const bool flips_a = choose.one_in(2), flips_b = choose.one_in(2);
+  const Tensor a = flips_a ? input("A", depth, m) : input("A", m, depth);
+  const Tensor b = flips_b ? input("B", n, depth) : input("B", depth, n);
+
+  const int64_t first = choose.pick({0, 0, 0, 3});
+  const Axis r = reduce_axis(window, "r"), k = reduce_axis(first, depth.first, "k");
+  const bool has_init = choose.one_in(3);
+  const Shape shape = {batch, m.first, n.first};
+  const Tensor product = compute(
+      shape,
+      [&](Var h, Var i, Var j) {
+        const Expr left = flips_a ? a(h + r, k, i) : a(h + r, i, k),
+                   right = flips_b ? b(r, j, k) : b(r, k, j);
+        const std::optional<Expr> init = has_init ? std::optional(cast(f32, i - j)) : std::nullopt;
+        return sum(cast(f32, left) * cast(f32, right), {r, k}, {.init = init});
+      },
+      "product");
+  const DType result = choose.pick({f32, i16});
+  const auto epilogue = [&](Var h, Var i, Var j) {
+    return cast(result, maximum(product(h, i, j), cast(f32, j - 9)));
+  };
+  program.outputs = {choose.one_in(3) ? product : compute(shape, epilogue, "out")};
+  return program;
+}
+
+void schedule_product(Schedule& s, const Genes& genes) {
+  Choices choose(genes);
+  const Tensor out = s.tensors().back();
+  const Tensor product = out.name() == "product" ? out : out.inputs()[0];
+  const auto [bi, bj, wi, wj, i, j] = tile_by_warps(s[out], choose);
+  s[out].bind(s[out].axes()[0], Gpu::BlockZ).bind(bi, Gpu::BlockY);
+  if (!choose.one_in(4)) s[out].bind(bj, Gpu::BlockX);
+
+  Stage sums = s[product];
+  if (product != out)
+    sums.set_scope(choose.pick({Scope::Local, Scope::Local, Scope::Shared})).compute_at(s[out], wj);
+  const Axis row = product == out ? i : sums.axes()[1],
+             column = product == out ? j : sums.axes()[2];
+  const auto [r, k] = sums.reduce_axes<2>();
+  const auto [step, part, term] = sums.split(k, choose.pick({1, 1, 2}), 16);
+  sums.reorder({r, step, part, row, column, term});
+  const bool is_flipped = choose.one_in(4);
+  if (is_flipped) sums.reorder({column, row});
+  sums.tensorize(is_flipped ? column : row, is_flipped ? row : column, term);
+  for (const Tensor& operand : product.inputs()) {
+    Stage tile = s[s.cache_read(operand, Scope::Shared, {product})];
+    fetch_operand(tile.compute_at(sums, choose.one_in(4) ? part : step), choose);
+  }
+}
+
+}  // namespace tenter::fuzz
