@@ -62,13 +62,37 @@ Stmt swizzle(const Stmt& kernel, const Buffer& buffer, Shape shape) {
   });
 }
 
+// The fragments of both operands for one step of a tile, and what multiplies them.
+struct Registers {
+  Buffer a, b;
+  Stmt multiply;
+};
+
+Stmt cleared(const Buffer& buffer) {
+  const Var element("element");
+  return unrolled(element, buffer->shape[0].as_int().value(), store(buffer, {element}, 0));
+}
+
+// Whether every iteration of `loop` updates the same sums, and nothing else in it looks at them.
+bool only_adds_to(const For& loop, const Write& sum) {
+  int users = 0;
+  visit(loop.body, [&](const Stmt& stmt) {
+    if (!children(stmt).empty()) return true;
+    const auto [read, written] = accesses(stmt);
+    if (std::ranges::count(read, sum.buffer) + std::ranges::count(written, sum.buffer) > 0) ++users;
+    return false;
+  });
+  return users == 1 && loop.kind == LoopKind::Serial &&
+         !uses(load(sum.buffer, sum.indices), loop.variable);
+}
+
 class Tensorizer {
  public:
   Tensorizer(std::string name, const Machine& machine)
       : name_(std::move(name)), machine_(machine) {}
 
   Stmt run(const Stmt& kernel, const arith::Facts& facts) {
-    Stmt result = convert(kernel, facts, {});
+    Stmt result = convert(kernel, facts, {}, nullptr);
     if (unit_ != nullptr) result = deal_to_lanes(result, name_, facts, unit_->c, sums_);
     visit(result, [&](const Stmt& stmt) {
       const auto* loop = as<For>(stmt);
@@ -88,22 +112,33 @@ class Tensorizer {
     refuse<ScheduleError>("tensorize in stage {}: {}", name_, why);
   }
 
-  Stmt convert(const Stmt& stmt, const arith::Facts& facts, ExprSet threads) {
-    if (const auto* loop = as<For>(stmt)) {
-      if (loop->kind == LoopKind::Bound && is_thread(loop->binding)) threads.insert(loop->variable);
-      if (loop->kind == LoopKind::Matrix) {
-        const TileNest nest(stmt);
-        if (nest.store != nullptr && nest.matrix.size() == 3) return tile(nest, facts, threads);
-      }
+  // `around` is the innermost loop around `stmt`.
+  Stmt convert(const Stmt& stmt, const arith::Facts& facts, ExprSet threads, const For* around) {
+    const auto* loop = as<For>(stmt);
+    if (loop != nullptr && loop->kind == LoopKind::Matrix) {
+      const TileNest nest(stmt);
+      if (nest.store != nullptr && nest.matrix.size() == 3)
+        return tile(nest, facts, threads, around);
     }
-    return arith::map_children(stmt, facts, [&](const Stmt& child, const arith::Facts& inside) {
-      return convert(child, inside, threads);
-    });
+    if (loop != nullptr && loop->kind == LoopKind::Bound && is_thread(loop->binding))
+      threads.insert(loop->variable);
+    Stmt result =
+        arith::map_children(stmt, facts, [&](const Stmt& child, const arith::Facts& inside) {
+          return convert(child, inside, threads, loop != nullptr ? loop : around);
+        });
+    const auto carried = carried_.extract(loop);
+    if (carried.empty()) return result;
+    const auto& [a, b, multiply] = carried.mapped();
+    return make(Allocate{{a, b}, sequence({cleared(a), cleared(b), result, in_lanes(multiply)})});
+  }
+
+  Stmt in_lanes(const Stmt& body) const {
+    return make(For{lane_, kWarp, body, LoopKind::Bound, Gpu::ThreadX});
   }
 
   // The unit computes whole tiles. Spare rows and columns are never written out, so they need no
   // guard; spare terms of the sum are made zero.
-  Stmt tile(TileNest nest, arith::Facts facts, ExprSet spatial) {
+  Stmt tile(TileNest nest, arith::Facts facts, ExprSet spatial, const For* around) {
     for (const For& loop : nest.others) facts = facts.with_loop(loop.variable, loop.extent);
     for (For& loop : nest.matrix) {
       const std::optional<int64_t> most = facts.highest(loop.extent);
@@ -126,13 +161,18 @@ class Tensorizer {
     note_operand(factors[0], rows.variable, depth.variable, facts);
     note_operand(factors[1], columns.variable, depth.variable, facts);
 
-    const Expr is_whole = throughout(terms, depth);
-    Stmt body = make(If{is_whole, steps(nest, factors, true), steps(nest, factors, all_of(terms))});
+    Stmt whole = steps(nest, factors, true);
+    if (nest.others.empty() && around != nullptr && only_adds_to(*around, sum)) {
+      // Each step multiplies what the last one fetched, so the unit has work right after a barrier.
+      const Registers& held = carried_.emplace(around, registers(nest)).first->second;
+      whole = steps(nest, factors, true, &held);
+    }
+    Stmt body = make(If{throughout(terms, depth), whole, steps(nest, factors, all_of(terms))});
     body = when(all_of(outer), body);
     for (auto loop = nest.others.rbegin(); loop != nest.others.rend(); ++loop) {
       body = make(For{loop->variable, loop->extent, body, loop->kind});
     }
-    return make(For{lane_, kWarp, body, LoopKind::Bound, Gpu::ThreadX});
+    return in_lanes(body);
   }
 
   // A condition under which `guards` hold in every iteration of `loop`.
@@ -229,27 +269,36 @@ class Tensorizer {
          when(!is_true(counts), unrolled(which, count, store(registers, {which}, kept)))});
   }
 
-  // The whole tile, summing the terms for which `counts` holds.
-  Stmt steps(const TileNest& nest, const Tuple& factors, const Expr& counts) const {
-    const For &rows = nest.matrix[0], &columns = nest.matrix[1], &depth = nest.matrix[2];
+  Registers registers(const TileNest& nest) const {
+    const For &rows = nest.matrix[0], &columns = nest.matrix[1];
     const int64_t m = extent_of(unit_->c.rows), n = extent_of(unit_->c.columns);
-    const int64_t k = extent_of(unit_->a.columns);
     const int64_t down = *rows.extent.as_int() / m, across = *columns.extent.as_int() / n;
     const int64_t a_each = elements_of(unit_->a), b_each = elements_of(unit_->b);
     const Buffer a = make_buffer({"left", {down * a_each}, unit_->input, Scope::Local});
     const Buffer b = make_buffer({"right", {across * b_each}, unit_->input, Scope::Local});
 
-    const Var step("step"), i("row"), j("column");
+    const Var i("row"), j("column");
     const Write& sum = nest.store->writes[0];
     const Expr c = substitute(load(sum.buffer, sum.indices),
                               {{rows.variable, i * m}, {columns.variable, j * n}});
     const Stmt multiply = make(WarpOp{
         WarpOp::Kind::MultiplyAdd, {c, load(a, {i * a_each}), load(b, {j * b_each})}, unit_});
-    const Stmt body = sequence(
-        {fetch(a, unit_->a, factors[0], rows.variable, depth.variable, step * k, counts),
-         fetch(b, unit_->b, factors[1], columns.variable, depth.variable, step * k, counts),
-         unrolled(i, down, unrolled(j, across, multiply))});
-    return make(For{step, depth.extent / k, make(Allocate{{a, b}, body}),
+    return {a, b, unrolled(i, down, unrolled(j, across, multiply))};
+  }
+
+  // The whole tile, summing the terms for which `counts` holds. With `held`, it runs a step behind.
+  Stmt steps(const TileNest& nest, const Tuple& factors, const Expr& counts,
+             const Registers* held = nullptr) const {
+    const auto [a, b, multiply] = held != nullptr ? *held : registers(nest);
+    const Var step("step");
+    const Var& depth = nest.matrix[2].variable;
+    const int64_t k = extent_of(unit_->a.columns);
+    const Stmt fetches = sequence(
+        {fetch(a, unit_->a, factors[0], nest.matrix[0].variable, depth, step * k, counts),
+         fetch(b, unit_->b, factors[1], nest.matrix[1].variable, depth, step * k, counts)});
+    const Stmt body = held != nullptr ? sequence({multiply, fetches})
+                                      : make(Allocate{{a, b}, sequence({fetches, multiply})});
+    return make(For{step, nest.matrix[2].extent / k, body,
                     is_true(counts) ? LoopKind::UnrollHint : LoopKind::Serial});
   }
 
@@ -257,6 +306,7 @@ class Tensorizer {
   const Machine& machine_;
   const MatrixUnit* unit_ = nullptr;
   Var lane_{"lane"};
+  std::unordered_map<const For*, Registers> carried_;  // from each iteration of a loop to the next
   std::vector<Dealt> sums_;
   std::vector<std::pair<Buffer, Shape>> operands_;
 };
