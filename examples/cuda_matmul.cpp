@@ -41,7 +41,7 @@ te::Array whole_numbers(int64_t rows, int64_t columns, std::mt19937& random) {
 }
 
 int main() {
-  constexpr int64_t kM = 131, kN = 76, kK = 35;
+  constexpr int64_t kM = 120, kN = 128, kK = 32;
   const te::Tensor a = te::placeholder({kM, kK}, te::f32, "A");
   const te::Tensor b = te::placeholder({kK, kN}, te::f32, "B");
   const te::Axis k = te::reduce_axis(kK, "k");

@@ -143,8 +143,10 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   return ir::make(ir::If{ir::all_of(invariant), parts, part(0, loop->extent, edge)});
 }
 
-Stmt versioned(const Stmt& stmt, const Facts& facts) {
+Stmt versioned(const Stmt& stmt, const Facts& facts, bool is_gpu) {
   const auto* loop = ir::as<ir::For>(stmt);
+  // CUDA code has two versions of each vector loop as it is.
+  if (is_gpu && loop != nullptr && loop->kind == LoopKind::Vector) return stmt;
   if (loop != nullptr && is_tile(stmt)) {
     FullTile tile;
     const Stmt full = tile.strip(stmt, facts, {});
@@ -158,14 +160,17 @@ Stmt versioned(const Stmt& stmt, const Facts& facts) {
     if (!tests_serial_loop)
       return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
   }
-  return partitioned(arith::map_children(stmt, facts, versioned), facts);
+  const auto inside = [&](const Stmt& child, const Facts& f) {
+    return versioned(child, f, is_gpu);
+  };
+  return partitioned(arith::map_children(stmt, facts, inside), facts);
 }
 
 }  // namespace
 
-Function resolve_tails(const Function& function, const ir::Machine& /*machine*/) {
-  return ir::with_body(function,
-                       versioned(function->body, arith::facts_of(*function.operator->())));
+Function resolve_tails(const Function& function, const ir::Machine& machine) {
+  return ir::with_body(function, versioned(function->body, arith::facts_of(*function.operator->()),
+                                           machine.is_gpu()));
 }
 
 }  // namespace tenter::lowering

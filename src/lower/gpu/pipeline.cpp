@@ -95,7 +95,13 @@ Stmt run_ahead(const Stmt& stmt, bool has_async_copies) {
   const Stmt wait = make(has_async_copies ? Barrier{depth - 2} : Barrier{});
   const Stmt start = ir::loop(step, depth - 1, sequence({when(step > 0, wait), fill}));
   const Stmt ahead = substitute(fill, {{step, step + (depth - 1)}});
-  const Stmt steady = make(For{step, loop->extent, sequence({wait, ahead, use}), loop->kind});
+  Stmt steady = make(For{step, loop->extent, sequence({wait, ahead, use}), loop->kind});
+  if (contains<WarpOp>(use)) {  // with no branch around them, the fills mingle with the products
+    const Expr filling = maximum(loop->extent - (depth - 1), 0);
+    const Stmt drain = substitute(sequence({wait, use}), {{step, step + filling}});
+    steady = sequence({make(For{step, filling, sequence({wait, ahead, use}), loop->kind}),
+                       ir::loop(step, loop->extent - filling, drain)});
+  }
   // As the results of one stage, the rings get no further barriers between these accesses.
   return make(Allocate{rings, make(Produce{rings[0]->name, {}, rings, sequence({start, steady})})});
 }
