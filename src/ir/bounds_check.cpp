@@ -149,7 +149,12 @@ class BoundsChecker {
         if (!at_edge) require(access, dimension, !reached || (is_known ? index : 0) < extent);
         // An edge is out of range by construction: it counts only if it is always reached.
         if (!is_known || (at_edge && !is_true(reached))) continue;
-        if (there.proves(index < 0) || there.proves(index >= extent)) {
+        if (!there.proves(index < 0) && !there.proves(index >= extent)) continue;
+        // A point that a guard lets through only at some sizes is left to the check at the call.
+        const Path unguarded{path.loops, {}};
+        const Expr runs =
+            witness_at(corner, access->args[dimension], unguarded, extent, false).reached;
+        if (Facts().assuming(runs).proves(reached)) {
           refuse<DefinitionError>(
               "{}: {} is out of range: index {} reaches {}, but {} allows 0..{}. Change the "
               "index or the shape, or guard the access with select.",

@@ -126,7 +126,7 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
     const auto extent = widest(arith::simplify(*high - *low + 1, nest.outside), nest, plan);
     if (!extent || nest.outside.proves(*extent >= shape[d])) continue;
     // A range that only data limits, such as an i32 index's, may be far larger than the tensor.
-    if (!shape[d].as_int() && extent->as_int().value_or(0) > kLargestUsefulBound) continue;
+    if (!shape[d].as_int() && nest.outside.lowest(*extent) > kLargestUsefulBound) continue;
     nest.base[d] = *low;
     nest.box[d] = arith::simplify(maximum(*extent, 0), arith::Facts());
     last[d] = *high;

@@ -40,7 +40,8 @@ Expr load_of(const Expr& read, const Plan& plan) {
 Expr all_hold(const Guards& guards) {
   Expr all = ir::constant(boolean, 1);
   for (const Guard& guard : guards) {
-    all = guard.holds->reads_memory() ? select(all, guard.holds, false) : all && guard.holds;
+    const bool is_harmless = !guard.holds->reads_memory() && !guard.holds->contains(ir::Op::Fail);
+    all = is_harmless ? all && guard.holds : select(all, guard.holds, false);
   }
   return all;
 }

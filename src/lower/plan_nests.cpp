@@ -63,7 +63,8 @@ void add_guard(Nest& nest, Guard::Kind kind, const Expr& condition) {
     const auto is_same = [&](const Guard& g) { return g.kind == kind && g.holds.same_as(holds); };
     if (std::ranges::any_of(nest.guards, is_same)) continue;
     // The element must be initialised even where nothing is added to it.
-    const size_t least = kind == Guard::Kind::Reduce ? nest.first_reduce() + 1 : 0;
+    const bool has_init = kind == Guard::Kind::Reduce && !nest.definition.destination;
+    const size_t least = has_init ? nest.first_reduce() + 1 : 0;
     // A guard that reads memory comes after those that keep its reads in range.
     const auto rank = [&](const Expr& e) {
       return e->reads_memory() ? 1 + depth_of(ir::find_all({e}, ir::Op::Read), nest.loops) : 0;

@@ -20,6 +20,7 @@ size_t replaceable_position(const Edit& edit, size_t place) {
 }
 
 void require_one_kind(const Edit& edit) {
+  if (edit.stage().definition.destination) return;  // a scatter has no init among its loops
   const auto is_reduce = [&](size_t axis) { return edit.stage().axes[axis].is_reduce; };
   const auto reduce = std::ranges::find_if(edit.step.axes, is_reduce);
   const auto spatial = std::ranges::find_if_not(edit.step.axes, is_reduce);
@@ -49,7 +50,8 @@ void relate(const Edit& edit, const Relation& relation, size_t position,
   extents.resize(extents.size() + outputs.size(), ir::constant(i64, 1));
   derive_extents(relation, extents);
 
-  const bool is_reduce = stage.axes[inputs[0]].is_reduce;
+  const bool is_reduce =
+      std::ranges::any_of(edit.step.axes, [&](size_t a) { return stage.axes[a].is_reduce; });
   for (size_t o = 0; o < outputs.size(); ++o) {
     const Expr extent = arith::simplify(extents[outputs[o]], arith::Facts());
     stage.axes.push_back({ir::make_axis(names[o], ir::constant(i64, 0), extent), is_reduce});

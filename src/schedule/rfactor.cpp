@@ -48,7 +48,8 @@ Definition over_present_loops(const StageState& stage) {
   facts = facts.with_domain(reduction.domain);
   Expr inside = ir::constant(boolean, 1);
   const auto add = [&](const Expr& condition) {
-    inside = condition->reads_memory() ? select(inside, condition, false) : inside && condition;
+    const bool is_harmless = !condition->reads_memory() && !condition->contains(ir::Op::Fail);
+    inside = is_harmless ? inside && condition : select(inside, condition, false);
   };
   std::vector<AxisGuard> guards = iteration.guards;
   ir::ExprSet inner;

@@ -97,3 +97,52 @@ TEST_CASE_METHOD(Finding, "found: a barrier went inside a vector loop between tw
   s[P].compute_at(s[copy], row).set_scope(Scope::Shared);
   is_right(s, Y, cuda_target());
 }
+
+TEST_CASE_METHOD(Finding, "found: a region spanned the whole type of an index from data") {
+  const Var n = size_of(4);
+  const Tensor X = input({4});
+  const Tensor P = compute({n}, [&](Var i) { return X(i % 4) + 1; }, "P");
+  const Tensor Y = compute({n}, [&](Var i) { return P(X(i % 4)) + P(i); }, "Y");
+  Schedule s(Y);
+  s[P].compute_at(s[Y], s[Y].axes()[0]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a scatter read a bound from data in the tail of a split") {
+  const Tensor X = input({5});
+  const Axis row = reduce_axis(5, "row"), k = reduce_axis(X(row), 5, "k");
+  const Tensor Y = scatter({5}, {row, k}, {row}, X(k));
+  Schedule s(Y);
+  s[Y].unroll(s[Y].split(row, 4)[1]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a scatter's loops could not be fused, as auto_schedule asked") {
+  const Tensor X = input({5, 3});
+  const Axis row = reduce_axis(5, "row"), k = reduce_axis(3, "k");
+  const Tensor Y = scatter({5}, {row, k}, {row}, X(row, k));
+  is_right(auto_schedule({Y}, cuda_target()), Y, cuda_target());
+  Schedule s(Y);
+  const Axis both = s[Y].fuse({row, k});
+  refuses<ScheduleError>([&] { s[Y].parallel(both); }, {"would race"});
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: the check of a scatter's index failed in the tail of a split") {
+  const Tensor X = input({4}), count = placeholder({}, i32, "count");
+  program.inputs.emplace_back(count, from_doubles({4}, {}, i32));
+  const Axis k = reduce_axis(0, count(), "k");
+  const Tensor Y = scatter({4}, k, {k}, X(k));
+  Schedule s(Y);
+  s[Y].unroll(s[Y].split(k, 3)[1]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a read was refused for being out of range at one size only") {
+  const Var n = size_of(4);
+  const Tensor X = input({4});
+  const Tensor P = compute({n}, [&](Var i) { return X(i % 4); }, "P");
+  const Tensor Y =
+      compute({4, n, 4}, [&](Var i, Var j, Var k) { return select(i + j < 4, P(k), 1); }, "Y");
+  is_right(Schedule(Y), Y);
+}

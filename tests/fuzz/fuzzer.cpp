@@ -213,8 +213,11 @@ Case Case::shrunk(double seconds) const {
   using Clock = std::chrono::steady_clock;
   const auto deadline = Clock::now() + std::chrono::duration<double>(seconds);
   Case smaller = *this;
+  const std::string reason = run().reason, where = reason.substr(0, reason.find(':'));
   const auto is_wrong = [&] {
-    return Clock::now() < deadline && smaller.run().kind == Verdict::Kind::Wrong;
+    if (Clock::now() > deadline) return false;
+    const Verdict verdict = smaller.run();
+    return verdict.kind == Verdict::Kind::Wrong && verdict.reason.starts_with(where);
   };
   for (const size_t width : {0, 0, 32, 4, 0, 1, 0}) {
     for (auto* lists : {&smaller.moves, &smaller.stages, &smaller.launches}) {

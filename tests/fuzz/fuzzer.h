@@ -33,7 +33,7 @@ struct Case {
 
   /// Builds it and checks it.
   Verdict run() const;
-  /// The smallest case that is found, within `seconds`, to be wrong too.
+  /// The smallest case that is found, within `seconds`, to be wrong at the same step.
   Case shrunk(double seconds) const;
   /// The C++ that defines and schedules it.
   std::string to_cpp() const;
