@@ -49,9 +49,18 @@ bool is_stored_copy(const scheduling::State& state, const Tensor& tensor) {
   return source == nullptr || !source->is_inlined;
 }
 
+// Whether neighbouring results share loads along some dimension, as under a sliding window.
+bool has_window(const Reuse& reuse) {
+  return std::ranges::any_of(reuse.operands, [&](const Reuse::Operand& operand) {
+    std::vector<int64_t> tile(reuse.sides.size(), 2);
+    for (const int64_t steps : reuse.steps) tile.push_back(std::min<int64_t>(steps, 2));
+    return std::ranges::any_of(operand.box(tile), [](int64_t extent) { return extent > 2; });
+  });
+}
+
 Tiling choose_tiling(const Sketch& sketch, const Tensor& tensor, const Reuse& reuse) {
   const int64_t results = points(sketch.definition(tensor).axes);
-  const int64_t registers = tensor.dtype().bytes() > 4 ? 32 : 64;
+  const int64_t registers = tensor.dtype().bytes() > 4 ? 32 : has_window(reuse) ? 64 : 128;
   const int64_t own = std::clamp<int64_t>(results * 4 / sketch.busy_threads(), 4, registers);
   Tiling tiling;
   tiling.own = reuse.grow(std::vector<int64_t>(reuse.sides.size(), 1),
@@ -83,16 +92,6 @@ Tiling choose_tiling(const Sketch& sketch, const Tensor& tensor, const Reuse& re
   return tiling;
 }
 
-// Whether neighbouring results along a side share loads, as they do under a sliding window.
-bool slides(const Reuse& reuse, size_t side) {
-  for (const Reuse::Operand& operand : reuse.operands) {
-    for (const std::vector<int64_t>& row : operand.strides) {
-      if (row[side] != 0 && std::ssize(row) - std::ranges::count(row, 0) > 1) return true;
-    }
-  }
-  return false;
-}
-
 // Binds the loops that write the results, and returns the one over threads.
 Axis tile_results(Stage root, const std::vector<Axis>& axes, const Reuse& reuse,
                   const Tiling& tiling, int64_t width) {
@@ -108,9 +107,9 @@ Axis tile_results(Stage root, const std::vector<Axis>& axes, const Reuse& reuse,
       loop = digits[0];
       remainder = digits[1];
     }
-    // Along the innermost side, strips of one vector keep a warp's accesses contiguous.
+    // Strips of one vector keep a warp's accesses contiguous, but would break up a window.
     const int64_t own = tiling.own[s];
-    if (s + 1 == reuse.sides.size() && own > width && own % width == 0 && !slides(reuse, s)) {
+    if (own > width && own % width == 0 && !has_window(reuse)) {
       const auto parts = root.split(loop, own / width, tiling.threads[s], width);
       blocks.push_back(parts[0]), strips.push_back(parts[1]);
       threads.push_back(parts[2]), elements.push_back(parts[3]);
@@ -118,6 +117,14 @@ Axis tile_results(Stage root, const std::vector<Axis>& axes, const Reuse& reuse,
       const auto parts = root.split(loop, tiling.threads[s], own);
       blocks.push_back(parts[0]), threads.push_back(parts[1]), elements.push_back(parts[2]);
     }
+  }
+  // A warp of 4 x 8 threads loads fewer distinct elements than a row of 32 does.
+  const size_t count = threads.size();
+  if (count > 1 && tiling.threads[count - 2] % 4 == 0 && tiling.threads[count - 1] % 16 == 0) {
+    const auto rows = root.split(threads[count - 2], 4),
+               columns = root.split(threads[count - 1], 8);
+    threads.erase(threads.end() - 2, threads.end());
+    threads.insert(threads.end(), {rows[0], columns[0], rows[1], columns[1]});
   }
   std::vector<Axis> order;
   for (const auto& level : {blocks, strips, threads, elements}) {
@@ -147,6 +154,24 @@ Axis tile_steps(Stage sums, const Tiling& tiling) {
   return fetch;
 }
 
+// A thread loads its strips as vectors, so an operand that runs along the steps is transposed as it
+// is fetched. Returns how many elements to fetch at a time.
+int64_t lay_out(Stage tile, const Reuse& reuse, const Reuse::Operand& operand,
+                const Tiling& tiling) {
+  const int64_t width = 16 / operand.tensor.dtype().bytes();
+  std::vector<int64_t> own = tiling.own;
+  own.resize(own.size() + tiling.steps.size(), 1);
+  const std::vector<int64_t> read = operand.box(own);
+  const auto longest = std::ranges::max_element(read);
+  if (read.back() > 1 || *longest < 2 * width || has_window(reuse)) {
+    return std::gcd(operand.box(tiling.block()).back(), width);
+  }
+  std::vector<Axis> layout = tile.axes();
+  std::swap(layout[longest - read.begin()], layout.back());
+  tile.store_as(layout).pad_rows(width);
+  return 1;
+}
+
 }  // namespace
 
 void prepare_operands(const Sketch& sketch, const Tensor& tensor) {
@@ -155,12 +180,12 @@ void prepare_operands(const Sketch& sketch, const Tensor& tensor) {
   if (!find_reuse(definition)) return;
   for (const Tensor& input : definition.inputs()) {
     if (is_stored_copy(*sketch.s.operator->(), input)) sketch.s[input].compute_inline();
-    const int64_t width = 16 / input.dtype().bytes();
+    const int64_t width = 16 / input.dtype().bytes(), line = 8 * width;
     const int64_t row = input.shape().size() > 1 ? input.shape().back().as_int().value_or(0) : 0;
-    if (row % width == 0 || row < 8 * width ||
+    if (row % width == 0 || row < line ||
         iterations(definition) < kManyUses * estimate(input.shape()))
       continue;
-    sketch.s[sketch.s.cache_read(input, Scope::Global, {tensor})].pad_rows(width - row % width);
+    sketch.s[sketch.s.cache_read(input, Scope::Global, {tensor})].pad_rows(line - row % line);
   }
 }
 
@@ -205,8 +230,7 @@ void tile_contraction(const Sketch& sketch, const Group& group) {
   for (const Reuse::Operand& operand : fetched) bytes += operand.bytes(tiling.block());
   for (const Reuse::Operand& operand : fetched) {
     Stage tile = sketch.s[sketch.s.cache_read(operand.tensor, Scope::Shared, {sums})];
-    const int64_t width =
-        std::gcd(operand.box(tiling.block()).back(), 16 / operand.tensor.dtype().bytes());
+    const int64_t width = lay_out(tile, reuse, operand, tiling);
     spread_over_threads(tile.compute_at(sketch.s[sums], fetch), tile.loops(),
                         volume(tiling.threads), width);
     fetch_ahead(sketch, tile, fetch, bytes);
