@@ -78,6 +78,12 @@ const std::vector<Workload>& workloads() {
     for (const DType dtype : {f16, bf16}) {
       for (const int64_t n : {4096, 4099}) all.push_back(matmul(dtype, n));
     }
+    for (Workload twin : std::vector(all)) {
+      if (!twin.name.starts_with("matmul")) continue;
+      twin.name += " hand";
+      twin.by_hand = matmul_by_hand;
+      all.push_back(twin);
+    }
     return all;
   }();
   return list;
@@ -86,7 +92,10 @@ const std::vector<Workload>& workloads() {
 Kernel build_for_gpu(const Workload& workload) {
   std::vector<Tensor> arguments = workload.inputs;
   arguments.push_back(workload.output);
-  return build(auto_schedule({workload.output}, Target::cuda()), arguments, Target::cuda());
+  const Schedule schedule = workload.by_hand != nullptr
+                                ? workload.by_hand(workload.output)
+                                : auto_schedule({workload.output}, Target::cuda());
+  return build(schedule, arguments, Target::cuda());
 }
 
 std::vector<int64_t> extents(const Tensor& tensor) {

@@ -5,13 +5,17 @@
 
 namespace benchmark {
 
-/// A definition, whose schedule is `auto_schedule`'s.
+/// A definition, and its schedule.
 struct Workload {
   std::string name;
   std::vector<tenter::Tensor> inputs;
   tenter::Tensor output;
-  double flops = 0;  ///< 0 for one that memory bounds
+  double flops = 0;                                              ///< 0 for one that memory bounds
+  tenter::Schedule (*by_hand)(const tenter::Tensor&) = nullptr;  ///< else `auto_schedule`'s
 };
+
+/// A schedule for the product `c` of two large square matrices.
+tenter::Schedule matmul_by_hand(const tenter::Tensor& c);
 
 /// Every workload.
 const std::vector<Workload>& workloads();
