@@ -3,6 +3,8 @@
 // such as softmax, where a row has columns.
 #include "tune/gpu/groups.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <bit>
 
