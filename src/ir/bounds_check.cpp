@@ -70,6 +70,17 @@ Witness witness_at(Corner corner, const Expr& index, const Path& path, const Exp
   return {parts[0], parts[1]};
 }
 
+// That each loop whose extent depends on sizes alone has an iteration.
+Facts where_loops_run(const Path& path) {
+  Facts facts;
+  ExprSet outer;
+  for (const Domain& loop : path.loops) {
+    if (!uses_any(loop.extent, outer)) facts = facts.assuming(loop.extent >= 1);
+    outer.insert(loop.axis);
+  }
+  return facts;
+}
+
 class BoundsChecker {
  public:
   BoundsChecker(std::string subject, std::vector<Requirement>& requirements)
@@ -150,11 +161,8 @@ class BoundsChecker {
         // An edge is out of range by construction: it counts only if it is always reached.
         if (!is_known || (at_edge && !is_true(reached))) continue;
         if (!there.proves(index < 0) && !there.proves(index >= extent)) continue;
-        // A point that a guard lets through only at some sizes is left to the check at the call.
-        const Path unguarded{path.loops, {}};
-        const Expr runs =
-            witness_at(corner, access->args[dimension], unguarded, extent, false).reached;
-        if (Facts().assuming(runs).proves(reached)) {
+        // A point that is reached only at some sizes is left to the check at the call.
+        if (where_loops_run(path).proves(reached)) {
           refuse<DefinitionError>(
               "{}: {} is out of range: index {} reaches {}, but {} allows 0..{}. Change the "
               "index or the shape, or guard the access with select.",

@@ -71,8 +71,11 @@ ir::ExprSet relaxed_variables(const Nest& nest, const Use& use, const Plan& plan
   return relaxed;
 }
 
+// An axis that is left among the loops' variables belongs to a reduction that stayed in the body.
 bool is_plain_index(const Expr& e) {
-  return !e->reads_memory() && !e->contains(ir::Op::Fail) && !e->contains(ir::Op::Reduce);
+  const auto is_axis = [](const Var& variable) { return !variable->variable().range.empty(); };
+  return !e->reads_memory() && !e->contains(ir::Op::Fail) && !e->contains(ir::Op::Reduce) &&
+         std::ranges::none_of(ir::free_variables({e}), is_axis);
 }
 
 // An extent, from sizes alone, that `width` never passes.

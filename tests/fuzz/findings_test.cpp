@@ -146,3 +146,28 @@ TEST_CASE_METHOD(Finding, "found: a read was refused for being out of range at o
       compute({4, n, 4}, [&](Var i, Var j, Var k) { return select(i + j < 4, P(k), 1); }, "Y");
   is_right(Schedule(Y), Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: a read was refused though only small sizes reach it") {
+  const Var n = size_of(4);
+  const Tensor X = input({4});
+  const Tensor P = compute({n}, [&](Var i) { return X(i % 4); }, "P");
+  const auto tail = [&](Var, Var j) {
+    const Axis k = reduce_axis(j, 3, "k");
+    return sum(P(k), k);
+  };
+  const Tensor Y = compute({n, n + 2}, tail, "Y");
+  is_right(Schedule(Y), Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a region left out the axis of a reduction inside the body") {
+  const Tensor X = input({4});
+  const Tensor P = compute({8}, [&](Var i) { return X(i % 4) + 1; }, "P");
+  const auto nested = [&](Var i) {
+    const Axis outer = reduce_axis(0, X(i), "outer"), inner = reduce_axis(0, X(outer), "inner");
+    return sum(sum(P(i + inner), inner), outer);
+  };
+  const Tensor Y = compute({4}, nested, "Y");
+  Schedule s(Y);
+  s[P].compute_at(s[Y], s[Y].axes()[0]);
+  is_right(s, Y);
+}
