@@ -134,7 +134,9 @@ TEST_CASE("auto CUDA: scalars, scatters, and bounds that come from data") {
       "suffix");
   const Axis i = reduce_axis(7, "i"), j = reduce_axis(ends(i), "j");
   const Tensor bins = scatter({5}, {i, j}, {j % 5}, x(i, j));
-  expect_automatic(inputs, {doubled, ragged, suffix, bins});
+  const Axis column = reduce_axis(131, "column");
+  const Tensor by_row = scatter({7, 5}, {i, column}, {i, column % 5}, x(i, column));
+  expect_automatic(inputs, {doubled, ragged, suffix, bins, by_row});
 }
 
 TEST_CASE("auto CUDA: large kernels load 16 bytes at a time, and keep to registers") {

@@ -268,17 +268,35 @@ void own_elements(const Sketch& sketch, const Group& group) {
 
 // ---- Kernels
 
-// Each point of the domain gets a thread. If its bounds vary, one block shares the first axis.
+// The points of the domain get threads. If its bounds vary, one block shares the first axis.
 void spread_scatter(const Sketch& sketch, const Tensor& tensor) {
   Definition fixed = sketch.definition(tensor);
   Stage stage = sketch.s[tensor];
   while (!has_plain_bounds(fixed)) fixed.reduction->domain.pop_back();
-  const std::vector<Axis> loops = stage.loops(), axes = domain_axes(fixed);
-  if (loops.empty()) return;
-  const auto [block, thread] =
-      stage.split(axes.empty() ? loops[0] : fused(stage, axes), kBlockThreads);
-  if (!axes.empty()) stage.bind(block, Gpu::BlockX);
-  stage.bind(thread, Gpu::ThreadX);
+  const std::vector<Axis> loops = stage.loops(), plain = domain_axes(fixed);
+  if (plain.empty()) {
+    if (!loops.empty()) stage.bind(stage.split(loops[0], kBlockThreads)[1], Gpu::ThreadX);
+    return;
+  }
+  // Axes that index the result directly cannot be fused with those that do not.
+  const std::vector<Axis> direct = stage.axes();
+  const auto is_direct = [&](const Axis& axis) {
+    return std::ranges::any_of(direct, [&](const Axis& other) { return other.same_as(axis); });
+  };
+  std::vector<Axis> outer, inner;
+  for (const Axis& axis : plain)
+    (is_direct(axis) == is_direct(plain.back()) ? inner : outer).push_back(axis);
+  if (points(inner) < std::min(points(outer), kWarpThreads)) std::swap(outer, inner);
+  std::vector<Axis> order = outer;
+  order.insert(order.end(), inner.begin(), inner.end());
+  stage.reorder(order);
+
+  const int64_t threads = std::min(kBlockThreads, round_up_to_power(points(inner)));
+  const auto [block, thread] = stage.split(fused(stage, inner), threads);
+  stage.bind(thread, Gpu::ThreadX).bind(outer.empty() ? block : fused(stage, outer), Gpu::BlockX);
+  constexpr int64_t kMostAlongY = 1024;  // the rest stays a loop, since that grid is short
+  if (!outer.empty())
+    stage.bind(stage.split_parts(block, std::min(points({block}), kMostAlongY))[0], Gpu::BlockY);
 }
 
 void schedule_group(const Sketch& sketch, const Group& group) {
