@@ -121,15 +121,15 @@ Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis, const std::st
   return compute(
       shape,
       [&](const Indices& at) {
-        const auto element = [&](size_t part) {
+        // By halves, so that a read lies under few conditions however many parts there are.
+        const std::function<Expr(size_t, size_t)> among = [&](size_t first, size_t end) {
+          if (const size_t middle = (first + end) / 2; middle > first)
+            return select(at[d] >= starts[middle], among(middle, end), among(first, middle));
           Indices from = at;
-          from[d] -= starts[part];
-          return parts[part](from);
+          from[d] -= starts[first];
+          return parts[first](from);
         };
-        Expr value = element(0);
-        for (size_t part = 1; part < parts.size(); ++part)
-          value = select(at[d] >= starts[part], element(part), value);
-        return value;
+        return among(0, parts.size());
       },
       name);
 }

@@ -221,6 +221,16 @@ TEST_CASE("pad, transpose, reshape and concatenate move elements") {
          });
 }
 
+TEST_CASE("concatenate takes dozens of parts") {
+  const auto joined = [](const Tensors& in) {
+    Tensors parts;
+    for (size_t part = 0; part < 41; ++part) parts.push_back(in[part % 2]);
+    return concatenate(parts, 0);
+  };
+  expect(run(joined, {counting({2}, 0), counting({3}, 2)}), {102},
+         [](const Dims& at) { return static_cast<double>(at[0] % 5); });
+}
+
 TEST_CASE("the operators' reads are proved in range, so they carry no checks") {
   for (const Shape& shape : {Shape{2, 4, 9, 7}, Shape{size("n"), 4, size("h"), size("w")}}) {
     const Tensor x = input(shape), weight = input({6, 2, 3, 3});
