@@ -22,6 +22,8 @@ constexpr double kCostOfStoring = 4;
 constexpr double kCostOfMemory = 16;
 // Past this many nodes, a body gains nothing more and compiles slowly.
 constexpr double kLargestInlined = 400;
+// Likewise past this many stages that each divide the indices of the next, as reshapes do.
+constexpr int kMostDivided = 3;
 
 bool can_inline(const State& state, const StageState& stage) {
   return !stage.is_output && !stage.definition.reduction && !stage.attachment && !stage.layout &&
@@ -85,6 +87,10 @@ bool is_periodic_table(const scheduling::Definition& table) {
   });
 }
 
+bool divides_indices(const Expr& read) {
+  return read->contains(ir::Op::Div) || read->contains(ir::Op::Mod);
+}
+
 // Whether each index of `read` is one of the reader's axes or a constant, as in a broadcast.
 bool is_elementwise(const Expr& read) {
   return std::ranges::all_of(read->args, [](const Expr& index) { return index->args.empty(); });
@@ -96,6 +102,7 @@ void tuning::inline_by_cost(Schedule& schedule, double cost_of_storing) {
   const State& state = *schedule.operator->();
   const std::vector<Demand> demand = demands(state);
   std::vector<double> cost(state.stages.size()), size(state.stages.size());
+  std::vector<int> divided(state.stages.size());
   for (const size_t s : state.order) {
     const StageState& stage = state.stages[s];
     if (!can_inline(state, stage)) continue;
@@ -109,13 +116,16 @@ void tuning::inline_by_cost(Schedule& schedule, double cost_of_storing) {
       if (found == state.stage_index.end() || !state.stages[found->second].is_inlined) continue;
       cost[s] += cost[found->second];
       size[s] += size[found->second];
+      divided[s] = std::max(divided[s], divided[found->second]);
     }
+    if (std::ranges::any_of(reads, divides_indices)) ++divided[s];
     std::erase_if(reads, [&](const Expr& read) { return !varies_by_lane(read, stage.definition); });
     cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
     const double reuse = demand[s].elements / std::max(estimate(stage.definition.shape), 1.0);
     const double allowed =
         demand[s].is_by_rows ? cost_of_storing : std::max(cost_of_storing, kCostOfMemory);
-    if (size[s] <= kLargestInlined && (reuse - 1) * cost[s] <= allowed) {
+    if (size[s] <= kLargestInlined && divided[s] <= kMostDivided &&
+        (reuse - 1) * cost[s] <= allowed) {
       schedule[stage.results[0]].compute_inline();
     }
   }

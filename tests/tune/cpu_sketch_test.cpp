@@ -155,3 +155,14 @@ TEST_CASE("the inlining helpers leave stored what must or should be") {
   CHECK(by_cost.to_cpp().find("costly") == std::string::npos);
   CHECK(by_pattern.to_cpp().find("s[cheap_t].compute_inline") != std::string::npos);
 }
+
+TEST_CASE("a long chain of reshapes is stored here and there, so its indices stay small") {
+  const std::string steps = checked_steps({{8, 40}}, [](const Inputs& x) {
+    Tensor shuffled = x[0];
+    for (int round = 0; round < 12; ++round)
+      shuffled = ops::reshape(ops::transpose(shuffled, {1, 0}), {8, 40});
+    return shuffled;
+  });
+  takes_steps(steps, {"compute_inline"});
+  CHECK(steps.find("vectorize") != steps.rfind("vectorize"));  // several stages are stored
+}
