@@ -26,7 +26,7 @@ bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedul
       stage.scope == Scope::Shared) {
     refuse<ScheduleError>(
         "{} is an argument, so all of it is stored, as it is declared. Leave it at the root "
-        "with no layout, or take it out of the arguments.",
+        "with no layout, list it among auto_schedule's outputs, or take it out of the arguments.",
         tensor.name());
   }
   return true;

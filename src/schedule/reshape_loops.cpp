@@ -1,5 +1,6 @@
 // split, fuse, skew and reorder.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "ir/arith/simplify.h"
@@ -27,6 +28,25 @@ void require_one_kind(const Edit& edit) {
   if (reduce != edit.step.axes.end() && spatial != edit.step.axes.end()) {
     edit.refuse("{} is a reduce axis and {} is spatial. Use axes of one kind, or rfactor first.",
                 edit.name(*reduce), edit.name(*spatial));
+  }
+}
+
+// A part's value is multiplied by the factors of each split above it, and that must not wrap.
+void require_small_factors(const Edit& edit, const Split& added) {
+  double product = 1;
+  size_t axis = added.parts[0];
+  const auto climb = [&](const Split& split) {
+    if (std::ranges::count(split.parts, axis) == 0) return;
+    for (const int64_t factor : split.factors) product *= static_cast<double>(factor);
+    axis = split.parent;
+  };
+  climb(added);
+  for (const Relation& relation : edit.stage().relations | std::views::reverse) {
+    if (const auto* split = std::get_if<Split>(&relation)) climb(*split);
+  }
+  if (product > ir::kMaxExtent) {
+    edit.refuse("the factors that {} is split by would multiply to more than {}. Use smaller ones.",
+                edit.name(axis), ir::kMaxExtent);
   }
 }
 
@@ -83,6 +103,7 @@ void split_loop(const Edit& edit) {
                                           : std::to_string(p);
     names.push_back(fmt::format("{}.{}", edit.name(split.parent), role));
   }
+  require_small_factors(edit, split);
   relate(edit, split, position, names);
 }
 

@@ -44,7 +44,8 @@ size_t find_axis(const StageState& stage, const Axis& axis, const Step& step) {
   }
   refuse<ScheduleError>(
       "{}: {}: {} is not an axis of stage {}. Get its axes from axes(), reduce_axes() or loops(); "
-      "for a reduction inside an expression, get the stage from Schedule::reduction.",
+      "for a reduction inside an expression, get the stage from Schedule::reduction; after "
+      "cache_write or rfactor, the old reduce axes belong to the new stage.",
       step.site, scheduling::kPrimitiveNames[static_cast<size_t>(step.primitive)], axis.name(),
       stage.name);
 }

@@ -121,6 +121,22 @@ TEST_CASE_METHOD(Chain, "loops are reshaped only where nothing is lost") {
   REFUSED(s[P].fuse({tall, wide}), "would pass");
 }
 
+TEST_CASE_METHOD(Chain, "the factors of nested splits cannot wrap an index") {
+  Axis outer = row;
+  for (int round = 0; round < 40; ++round) outer = s[P].split(outer, 2)[0];
+  REFUSED(s[P].split(outer, 2), "the factors that i is split by", "smaller");
+}
+
+TEST_CASE_METHOD(Chain, "a reduce axis that moved to a cache is refused with where it went") {
+  s.cache_write(S, Scope::Local);
+  REFUSED(s[S].split(k, 2), "k is not an axis of stage S", "belong to the new stage");
+}
+
+TEST_CASE_METHOD(Chain, "an argument that auto_schedule inlined is refused with the way out") {
+  refuses<ScheduleError>([&] { lower(auto_schedule({D}), {A, P, D}); },
+                         {"P is an argument", "auto_schedule's outputs"});
+}
+
 TEST_CASE_METHOD(Chain, "a loop has one kind, and never races") {
   REFUSED(s[S].vectorize(k), "rfactor", "vector lanes");
   REFUSED(s[S].bind(k, Gpu::BlockX), "rfactor");
