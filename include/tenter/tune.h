@@ -6,6 +6,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -46,7 +47,7 @@ struct TuneOptions {
   std::function<void(const TuneProgress&)> on_progress = {};
 };
 
-/// The result of a search.
+/// The result of a search. It unpacks as `auto [schedule, seconds, measured]`.
 struct Tuned {
   Schedule schedule;
   double seconds;  ///< for one call
@@ -54,6 +55,18 @@ struct Tuned {
   Knobs knobs = {};
   std::vector<std::string> notes = {};  ///< what in `records` was skipped, and why
 };
+
+/// Internal: lets a Tuned be unpacked, whatever members follow those three.
+template <size_t I, class T>
+  requires std::same_as<std::remove_cvref_t<T>, Tuned>
+auto&& get(T&& tuned) {
+  auto& member = std::get<I>(std::tie(tuned.schedule, tuned.seconds, tuned.measured));
+  if constexpr (std::is_lvalue_reference_v<T>) {
+    return member;
+  } else {
+    return std::move(member);
+  }
+}
 
 /// The fastest schedule that `make` gives, among those whose output was right. `arguments` are as
 /// for `build`. Candidates are compiled and run in another process; `make` is called in this one.
@@ -69,3 +82,11 @@ double time_kernel(const Kernel& kernel, const std::vector<Array>& arrays,
                    std::chrono::duration<double> budget = std::chrono::milliseconds(100));
 
 }  // namespace tenter
+
+/// How many parts a Tuned unpacks into.
+template <>
+struct std::tuple_size<tenter::Tuned> : std::integral_constant<size_t, 3> {};
+/// Their types.
+template <size_t I>
+struct std::tuple_element<I, tenter::Tuned>
+    : std::tuple_element<I, std::tuple<tenter::Schedule, double, int>> {};

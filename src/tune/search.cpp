@@ -17,6 +17,8 @@ constexpr double kTimingBudget = 0.03;  // seconds, for a candidate and for a tu
 constexpr size_t kFinalists = 4;
 constexpr int kFinalRounds = 8;
 constexpr double kShareForFinal = 0.1;  // of the time limit
+// Stands for anything longer, such as a duration's max(), which would wrap the clock.
+constexpr std::chrono::seconds kForever = std::chrono::years(10);
 
 class Searcher {
  public:
@@ -29,7 +31,8 @@ class Searcher {
         records_(records),
         display_(display),
         reference_(problem, options),
-        worker_(problem, reference_, options.timeout) {
+        worker_(problem, reference_,
+                std::min<std::chrono::milliseconds>(options.timeout, kForever)) {
     if (const std::vector<Record> known = records.by_time(); !known.empty()) {
       progress_.best_seconds = known[0].seconds;
     }
@@ -44,7 +47,7 @@ class Searcher {
  private:
   // When this share of the time limit is spent.
   Clock::time_point deadline(double share) const {
-    if (!options_.time_limit) return Clock::time_point::max();
+    if (options_.time_limit.value_or(kForever) >= kForever) return Clock::time_point::max();
     return start_ + std::chrono::duration_cast<Clock::duration>(*options_.time_limit * share);
   }
 

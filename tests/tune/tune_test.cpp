@@ -218,6 +218,21 @@ TEST_CASE("tune: a time limit ends the search, after the defaults at least") {
   CHECK(tuned.knobs == Knobs{{"columns", 1}});
 }
 
+TEST_CASE("tune: the longest durations mean no limit") {
+  const Tuned tuned = TunedMatmul().tuned({.trials = 2,
+                                           .time_limit = std::chrono::seconds::max(),
+                                           .timeout = std::chrono::milliseconds::max()});
+  CHECK(tuned.measured == 2);
+}
+
+TEST_CASE("tune: a result unpacks into its schedule, time and count") {
+  const TunedMatmul matmul;
+  auto [schedule, seconds, measured] = matmul.tuned({.trials = 1});
+  matmul.expect_right(schedule);
+  CHECK(seconds > 0);
+  CHECK(measured == 1);
+}
+
 TEST_CASE("tune: symbolic sizes come from the options, and key the records") {
   const TemporaryFolder folder;
   const Var m = size("m");
