@@ -2,10 +2,14 @@
 //
 //   optical_flow FIRST SECOND [flow.png]   writes the motion as colours; grey is still
 //   optical_flow                           makes a pair with a known shift, and checks the answer
+//
+// Pixels are taken as they are stored: a JPEG's orientation tag is not applied.
 #include <tenter/tenter.h>
 
 #include <algorithm>
-#include <filesystem>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
 #include <memory>
 #include <numbers>
 #include <random>
@@ -104,10 +108,12 @@ void save_picture(const std::string& path, const te::Array& picture) {
   const int height = static_cast<int>(picture.shape()[0]),
             width = static_cast<int>(picture.shape()[1]);
   const std::string partial = path + ".partial";
-  if (stbi_write_png(partial.c_str(), width, height, 3, picture.data(), 3 * width) == 0) {
-    throw std::runtime_error(fmt::format("cannot write {}", path));
+  if (stbi_write_png(partial.c_str(), width, height, 3, picture.data(), 3 * width) == 0 ||
+      std::rename(partial.c_str(), path.c_str()) != 0) {
+    const std::string cause = std::strerror(errno);
+    std::remove(partial.c_str());
+    throw std::runtime_error(fmt::format("cannot write {}: {}", path, cause));
   }
-  std::filesystem::rename(partial, path);
 }
 
 // Noise at twice the working size, and the same noise moved. Only the borders cannot be matched.
