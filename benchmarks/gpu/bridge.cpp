@@ -7,19 +7,19 @@ using benchmark::workloads;
 
 extern "C" {
 
-/// Each workload's name, operations, and the types and shapes of its arguments, as JSON.
+/// Each workload's name, and the types and shapes of its arguments, as JSON.
 const char* describe_workloads() {
   static const std::string text = [] {
     nlohmann::json all;
-    for (const auto& [name, inputs, output, flops] : workloads()) {
+    for (const benchmark::Workload& workload : workloads()) {
       nlohmann::json arguments;
       const auto add = [&](const tenter::Tensor& tensor) {
         arguments.push_back(
             {{"dtype", tensor.dtype().name()}, {"shape", benchmark::extents(tensor)}});
       };
-      for (const tenter::Tensor& tensor : inputs) add(tensor);
-      add(output);
-      all.push_back({{"name", name}, {"flops", flops}, {"arguments", arguments}});
+      for (const tenter::Tensor& tensor : workload.inputs) add(tensor);
+      add(workload.output);
+      all.push_back({{"name", workload.name}, {"arguments", arguments}});
     }
     return all.dump();
   }();

@@ -94,7 +94,12 @@ TEST_CASE("auto CUDA: convolutions, correlations and a product of a matrix with 
   const Tensor cost = ops::correlation(a, b, {.max_displacement = 2, .padding = 2});
   CHECK(occurrences(expect_automatic(random_inputs({a, w}), {conv}), "__shared__") == 1);
   CHECK(occurrences(expect_automatic(random_inputs({a, b}), {cost}), "__shared__") == 1);
-  const Tensor square = operand({23, 23});
+  const Tensor square = operand({23, 23}), other = operand({23, 23});
+  const Axis k = reduce_axis(23, "k");
+  const auto residual = [&](Var i, Var j) {
+    return sum(square(i, k) * other(k, j), k, {.init = square(i, j)});
+  };
+  expect_automatic(random_inputs({square, other}), {compute({23, 23}, residual, "residual")});
   expect_automatic(random_inputs({square}), {product_of(square, square)});
 }
 
@@ -110,6 +115,15 @@ TEST_CASE("auto CUDA: symbolic sizes") {
     expect_runs_right(
         kernel, {{x, random_array({rows, columns})}, {y, random_array({columns, rows})}}, outputs);
   }
+}
+
+TEST_CASE("auto CUDA: a symbolic extent that is known to be tiny, or beside an empty one") {
+  const Var n = size("n");
+  const Tensor x = operand({n}), empty = operand({n, 0, n, n});
+  const Axis k = reduce_axis(minimum(n, 1), "k");
+  const Tensor first = compute({}, [&] { return sum(x(k), k); }, "first");
+  expect_automatic({{x, random_array({3})}, {empty, random_array({3, 0, 3, 3})}},
+                   {first, ops::reduce(empty, ops::Reduction::Mean, {3})});
 }
 
 TEST_CASE("auto CUDA: scalars, scatters, and bounds that come from data") {

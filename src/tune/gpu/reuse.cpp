@@ -128,6 +128,13 @@ std::optional<Reuse> find_reuse(const scheduling::Definition& definition) {
   }
   const Tuple reads = ir::find_all(definition.reduction->sources, ir::Op::Read);
   if (reads.size() < 2) return {};
+  // A tile of an operand would have to serve these reads too, which lie elsewhere.
+  Tuple others = definition.reduction->init;
+  others.push_back(definition.reduction->where);
+  for (const Expr& other : ir::find_all(others, ir::Op::Read)) {
+    const auto is_same = [&](const Expr& read) { return read->tensor() == other->tensor(); };
+    if (std::ranges::any_of(reads, is_same)) return {};
+  }
 
   Reuse reuse;
   std::vector<Var> loops;
