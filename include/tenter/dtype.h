@@ -12,6 +12,9 @@ class DType {
   /// How the bits are read.
   enum class Kind : uint8_t { Bool, Signed, Unsigned, Float, BrainFloat };
 
+  /// The same as `f32`.
+  constexpr DType() : DType(Kind::Float, 32, "f32") {}
+
   /// The family that this type belongs to.
   constexpr Kind kind() const { return kind_; }
   /// The bits that an element takes in memory. A boolean takes 8.

@@ -31,6 +31,9 @@ enum class Code : uint8_t { LoopIr, LlvmIr, Assembly, Cuda, Ptx };
 /// A compiled function. Copies share the code, and may be called from many threads at once.
 class Kernel {
  public:
+  /// An empty one, to be assigned later. Any other use throws.
+  Kernel() = default;
+
   /// Runs it on arrays, one for each parameter; a number may stand for an input of rank 0.
   /// Throws ArgumentError, naming the argument, if one is not as the definition says.
   template <class... A>
@@ -68,7 +71,7 @@ class Kernel {
   }
   void run(std::span<const Argument> arguments) const;
 
-  std::shared_ptr<const driver::KernelNode> node_;
+  ir::Handle<const driver::KernelNode> node_;
 };
 
 /// Compiles `function` for `target`.

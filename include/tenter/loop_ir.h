@@ -49,6 +49,8 @@ class Buffer {
 /// An immutable statement.
 class Stmt {
  public:
+  /// The statement that does nothing.
+  Stmt();
   /// Whether the two are copies of one statement.
   bool same_as(const Stmt& other) const { return node_ == other.node_; }
 

@@ -41,6 +41,9 @@ struct AxisAt {
 /// A primitive keeps the answer, or throws ScheduleError and leaves the schedule as it was.
 class Stage {
  public:
+  /// An empty one, to be assigned later. Any other use throws.
+  Stage() = default;
+
   /// The spatial axes before any split; after cache_write or rfactor, those of the rewritten stage.
   std::vector<Axis> axes() const;
   /// The same, as an array that can be unpacked. There must be N.
@@ -124,7 +127,7 @@ class Stage {
 
  private:
   friend class Schedule;
-  Stage(std::shared_ptr<scheduling::State> state, size_t index);
+  Stage(ir::Handle<scheduling::State> state, size_t index);
 
   std::vector<Axis> apply(scheduling::Step step, const std::vector<Axis>& axes);
   void require_count(size_t actual, size_t asked, const char* call, CallSite site) const;
@@ -137,8 +140,8 @@ class Stage {
     }(std::make_index_sequence<N>());
   }
 
-  std::shared_ptr<scheduling::State> state_;
-  size_t index_;
+  ir::Handle<scheduling::State> state_;
+  size_t index_ = 0;
 };
 
 /// A stage for each tensor that the outputs need. Tensors never change: a schedule rewrites its own
@@ -181,7 +184,7 @@ class Schedule {
   const scheduling::State* operator->() const { return state_.get(); }
 
  private:
-  std::shared_ptr<scheduling::State> state_;
+  ir::Handle<scheduling::State> state_;
 };
 
 /// The stages as a tree of loops, with each attached stage where it is computed.

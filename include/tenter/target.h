@@ -15,6 +15,8 @@ struct Machine;
 /// A chip to compile for. Copies are cheap.
 class Target {
  public:
+  /// The same as `host()`.
+  Target() : Target(host()) {}
   /// This machine's CPU, with every instruction set that it has.
   static Target host();
   /// A CPU by LLVM's name for it: "x86-64-v2", "znver3", "neoverse-n1". With no `triple`, it is

@@ -7,6 +7,7 @@
 #include <variant>
 
 #include "tenter/expr.h"
+#include "tenter/handle.h"
 
 namespace tenter {
 
@@ -20,6 +21,9 @@ using Attrs = std::map<std::string, std::variant<int64_t, double, std::string>>;
 /// An immutable definition of an array's values. Copies are cheap, and name the same tensor.
 class Tensor {
  public:
+  /// An empty one, to be assigned later. Any other use throws.
+  Tensor() = default;
+
   /// The element at these indices, one for each dimension, of any integer types.
   template <std::convertible_to<Expr>... I>
   Expr operator()(I... indices) const {
@@ -50,11 +54,15 @@ class Tensor {
   /// Internal: which of the operation's results this is.
   size_t index() const { return index_; }
   /// Internal: another result of the same operation.
-  Tensor sibling(size_t index) const { return Tensor(operation_, index); }
+  Tensor sibling(size_t index) const {
+    Tensor other = *this;
+    other.index_ = index;
+    return other;
+  }
 
  private:
-  std::shared_ptr<const ir::Operation> operation_;
-  size_t index_;
+  ir::Handle<const ir::Operation> operation_;
+  size_t index_ = 0;
 };
 
 /// An extent that each call works out from its arrays, from a dimension of the form `a * n + b`.

@@ -45,6 +45,8 @@ Stmt when(const Expr& condition, const Stmt& body) {
 
 Stmt allocate(const Buffer& buffer, const Stmt& scope) { return make(Allocate{{buffer}, scope}); }
 
+Stmt::Stmt() : Stmt(nothing()) {}
+
 Stmt sequence(std::vector<Stmt> statements) { return make(Block{std::move(statements)}); }
 
 }  // namespace ir

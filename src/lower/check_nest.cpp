@@ -12,6 +12,8 @@ namespace {
 
 using ir::LoopKind;
 
+constexpr int64_t kMostLanes = 1 << 24;
+
 void check_extent(const Loop& loop) {
   const bool must_be_constant = loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
                                 loop.kind == LoopKind::Matrix || loop.is_within_block();
@@ -19,6 +21,11 @@ void check_extent(const Loop& loop) {
     refuse<ScheduleError>(
         "{}: its extent is {}, not a constant. Split it by a factor, and use the inner part.",
         loop.axis->origin, to_string(loop.extent));
+  }
+  if (loop.kind == LoopKind::Vector && loop.extent.as_int() > kMostLanes) {
+    refuse<ScheduleError>(
+        "{}: a vector loop has at most {} lanes. Split it, and use the inner part.",
+        loop.axis->origin, kMostLanes);
   }
   if (loop.kind == LoopKind::Bound && loop.extent->reads_memory()) {
     refuse<ScheduleError>(

@@ -70,8 +70,7 @@ Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
 
 }  // namespace
 
-Stage::Stage(std::shared_ptr<State> state, size_t index)
-    : state_(std::move(state)), index_(index) {}
+Stage::Stage(ir::Handle<State> state, size_t index) : state_(std::move(state)), index_(index) {}
 
 std::vector<Axis> Stage::axes() const { return root_axes(state_->stages[index_], false); }
 

@@ -260,6 +260,10 @@ TEST_CASE("what depends on regions is refused by lowering") {
     c.s[c.S].unroll(c.s[c.S].split(c.k, 100'000)[1]);
     c.refused_later({"16384 copies", "Split it"});
   }
+  SECTION("too many lanes") {
+    c.s[c.P].vectorize(c.s[c.P].split(c.column, 1 << 25)[1]);
+    c.refused_later({"at most 16777216 lanes", "Split it"});
+  }
   SECTION("too large a buffer") {
     const auto [outer, inner] = c.s[c.P].split(c.row, int64_t{1} << 40);
     const auto [left, right] = c.s[c.P].split(c.column, int64_t{1} << 40);
@@ -302,6 +306,22 @@ TEST_CASE_METHOD(Chain, "the arguments must be what the schedule needs") {
   const Tensor scaled = compute({8}, [&](Var y) { return A(y, 0) * m; }, "scaled");
   refuses<DefinitionError>([&] { lower(Schedule(scaled), {A, scaled}); },
                            {"size m", "no argument's shape"});
+}
+
+TEST_CASE_METHOD(Chain, "handles may start empty, and say so if they are used that way") {
+  std::map<std::string, Tensor> named;
+  named["D"] = D;
+  Kernel kernel;
+  refuses<ArgumentError>([&] { named["missing"].name(); }, {"never assigned"});
+  refuses<ArgumentError>([&] { kernel.source(Code::LoopIr); }, {"never assigned"});
+  refuses<ArgumentError>([&] { Stage().loops(); }, {"never assigned"});
+  const Schedule taken = std::move(s);
+  // NOLINTNEXTLINE(bugprone-use-after-move)
+  refuses<ArgumentError>([&] { s.tensors(); }, {"moved from"});
+  kernel = build(taken, {A, named["D"]}, Target());
+  CHECK(kernel.source(Code::LoopIr).starts_with("func"));
+  CHECK(DType() == f32);
+  CHECK(to_string(Function("f", {}, ir::Stmt())) == "func f() {\n}\n");
 }
 
 #undef REFUSED

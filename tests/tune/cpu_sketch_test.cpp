@@ -84,6 +84,17 @@ TEST_CASE("auto_schedule: products are tiled, packed and blocked") {
   }
 }
 
+TEST_CASE("auto_schedule: an init may read the operand that is packed") {
+  takes_steps(checked_steps({{29, 131}, {131, 77}},
+                            [](const Inputs& x) {
+                              const Axis k = reduce_axis(131, "k");
+                              return compute({29, 77}, [&](Var i, Var j) {
+                                return sum(x[0](i, k) * x[1](k, j), k, {.init = x[1](0, j)});
+                              });
+                            }),
+              {"store_as"});
+}
+
 TEST_CASE("auto_schedule: a sliding window is skewed into outer products") {
   for (const int64_t stride : {1, 2}) {
     takes_steps(checked_steps({{2, 5, 7, 13}, {2, 5, 7, 13}},

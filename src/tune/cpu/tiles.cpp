@@ -251,8 +251,13 @@ class Tiler {
     const auto is_same = [&](const Operand& o) {
       return o.read->tensor() == operand.read->tensor();
     };
-    const bool is_blocked =
-        along.same_as(lane_axis_) && block_loop_ && std::ranges::count_if(operands_, is_same) == 1;
+    // An init is read before the blocks of the reduction start.
+    const auto is_source = [&](const Expr& read) {
+      return read->tensor() == operand.read->tensor();
+    };
+    const Tuple early = ir::find_all(own_init_, ir::Op::Read);
+    const bool is_blocked = std::ranges::none_of(early, is_source) && along.same_as(lane_axis_) &&
+                            block_loop_ && std::ranges::count_if(operands_, is_same) == 1;
     if (is_blocked) copy.compute_at(sink_, *block_loop_);
     const bool is_large = estimate(operand.read->tensor().shape()) > 1 << 16;
     if (is_large && (!is_blocked || packs_in_parallel_))
@@ -295,6 +300,7 @@ class Tiler {
   Stage sum_, sink_;  // the reduction, and the stage whose loops run over the tiles
   Axis lane_axis_;
   int64_t width_, panels_ = 0;  // lanes of a tile, and tiles across a block, or 0 for no blocks
+  Tuple own_init_ = job_.schedule->stages[job_.index].definition.reduction->init;
   std::vector<Axis> reduce_roots_, reduce_;
   std::optional<Axis> reduce_block_, block_loop_, tile_loop_;
 };

@@ -1,0 +1,36 @@
+// Internal: what the public classes hold.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "tenter/error.h"
+
+namespace tenter::ir {
+
+/// Internal: a shared pointer that throws where it is used empty.
+template <class T>
+class Handle {
+ public:
+  Handle() = default;
+  Handle(std::shared_ptr<T> pointer) : pointer_(std::move(pointer)) {}
+
+  /// What it points to.
+  T* get() const {
+    if (!pointer_) {
+      throw ArgumentError(
+          "a Tensor, Stage, Schedule or Kernel is empty: it was never assigned, or was moved from");
+    }
+    return pointer_.get();
+  }
+  T* operator->() const { return get(); }
+  T& operator*() const { return *get(); }
+
+  /// Whether the two point to one thing.
+  bool operator==(const Handle&) const = default;
+
+ private:
+  std::shared_ptr<T> pointer_;
+};
+
+}  // namespace tenter::ir
