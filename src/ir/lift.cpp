@@ -120,6 +120,8 @@ class Lifter {
       domain.begin = lift(domain.begin, inside);
       domain.extent = lift(domain.extent, inside);
       inside.axes.push_back(domain);
+      // What is lifted out of an empty axis must fail no check, even if it does not use the axis.
+      if (!domain.extent->reads_memory()) inside = inside.under(domain.extent >= 1);
     }
     reduction.where = lift(reduction.where, inside);
     Surroundings chosen = inside.under(reduction.where);

@@ -171,3 +171,10 @@ TEST_CASE_METHOD(Finding, "found: a region left out the axis of a reduction insi
   s[P].compute_at(s[Y], s[Y].axes()[0]);
   is_right(s, Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: a reduction lifted out of an empty one failed its index check") {
+  const Tensor X = input({4});
+  const Axis none = reduce_axis(size_of(0), "none"), k = reduce_axis(4, "k");
+  const Tensor Y = compute({}, [&] { return sum(sum(X(X(k) + 4), k), none); }, "Y");
+  is_right(Schedule(Y), Y);
+}
