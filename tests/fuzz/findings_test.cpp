@@ -178,3 +178,12 @@ TEST_CASE_METHOD(Finding, "found: a reduction lifted out of an empty one failed 
   const Tensor Y = compute({}, [&] { return sum(sum(X(X(k) + 4), k), none); }, "Y");
   is_right(Schedule(Y), Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: auto_schedule tiled an empty stage") {
+  const Var n = size_of(4);
+  const Tensor X = input({4});
+  const Axis k = reduce_axis(n, "k");
+  const Tensor Y = compute(
+      {n, 0, n}, [&](Var i, Var, Var j) { return cast(i32, argmax(X(k % 4) * i + j, k)); }, "Y");
+  is_right(auto_schedule({Y}), Y);
+}

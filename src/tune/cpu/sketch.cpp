@@ -84,7 +84,11 @@ class CpuSketch {
       roles_[reader].work = std::max(roles_[reader].work, role.work);
     if (!stage.definition.reduction) return;
     role.kind = stage.definition.destination ? Role::Kind::Scatter : Role::Kind::RowReduction;
-    if (role.kind == Role::Kind::Scatter) return;
+    // Nothing reads an empty stage, so a tile of it would get no constant size.
+    const auto is_zero = [](const Expr& extent) { return extent.as_int() == 0; };
+    if (role.kind == Role::Kind::Scatter || std::ranges::any_of(stage.definition.shape, is_zero)) {
+      return;
+    }
     role.sliding = find_sliding(stage);
     if (const auto& sliding = role.sliding) {
       role.kind = Role::Kind::Sliding;
