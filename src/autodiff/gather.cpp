@@ -56,7 +56,7 @@ class Solver {
       const auto easiest = std::ranges::min_element(equations_, {}, [&](const Expr& e) {
         return std::ranges::count_if(unknowns_, [&](auto& u) { return ir::uses(e, u.axis); });
       });
-      const Expr equation = *easiest;
+      const Expr equation = std::move(*easiest);
       equations_.erase(easiest);
       eliminate(equation);
     }

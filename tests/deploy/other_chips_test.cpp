@@ -36,8 +36,8 @@ class OtherChip {
 
   void call(const std::vector<Array>& arrays) const {
     if (!exists(folder_ / "caller")) {
-      run_program({compiler(), "-I", folder_.path(), TENTER_SOURCE_DIR "/tests/deploy/caller.c",
-                   "-o", folder_ / "caller", "-ldl"});
+      const std::string source = TENTER_SOURCE_DIR "/tests/deploy/caller.c";
+      run_program({compiler(), "-I", folder_.path(), source, "-o", folder_ / "caller", "-ldl"});
     }
     std::vector<int64_t> words{std::ssize(arrays)};
     std::vector<size_t> starts;
