@@ -20,7 +20,7 @@ constexpr int64_t kMostUnrolledPrefetches = 16;
 struct Footprint {
   ir::Buffer buffer;
   Tuple low = {}, high = {};
-  bool is_touched = false, is_known = true;
+  bool is_touched = false, is_computed_inside = false, is_known = true;
 
   void add(const Tuple& indices, const arith::Facts& facts, const ir::ExprSet& inner) {
     for (size_t d = 0; d < indices.size() && is_known; ++d) {
@@ -50,7 +50,7 @@ struct Footprint {
       facts = facts.with_loop(loop->variable, loop->extent);
       inner.insert(loop->variable);
     } else if (const auto* allocate = ir::as<ir::Allocate>(stmt)) {
-      if (std::ranges::count(allocate->buffers, buffer) > 0) return;
+      is_computed_inside = is_computed_inside || std::ranges::count(allocate->buffers, buffer) > 0;
     }
     for (const Stmt& child : ir::children(stmt)) add(child, facts, inner);
   }
@@ -63,6 +63,27 @@ std::optional<ir::Buffer> buffer_of(const Tensor& tensor, const Plan& plan) {
   const Nest& nest = *plan.nests[stage->second];
   const auto& results = nest.stage->results;
   return nest.buffers[static_cast<size_t>(std::ranges::find(results, tensor) - results.begin())];
+}
+
+// Whether the loop's stage names `tensor` in its definition, itself or through inlined stages.
+bool is_named_by(const Tensor& tensor, const Loop& loop, const scheduling::State& schedule) {
+  std::vector<const scheduling::StageState*> pending;
+  for (const scheduling::StageState& stage : schedule.stages) {
+    const auto is_it = [&](const scheduling::AxisState& axis) { return &axis == loop.axis; };
+    if (std::ranges::any_of(stage.axes, is_it)) pending.push_back(&stage);
+  }
+  if (std::ranges::count(pending[0]->results, tensor) > 0) return true;
+  std::unordered_set<Tensor> seen;
+  for (size_t next = 0; next < pending.size(); ++next) {
+    for (const Tensor& input : pending[next]->definition.inputs()) {
+      const auto found = schedule.stage_index.find(input);
+      const bool is_inlined =
+          found != schedule.stage_index.end() && schedule.stages[found->second].is_inlined;
+      if (seen.insert(input).second && is_inlined)
+        pending.push_back(&schedule.stages[found->second]);
+    }
+  }
+  return seen.contains(tensor);
 }
 
 Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const arith::Facts& facts) {
@@ -97,7 +118,10 @@ Stmt with_prefetches(const Plan& plan, const Loop& loop, const arith::Facts& fac
     std::optional<Footprint> box;
     if (const auto buffer = buffer_of(tensor, plan))
       box.emplace(Footprint{*buffer}).add(body, facts, {});
-    if (!box || !box->is_touched) {
+    const bool is_touched = box && box->is_touched;
+    // Reads that were simplified away leave nothing to fetch.
+    if (!is_touched && is_named_by(tensor, loop, *plan.schedule)) continue;
+    if (!is_touched || box->is_computed_inside) {
       refuse<ScheduleError>(
           "{}: {} is not touched inside that loop, or is only computed there. "
           "Prefetch a tensor that is stored outside the loop and used in it.",

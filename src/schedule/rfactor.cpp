@@ -106,6 +106,7 @@ void keep_spatial_loops(StageState& stage, size_t position, const Axis& combine)
 
 void rfactor(const Edit& edit) {
   const size_t position = edit.position(0);
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): adding a stage moves the others
   const StageState old = edit.stage();
   const Axis& factored = old.axes[edit.axis(0)].axis;
   if (!old.axes[edit.axis(0)].is_reduce) {

@@ -81,6 +81,17 @@ TEST_CASE("a tile of a fused loop needs only the rows that it crosses") {
   matches_definition(s, {{A, random_array({50, width})}}, Q);
 }
 
+TEST_CASE("a prefetch of a read that is simplified away does nothing") {
+  const Tensor A = placeholder({9}, f32, "A");
+  const Tensor P = compute({9}, [&](Var x) { return select(x > 20, A(x), 1); }, "P");
+  const Tensor Q = compute({9}, [&](Var x) { return P(x) + 1; }, "Q");
+  Schedule s(Q);
+  s[P].compute_inline();
+  s[Q].prefetch(A, s[Q].axes()[0]);
+  CHECK_FALSE(has_text(lower(s, {A, Q}), "prefetch"));
+  matches_definition(s, {{A, random_array({9})}}, Q);
+}
+
 TEST_CASE("a stencil's region is constant for symbolic shapes") {
   const Var n = size("n");
   const Tensor A = placeholder({n + 2}, f32, "A");
