@@ -103,6 +103,25 @@ Value less_doublings(Value x, Value n) {
   return mul_add(n, -format.ln2_low, mul_add(n, -format.ln2_high, x));
 }
 
+// exp(x) as 2^n times a power near 1.
+std::pair<Whole, Value> split_exp(Value x, int offset) {
+  const Whole n = nearest(x, std::numbers::log2e, offset);
+  const Value r = less_doublings(x, n.real);
+  return {n, mul_add(mul_add(horner(r, format_of(x).exp), r, 1), r, 1)};
+}
+
+Value exp_of_any(Value x) {
+  const Format& format = format_of(x);
+  // Lanes that vanish compute exp(0) instead, since an underflow is slow on some CPUs.
+  const Value vanishes = x < format.exp_low;
+  const auto [n, power] =
+      split_exp(choose(vanishes, x.like(0), at_most(x, format.exp_high)), 2 * format.bias);
+  // 2^n in two factors, as it may be out of range itself.
+  const Value half = n.bits >> 1;
+  const Value scaled = power * as_float(half << format.mantissa_bits);
+  return choose(vanishes, x.like(0), scaled * as_float((n.bits - half) << format.mantissa_bits));
+}
+
 // The sine of `x`, which is not negative, plus some quarter turns.
 Value turned_sine(Value x, int quarter_turns) {
   const Format& format = format_of(x);
@@ -135,17 +154,16 @@ Value unless_huge(Value x, Value result, std::string_view exact) {
 }  // namespace
 
 Value emit_exp(Value x) {
+  if (x.lanes() == 0) return exp_of_any(x);  // with no branch, LLVM can take it out of a loop
   const Format& format = format_of(x);
-  // Lanes that vanish compute exp(0) instead, since an underflow is slow on some CPUs.
-  const Value vanishes = x < format.exp_low;
-  x = choose(vanishes, x.like(0), at_most(x, format.exp_high));
-  const Whole n = nearest(x, std::numbers::log2e, 2 * format.bias);
-  const Value r = less_doublings(x, n.real);
-  const Value power = mul_add(mul_add(horner(r, format.exp), r, 1), r, 1);
-  // 2^n in two factors, as it may be out of range itself.
-  const Value half = n.bits >> 1;
-  const Value scaled = power * as_float(half << format.mantissa_bits);
-  return choose(vanishes, x.like(0), scaled * as_float((n.bits - half) << format.mantissa_bits));
+  const auto ordinary = [&] {
+    const auto [n, power] = split_exp(x, 0);
+    return as_float(as_bits(power) + (n.bits << format.mantissa_bits));
+  };
+  // Where the result is a normal number, both give the same bits. x may be a padding lane.
+  const double limit = (format.bias - 2) * std::numbers::ln2;
+  return x.builder->branch(all_lanes(freeze(magnitude(x) < limit)), ordinary,
+                           [&] { return exp_of_any(x); });
 }
 
 Value emit_log(Value x) {
