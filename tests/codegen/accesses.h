@@ -29,6 +29,8 @@ inline void expect_exact_accesses(DType dtype, int64_t lanes, const Runner& run,
       {[&](const Expr& i) { return cast(i64, order(i)); }, kCount, true},
       {[](const Expr& i) { return i % 4 * 12 + i / 4; }, kCount, true},
       {[](const Expr& i) { return (i + 1) / 2; }, kCount / 2 + 1, false},
+      {[](const Expr& i) { return i * 5 / 7; }, (kCount - 1) * 5 / 7 + 1, false},
+      {[](const Expr& i) { return i * i / 50; }, (kCount - 1) * (kCount - 1) / 50 + 1, false},
       {[](const Expr& i) { return clamp(i - 3, 0, 40); }, 41, false},
       {[](const Expr&) { return cast(i64, 0); }, 1, false}};
 

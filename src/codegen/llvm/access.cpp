@@ -3,7 +3,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <numeric>
+
 #include <optional>
 
 #include "codegen/llvm/features.h"
@@ -100,12 +100,6 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
   }
 }
 
-std::vector<int64_t> counting(size_t count) {
-  std::vector<int64_t> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
-  return numbers;
-}
-
 // The run of elements that the lanes lie in.
 struct Window {
   int64_t first, count;
@@ -176,6 +170,40 @@ Value load_by_lane(const Access& access, Value mask) {
   return {&b, result};
 }
 
+// Where each register's lanes lie within one register's worth of elements, as they do when an image
+// is enlarged, a load and a permutation fill it.
+Value load_cluster(const Access& access, Value mask) {
+  constexpr int64_t kWidth = 8;
+  Builder& b = *access.pointer.builder;
+  const auto& [offsets, before, after] = *access.cluster;
+  std::vector<Value> firsts, picks;
+  Value spread = offsets.like(0), is_inside = b.integer(1, 1);
+  for (int64_t lane = 0; lane < offsets.lanes(); lane += kWidth) {
+    std::vector<int64_t> lanes = counting(kWidth);
+    for (int64_t& one : lanes) one += lane;
+    const Value own = pick_lanes(offsets, offsets, lanes);
+    picks.push_back(own - pick_lanes(own, own, std::vector<int64_t>(kWidth)));
+    firsts.push_back(resize(lane_of(own, 0), 64, true));
+    spread = spread | picks.back();
+    is_inside = is_inside & (firsts.back() >= -before) & (firsts.back() <= after - kWidth);
+  }
+  const auto permuted = [&] {
+    LLVMTypeRef floats = with_lanes(b.float_type(32), kWidth);
+    std::vector<Value> parts;
+    for (size_t p = 0; p < picks.size(); ++p) {
+      const Value window =
+          tagged(load(floats, advance(access.pointer, access.element, firsts[p])), access);
+      parts.push_back(b.call(floats, b.declare("llvm.x86.avx2.permps", {}), {window, picks[p]}));
+    }
+    for (size_t p = 0; p + 1 < parts.size(); p += 2)
+      parts.push_back(pick_lanes(parts[p], parts[p + 1], counting(2 * parts[p].lanes())));
+    const Value all = convert(LLVMBitCast, parts.back(), access.element);
+    return mask ? choose(mask, all, zero_of(access)) : all;
+  };
+  return b.branch(is_inside & all_lanes(equal(spread & -kWidth, 0)), permuted,
+                  [&] { return load_by_lane(access, mask); });
+}
+
 void store_by_lane(const Access& access, Value value, Value mask) {
   const unsigned lanes = std::max({lanes_of(access), value.lanes(), mask ? mask.lanes() : 1});
   for (unsigned lane = 0; lane < lanes; ++lane) {
@@ -203,7 +231,11 @@ Value emit_load(const Access& access, Value mask, const ir::Machine& machine) {
     return choose(mask, load_lane(access, 0, any_lane(mask)), zero_of(access));
   }
   const std::optional<Window> window = window_of(access);
-  if (!window) return load_by_lane(access, mask);
+  if (!window) {
+    const bool can_permute =
+        has_feature(machine, "avx2") && zero_of(access).bits() == 32 && lanes_of(access) >= 8;
+    return access.cluster && can_permute ? load_cluster(access, mask) : load_by_lane(access, mask);
+  }
   if (!mask) return load_window(access, *window);
   if (mask.lanes() != 0) return load_window(access, *window, mask, machine);
   return mask.builder->branch(

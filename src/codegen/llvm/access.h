@@ -1,18 +1,28 @@
 // Loads and stores of one element for each lane, by the cheapest means that their addresses allow.
 #pragma once
 
+#include <optional>
+
 #include "codegen/llvm/builder.h"
 #include "ir/machine.h"
 
 namespace tenter::codegen {
 
+/// Offsets that are known only as the kernel runs, but may well lie close together.
+struct Cluster {
+  Value offsets;  ///< a vector of i32
+  Value before,
+      after;  ///< how many of the buffer's elements lie before the pointer, and from it on
+};
+
 /// Where the lanes of a load or store lie. With no offsets, all lie at `pointer`.
 struct Access {
   LLVMTypeRef element;
   Value pointer;
-  LLVMValueRef alias_tag;             ///< tells LLVM that different buffers never overlap
-  std::vector<int64_t> pattern = {};  ///< each lane's offset in elements, if all are constants
-  std::vector<Value> offsets = {};    ///< or else these scalars
+  LLVMValueRef alias_tag;               ///< tells LLVM that different buffers never overlap
+  std::vector<int64_t> pattern = {};    ///< each lane's offset in elements, if all are constants
+  std::vector<Value> offsets = {};      ///< or else these scalars
+  std::optional<Cluster> cluster = {};  ///< the same as `offsets`, for a load
   /// Whether masked-off lanes too lie in the buffer, which no other thread can see.
   bool is_padded = false;
   Value streams = {};  ///< for a streamed buffer, whether this call's is large enough to stream

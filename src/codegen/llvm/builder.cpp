@@ -2,6 +2,7 @@
 #include "codegen/llvm/builder.h"
 
 #include <algorithm>
+#include <numeric>
 
 namespace tenter::codegen {
 namespace {
@@ -179,6 +180,12 @@ LLVMBasicBlockRef Builder::new_block(const char* name) {
 void Builder::continue_in(LLVMBasicBlockRef block) {
   LLVMMoveBasicBlockAfter(block, LLVMGetInsertBlock(raw()));
   LLVMPositionBuilderAtEnd(raw(), block);
+}
+
+std::vector<int64_t> counting(size_t count) {
+  std::vector<int64_t> numbers(count);
+  std::iota(numbers.begin(), numbers.end(), 0);
+  return numbers;
 }
 
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes) {

@@ -98,6 +98,8 @@ class Builder {
   LLVMValueRef zeros_;
 };
 
+/// 0, 1 and so on: the numbers of `count` lanes.
+std::vector<int64_t> counting(size_t count);
 /// `element`, or a vector of it if `lanes` is not 0.
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
 /// A scalar repeated in `lanes` lanes; a vector as it is.

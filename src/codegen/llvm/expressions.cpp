@@ -207,8 +207,23 @@ Access Expressions::access(const ir::Buffer& buffer, const Tuple& indices) {
   if (varies(parts.varying)) {
     result.pattern = pattern(parts.varying);
     if (result.pattern.empty()) result.offsets = lane_offsets(parts.varying);
+    if (result.pattern.empty() && may_cluster(parts.varying)) {
+      const Value before = value(parts.uniform);
+      result.cluster = {low_half(parts.varying), before,
+                        index(ir::product(buffer.shape())) - before};
+    }
   }
   return result;
+}
+
+// Indices that the caller supplies are more likely to be scattered than those that are worked out.
+bool Expressions::may_cluster(const Expr& varying) const {
+  const auto is_supplied = [&](const Expr& e) {
+    return (e->op == Op::Load || e->op == Op::MaskedLoad) &&
+           bindings_.buffers.at(e->buffer()).is_argument;
+  };
+  return !arith::affine_in(varying, site_.lanes->variable) && fits_in_half({varying}) &&
+         std::ranges::none_of(ir::post_order({varying}), is_supplied);
 }
 
 std::vector<Value> Expressions::lane_offsets(const Expr& varying) {

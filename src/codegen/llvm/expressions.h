@@ -15,6 +15,7 @@ struct Memory {
   LLVMValueRef alias_tag;
   Value streams = {};        ///< see Access
   bool is_in_frame = false;  ///< on the stack of the function that is being built
+  bool is_argument = false;
 };
 
 /// What the names in scope stand for, in the function that is being built.
@@ -71,6 +72,7 @@ class Expressions {
   std::vector<Value> lane_offsets(const Expr& varying);
 
   bool varies(const Expr& expr);
+  bool may_cluster(const Expr& varying) const;
   bool is_within(const Expr& expr, int64_t low, int64_t high) const;
   bool fits_in_half(const Tuple& exprs) const;
   Parts split(const Expr& index);

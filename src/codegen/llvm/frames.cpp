@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ir/stmt_walk.h"
+#include "ir/walk.h"
 #include "runtime/cpu_context.h"
 
 namespace tenter::codegen {
@@ -15,14 +16,18 @@ namespace {
 // function cannot see, in order of first use.
 std::vector<Value*> capture(const ir::Stmt& uses, const Bindings& outside, Bindings& inside) {
   std::vector<Value*> captures;
-  for (const Var& variable : ir::free_variables(uses)) {
-    const auto bound = outside.variables.find(variable);
-    if (bound == outside.variables.end()) continue;
-    captures.push_back(&inside.variables.insert(*bound).first->second);
-  }
+  const auto capture_variables = [&](const std::vector<Var>& variables) {
+    for (const Var& variable : variables) {
+      const auto bound = outside.variables.find(variable);
+      if (bound == outside.variables.end() || inside.variables.contains(variable)) continue;
+      captures.push_back(&inside.variables.insert(*bound).first->second);
+    }
+  };
+  capture_variables(ir::free_variables(uses));
   const ir::Accesses accesses = ir::accesses(uses);
   for (const auto* buffers : {&accesses.read, &accesses.written}) {
     for (const ir::Buffer& buffer : *buffers) {
+      capture_variables(ir::free_variables(buffer.shape()));
       const auto bound = outside.buffers.find(buffer);
       if (bound == outside.buffers.end() || inside.buffers.contains(buffer)) continue;
       Memory& memory = inside.buffers.insert(*bound).first->second;
@@ -61,7 +66,8 @@ void Frames::define_entry(const std::string& symbol, const Function& function,
   LLVMTypeRef pointer = b_.pointer_type();
   const auto start = [&](const std::vector<Value>& arguments) {
     for (size_t i = 0; i < function->parameters.size(); ++i) {
-      bind(function->parameters[i].buffer, load(pointer, word(arguments[1], i)), b_.integer(0));
+      bind(function->parameters[i].buffer, load(pointer, word(arguments[1], i)), b_.integer(0))
+          .is_argument = true;
     }
     for (size_t i = 0; i < function->sizes.size(); ++i) {
       bindings().variables[function->sizes[i]] = load(b_.int_type(64), word(arguments[2], i));
