@@ -30,11 +30,6 @@ struct Surroundings {
   }
 };
 
-// `a && b`, where `a` guards the reads in `b`.
-Expr and_then(const Expr& a, const Expr& b) {
-  return b->reads_memory() ? select(a, b, false) : a && b;
-}
-
 // The enclosing axes that `exprs` use, with those that their bounds use, outermost first.
 std::vector<Domain> axes_used(const Tuple& exprs, const std::vector<Domain>& enclosing) {
   const std::vector<Var> free = free_variables(exprs);
@@ -121,7 +116,7 @@ class Lifter {
       domain.extent = lift(domain.extent, inside);
       inside.axes.push_back(domain);
       // What is lifted out of an empty axis must fail no check, even if it does not use the axis.
-      if (!domain.extent->reads_memory()) inside = inside.under(domain.extent >= 1);
+      inside = inside.under(domain.extent >= 1);
     }
     reduction.where = lift(reduction.where, inside);
     Surroundings chosen = inside.under(reduction.where);

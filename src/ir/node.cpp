@@ -147,6 +147,8 @@ Expr all_of(const std::vector<Expr>& conditions) {
   return all;
 }
 
+Expr and_then(const Expr& a, const Expr& b) { return b->is_pure() ? a && b : select(a, b, false); }
+
 std::vector<Expr> conjuncts(const Expr& condition) {
   std::vector<Expr> found, pending{condition};
   ExprSet seen;

@@ -78,6 +78,8 @@ struct Node {
   bool reads_memory() const {
     return contains(Op::Read) || contains(Op::Load) || contains(Op::MaskedLoad);
   }
+  /// Whether it is arithmetic on variables alone, which needs no guard and may stand anywhere.
+  bool is_pure() const { return !reads_memory() && !contains(Op::Fail) && !contains(Op::Reduce); }
 };
 
 /// Hashes and compares expressions by identity, for containers. Never iterate over one of these.
@@ -115,6 +117,8 @@ Expr fail(DType dtype, std::string message);
 
 /// The conditions joined by `&&`; true for none.
 Expr all_of(const std::vector<Expr>& conditions);
+/// `a && b`, where `b` is evaluated only if `a` holds.
+Expr and_then(const Expr& a, const Expr& b);
 /// The operands of a chain of `&&`, left to right; none for true.
 std::vector<Expr> conjuncts(const Expr& condition);
 /// The product of the extents; 1 for none.

@@ -9,6 +9,7 @@
 #include "ir/errors.h"
 #include "ir/walk.h"
 #include "lower/nest_builder.h"
+#include "lower/sieve.h"
 
 namespace tenter::lowering {
 namespace {
@@ -29,21 +30,6 @@ bool is_tile_loop(const Loop& loop) {
 Guards spatial_guards(Guards guards) {
   std::erase_if(guards, [](const Guard& guard) { return guard.kind == Guard::Kind::Reduce; });
   return guards;
-}
-
-// For a tuple that is kept whole or replaced whole, as an argmax is: the negation of its first
-// reason to keep it. That holds so seldom that a branch on it beats the rest of the update.
-Expr may_change(const Tuple& before, const Tuple& after) {
-  bool is_choice = after.size() > 1;
-  for (size_t c = 0; c < after.size() && is_choice; ++c) {
-    is_choice = after[c]->op == ir::Op::Select && after[c]->args[1].same_as(before[c]) &&
-                after[c]->args[0].same_as(after[0]->args[0]) && !after[c]->contains(ir::Op::Fail) &&
-                !after[c]->contains(ir::Op::Reduce);
-  }
-  if (!is_choice || after[0]->args[0]->op != ir::Op::Or) return ir::constant(boolean, 1);
-  Expr keeps = after[0]->args[0];
-  while (keeps->op == ir::Op::Or) keeps = keeps->args[0];
-  return !keeps;
 }
 
 class ReductionBuilder {

@@ -5,6 +5,7 @@
 
 #include "ir/arith/simplify.h"
 #include "ir/errors.h"
+#include "ir/limits.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
 
@@ -74,8 +75,15 @@ ir::ExprSet relaxed_variables(const Nest& nest, const Use& use, const Plan& plan
 // An axis that is left among the loops' variables belongs to a reduction that stayed in the body.
 bool is_plain_index(const Expr& e) {
   const auto is_axis = [](const Var& variable) { return !variable->variable().range.empty(); };
-  return !e->reads_memory() && !e->contains(ir::Op::Fail) && !e->contains(ir::Op::Reduce) &&
-         std::ranges::none_of(ir::free_variables({e}), is_axis);
+  return e->is_pure() && std::ranges::none_of(ir::free_variables({e}), is_axis);
+}
+
+// A bound that only the range of i64 gives, as for `X(i) / 2`, would make the box's extent wrap.
+bool is_from_type_range(const Expr& bound) {
+  return std::ranges::any_of(ir::find_all({bound}, ir::Op::Constant), [](const Expr& number) {
+    const int64_t value = number.as_int().value_or(0);
+    return value > ir::kMaxElements || value < -ir::kMaxElements;
+  });
 }
 
 // An extent, from sizes alone, that `width` never passes.
@@ -118,7 +126,8 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
     std::optional<Expr> low, high;
     for (size_t u = 0; u < uses.size(); ++u) {
       const auto [from, to] = uses[u].facts.bounds(uses[u].indices[d], relaxed[u]);
-      if (!from || !to || !is_plain_index(*from) || !is_plain_index(*to)) {
+      if (!from || !to || !is_plain_index(*from) || !is_plain_index(*to) ||
+          (!from->same_as(*to) && (is_from_type_range(*from) || is_from_type_range(*to)))) {
         low.reset();
         break;
       }

@@ -50,9 +50,7 @@ class Inliner {
       at.emplace(stage.definition.axes[d],
                  is_plain ? indices[d] : arith::simplify(indices[d], no_facts_));
     }
-    const auto result = std::ranges::find(stage.results, tensor) - stage.results.begin();
-    return expand(ir::substitute(stage.definition.values[static_cast<size_t>(result)], at),
-                  depth + 1);
+    return expand(ir::substitute(stage.definition.values[stage.place_of(tensor)], at), depth + 1);
   }
 
   const scheduling::StageState* inlined(const Tensor& tensor) const {

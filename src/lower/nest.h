@@ -67,6 +67,10 @@ struct Nest {
   bool is_tensorized() const { return !loops.empty() && loops.back().kind == ir::LoopKind::Matrix; }
   /// Where the tensor's element at `indices` lies in the buffers.
   Tuple address(const Tuple& indices) const;
+  /// The buffer of one of its results.
+  const ir::Buffer& buffer_of(const Tensor& result) const {
+    return buffers[stage->place_of(result)];
+  }
 };
 
 /// A nest for each stage that is stored and needed, by its place in the schedule.
@@ -74,6 +78,9 @@ struct Plan {
   const scheduling::State* schedule;
   std::unordered_map<Tensor, ir::Buffer> arguments;
   std::vector<std::optional<Nest>> nests = {};
+
+  /// The nest that stores a tensor; null for a placeholder, or a stage that is inlined or unused.
+  const Nest* producer_of(const Tensor& tensor) const;
 };
 
 /// Each stage's definition, with the inlined stages expanded in it; nothing for those themselves.

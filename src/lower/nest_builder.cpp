@@ -26,23 +26,16 @@ bool cooperates(const Plan& plan, const Nest& nest) {
 }
 
 Expr load_of(const Expr& read, const Plan& plan) {
-  const auto stage = plan.schedule->stage_index.find(read->tensor());
-  if (stage == plan.schedule->stage_index.end())
-    return ir::load(plan.arguments.at(read->tensor()), read->args);
-  const Nest& producer = *plan.nests[stage->second];
-  const auto& results = producer.stage->results;
-  const auto result = std::ranges::find(results, read->tensor()) - results.begin();
-  return ir::load(producer.buffers[static_cast<size_t>(result)], producer.address(read->args));
+  const Nest* producer = plan.producer_of(read->tensor());
+  if (producer == nullptr) return ir::load(plan.arguments.at(read->tensor()), read->args);
+  return ir::load(producer->buffer_of(read->tensor()), producer->address(read->args));
 }
 
 }  // namespace
 
 Expr all_hold(const Guards& guards) {
   Expr all = ir::constant(boolean, 1);
-  for (const Guard& guard : guards) {
-    const bool is_harmless = !guard.holds->reads_memory() && !guard.holds->contains(ir::Op::Fail);
-    all = is_harmless ? all && guard.holds : select(all, guard.holds, false);
-  }
+  for (const Guard& guard : guards) all = ir::and_then(all, guard.holds);
   return all;
 }
 

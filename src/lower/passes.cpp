@@ -19,6 +19,7 @@ constexpr Pass kCpuPasses[] = {
     {"unroll", unroll},                          // unrolled loops are expanded
     {"mask_loads", mask_loads},                  // every node is safe to evaluate
     {"flatten", flatten},                        // addresses are one-dimensional
+    {"sieve", sieve},                            // a search passes over most elements in lanes
     {"plan_storage", plan_storage},              // every buffer has a place and a lifetime
 };
 

@@ -160,9 +160,7 @@ void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple&
   if (auto& reduction = nest.definition.reduction) {
     Tuple from_data;
     for (const Expr& holds : ir::conjuncts(reduction->where)) {
-      const bool is_plain = !holds->reads_memory() && !holds->contains(ir::Op::Fail) &&
-                            !holds->contains(ir::Op::Reduce);
-      is_plain ? add_guard(nest, Guard::Kind::Reduce, holds) : from_data.push_back(holds);
+      holds->is_pure() ? add_guard(nest, Guard::Kind::Reduce, holds) : from_data.push_back(holds);
     }
     reduction->where = ir::all_of(from_data);
   }
@@ -262,6 +260,12 @@ Tuple Nest::address(const Tuple& indices) const {
   offsets.clear();
   for (const size_t axis : *stage->layout) offsets.push_back(values[axis]);
   return offsets;
+}
+
+const Nest* Plan::producer_of(const Tensor& tensor) const {
+  const auto stage = schedule->stage_index.find(tensor);
+  if (stage == schedule->stage_index.end() || !nests[stage->second]) return nullptr;
+  return &*nests[stage->second];
 }
 
 Plan plan_nests(const scheduling::State& schedule,

@@ -1,5 +1,4 @@
-// Starts a loop's body with a prefetch of each cache line in the box that a later iteration
-// touches.
+// Starts a loop's body with a prefetch of each cache line that a later iteration touches.
 #include <algorithm>
 
 #include "ir/arith/simplify.h"
@@ -58,11 +57,8 @@ struct Footprint {
 
 std::optional<ir::Buffer> buffer_of(const Tensor& tensor, const Plan& plan) {
   if (plan.arguments.contains(tensor)) return plan.arguments.at(tensor);
-  const auto stage = plan.schedule->stage_index.find(tensor);
-  if (stage == plan.schedule->stage_index.end() || !plan.nests[stage->second]) return std::nullopt;
-  const Nest& nest = *plan.nests[stage->second];
-  const auto& results = nest.stage->results;
-  return nest.buffers[static_cast<size_t>(std::ranges::find(results, tensor) - results.begin())];
+  const Nest* producer = plan.producer_of(tensor);
+  return producer != nullptr ? std::optional(producer->buffer_of(tensor)) : std::nullopt;
 }
 
 // Whether the loop's stage names `tensor` in its definition, itself or through inlined stages.

@@ -97,8 +97,7 @@ class FullTile {
   }
 
   bool assume(const Expr& condition, const Facts& facts, const ir::ExprSet& tile) {
-    const bool is_plain = !condition->reads_memory() && !condition->contains(Op::Fail);
-    const auto slack = is_plain ? arith::slack(condition) : std::nullopt;
+    const auto slack = condition->is_pure() ? arith::slack(condition) : std::nullopt;
     const auto least = slack ? facts.bounds(*slack, tile).low : std::nullopt;
     if (!least || (*least)->reads_memory() || facts.proves(*least < 0)) return false;
     needs.push_back(*least >= 0);

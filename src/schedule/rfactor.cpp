@@ -47,10 +47,7 @@ Definition over_present_loops(const StageState& stage) {
   }
   facts = facts.with_domain(reduction.domain);
   Expr inside = ir::constant(boolean, 1);
-  const auto add = [&](const Expr& condition) {
-    const bool is_harmless = !condition->reads_memory() && !condition->contains(ir::Op::Fail);
-    inside = is_harmless ? inside && condition : select(inside, condition, false);
-  };
+  const auto add = [&](const Expr& condition) { inside = ir::and_then(inside, condition); };
   std::vector<AxisGuard> guards = iteration.guards;
   ir::ExprSet inner;
   for (const ir::Domain& side : reduction.domain) inner.insert(side.axis);

@@ -138,6 +138,10 @@ std::vector<Tensor> make_results(const std::string& name, const Definition& defi
   return ir::make_tensors(std::move(operation));
 }
 
+size_t StageState::place_of(const Tensor& result) const {
+  return static_cast<size_t>(std::ranges::find(results, result) - results.begin());
+}
+
 State initial_state(const std::vector<Tensor>& outputs) {
   if (outputs.empty()) refuse<ScheduleError>("a schedule needs at least one output");
   State state{outputs};

@@ -98,6 +98,9 @@ struct StageState {
   bool is_streamed = false;
   int64_t pipeline_depth = 1;
   std::string storage_origin = {};  ///< of the last step that set one of these four
+
+  /// Where `result` stands among `results`.
+  size_t place_of(const Tensor& result) const;
 };
 
 /// A whole schedule.

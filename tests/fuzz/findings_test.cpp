@@ -187,3 +187,29 @@ TEST_CASE_METHOD(Finding, "found: auto_schedule tiled an empty stage") {
       {n, 0, n}, [&](Var i, Var, Var j) { return cast(i32, argmax(X(k % 4) * i + j, k)); }, "Y");
   is_right(auto_schedule({Y}), Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: a box from the whole range of i64 had an extent that wrapped") {
+  const Tensor L = input({4}, i64), X = input({4, 2});
+  const Tensor Y = compute(
+      {4},
+      [&](Var i) {
+        const Axis row = reduce_axis(L(i), 4, "row"), k = reduce_axis(row, 3, "k");
+        return sum(X(row, k / 2), {row, k});
+      },
+      "Y");
+  Schedule s(Y);
+  s[s.cache_read(X, Scope::Global, {Y})].compute_at(s[Y], s[Y].axes()[0]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding, "found: a reduction lifted out of an axis that data left empty failed") {
+  const Tensor L = input({5}), X = input({4});
+  const Tensor Y = compute(
+      {5},
+      [&](Var i) {
+        const Axis never = reduce_axis(L(i) - 4, "never"), k = reduce_axis(3, "k");
+        return sum(sum(X(L(k) + 4), k), never);
+      },
+      "Y");
+  is_right(Schedule(Y), Y);
+}

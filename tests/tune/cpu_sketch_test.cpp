@@ -136,11 +136,21 @@ TEST_CASE("auto_schedule: chains run a row or a strip at a time") {
   }
 }
 
+TEST_CASE("auto_schedule: an image is enlarged by a ratio with no short period") {
+  for (const auto method : {ops::Interpolation::Nearest, ops::Interpolation::Cubic}) {
+    takes_steps(checked_steps({{1, 3, 29, 37}},
+                              [&](const Inputs& x) {
+                                return ops::resize(x[0], 53, 101, {.method = method});
+                              }),
+                {"vectorize"});
+  }
+}
+
 TEST_CASE("auto_schedule: reductions along rows go through rfactor") {
   for (const auto kind : {ops::Reduction::Sum, ops::Reduction::Argmax}) {
-    takes_steps(
-        checked_steps({{11, 523}}, [&](const Inputs& x) { return ops::reduce(x[0], kind, {1}); }),
-        {"rfactor"});
+    takes_steps(checked_steps({{11, kind == ops::Reduction::Sum ? 523 : 131}},
+                              [&](const Inputs& x) { return ops::reduce(x[0], kind, {1}); }),
+                {"rfactor"});
   }
   takes_steps(
       checked_steps({{1031, 523}},

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/walk.h"
+#include "lower/sieve.h"
 #include "tune/cpu/sketch.h"
 
 namespace tenter::tuning::cpu {
@@ -85,6 +86,21 @@ void reduce_in_lanes(const Job& job, const Tensor& tensor, const Axis& axis, int
   lanes.reorder(order).vectorize(order.back());
   if (has_rows) lanes.unroll(order.end()[-2]);
   if (place) lanes.compute_at(stage, *place).set_scope(Scope::Local);
+}
+
+// Lanes that each kept a best of their own would change it far more often than one search does.
+bool is_left_to_sieve(const Job& job, size_t along) {
+  const ir::Reduction& reduction = *job.definition.reduction;
+  const ir::Domain& domain = reduction.domain[along];
+  const Tuple best(reduction.combiner.left.begin(), reduction.combiner.left.end());
+  const auto is_dense = [&](const Expr& read) {
+    return !ir::uses(read, domain.axis) || stride_of(read, domain.axis) == 1;
+  };
+  return along + 1 == reduction.domain.size() &&
+         !ir::is_true(lowering::may_change(best, reduction.combiner.result)) &&
+         estimate(domain.extent) >= 8 * lowering::kVectorsOfASieve * job.lanes() &&
+         std::ranges::all_of(reads_in(job.definition), is_dense) &&
+         job.choose("sieve", 1, {0, 1}) == 1;
 }
 
 }  // namespace
@@ -235,7 +251,8 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   }
   Stage stage = job.schedule[tensor];
   std::vector<Axis> outer = stage.axes();
-  if (!along) return pinned == 0 ? run_in_parallel(job, stage, outer) : void();
+  if (!along || is_left_to_sieve(job, *along))
+    return pinned == 0 ? run_in_parallel(job, stage, outer) : void();
 
   // Several rows at once draw more from memory than one can, and share the reads that they can.
   const int64_t registers = job.definition.reduction->sources.size() > 1 ? 4 : 8;
