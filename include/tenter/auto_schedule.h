@@ -1,6 +1,8 @@
 // Schedules that nobody wrote. docs/auto-schedule.md says how they are chosen.
 #pragma once
 
+#include <vector>
+
 #include "tenter/schedule.h"
 #include "tenter/target.h"
 
@@ -10,8 +12,7 @@ namespace tenter {
 /// `to_cpp` prints it to be pasted and refined.
 Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target = Target::host());
 
-/// Inlines each map that is cheaper to compute again than to store. Scheduled stages are left
-/// alone.
+/// Inlines each map that is cheaper to compute again than to store. It skips scheduled stages.
 void inline_cheap_maps(Schedule& schedule);
 
 /// Inlines each map that `consumer` reads one element at a time, and so on up through their inputs.

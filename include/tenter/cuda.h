@@ -33,13 +33,12 @@ void* stream();
 /// Waits for the work on this thread's stream. Throws DeviceError if any of it failed.
 void synchronize();
 
-/// Calls `work`, and returns the seconds that the GPU took over what it put on this thread's
-/// stream.
+/// Calls `work`, and returns the GPU's seconds for what it put on this thread's stream.
 double time(const std::function<void()>& work);
 
 /// What one of a kernel's launches takes from the chip.
 struct Resources {
-  std::string stage;
+  std::string stage;                         ///< the name of the stage that it computes
   int64_t threads = 0;                       ///< in a block
   int64_t registers = 0;                     ///< for each thread
   int64_t spill_bytes = 0;                   ///< stored because the registers ran out

@@ -13,56 +13,51 @@ class DType {
   enum class Kind : uint8_t { Bool, Signed, Unsigned, Float, BrainFloat };
 
   /// The same as `f32`.
-  constexpr DType() : DType(Kind::Float, 32, "f32") {}
-
-  /// The family that this type belongs to.
-  constexpr Kind kind() const { return kind_; }
-  /// The bits that an element takes in memory. A boolean takes 8.
-  constexpr int bits() const { return bits_; }
-  /// The bytes that an element takes in memory.
-  constexpr int bytes() const { return bits_ / 8; }
-  /// Whether this is f16, bf16, f32 or f64.
-  constexpr bool is_float() const { return kind_ == Kind::Float || kind_ == Kind::BrainFloat; }
-  /// Whether this is a signed or unsigned integer. A boolean is neither.
-  constexpr bool is_integer() const { return kind_ == Kind::Signed || kind_ == Kind::Unsigned; }
-  /// The name of its constant, such as "f32".
-  constexpr std::string_view name() const { return name_; }
-
-  /// Whether the two are the same type.
-  constexpr bool operator==(const DType& other) const {
-    return kind_ == other.kind_ && bits_ == other.bits_;
+  constexpr DType() = default;
+  /// The type with this name, such as "f32". Any other name does not compile.
+  consteval explicit DType(std::string_view name) : row_(0) {
+    while (kTable[row_].name != name) ++row_;
   }
 
+  /// The family that this type belongs to.
+  constexpr Kind kind() const { return kTable[row_].kind; }
+  /// The bits that an element takes in memory. A boolean takes 8.
+  constexpr int bits() const { return kTable[row_].bits; }
+  /// The bytes that an element takes in memory.
+  constexpr int bytes() const { return bits() / 8; }
+  /// Whether this is f16, bf16, f32 or f64.
+  constexpr bool is_float() const { return kind() == Kind::Float || kind() == Kind::BrainFloat; }
+  /// Whether this is a signed or unsigned integer. A boolean is neither.
+  constexpr bool is_integer() const { return kind() == Kind::Signed || kind() == Kind::Unsigned; }
+  /// The name of its constant, such as "f32".
+  constexpr std::string_view name() const { return kTable[row_].name; }
+
+  /// Whether the two are the same type.
+  constexpr bool operator==(const DType&) const = default;
+
  private:
-  friend struct DTypeTable;
-  constexpr DType(Kind kind, uint8_t bits, const char* name)
-      : kind_(kind), bits_(bits), name_(name) {}
+  struct Row {
+    Kind kind;
+    int bits;
+    std::string_view name;
+  };
+  static constexpr Row kTable[] = {
+      {Kind::Float, 32, "f32"},       {Kind::Float, 64, "f64"},    {Kind::Float, 16, "f16"},
+      {Kind::BrainFloat, 16, "bf16"}, {Kind::Signed, 8, "i8"},     {Kind::Signed, 16, "i16"},
+      {Kind::Signed, 32, "i32"},      {Kind::Signed, 64, "i64"},   {Kind::Unsigned, 8, "u8"},
+      {Kind::Unsigned, 16, "u16"},    {Kind::Unsigned, 32, "u32"}, {Kind::Unsigned, 64, "u64"},
+      {Kind::Bool, 8, "boolean"}};
 
-  Kind kind_;
-  uint8_t bits_;
-  const char* name_;
-};
-
-/// Internal: the only maker of types, so that no other type can exist.
-struct DTypeTable {
-  using enum DType::Kind;
-  static constexpr DType all[] = {
-      {Bool, 8, "boolean"},  {Signed, 8, "i8"},   {Signed, 16, "i16"},      {Signed, 32, "i32"},
-      {Signed, 64, "i64"},   {Unsigned, 8, "u8"}, {Unsigned, 16, "u16"},    {Unsigned, 32, "u32"},
-      {Unsigned, 64, "u64"}, {Float, 16, "f16"},  {BrainFloat, 16, "bf16"}, {Float, 32, "f32"},
-      {Float, 64, "f64"}};
+  uint8_t row_ = 0;
 };
 
 /// True or false, one byte an element.
-inline constexpr DType boolean = DTypeTable::all[0];
+inline constexpr DType boolean{"boolean"};
 /// Signed integers. Indices and sizes are i64.
-inline constexpr DType i8 = DTypeTable::all[1], i16 = DTypeTable::all[2], i32 = DTypeTable::all[3],
-                       i64 = DTypeTable::all[4];
+inline constexpr DType i8{"i8"}, i16{"i16"}, i32{"i32"}, i64{"i64"};
 /// Unsigned integers.
-inline constexpr DType u8 = DTypeTable::all[5], u16 = DTypeTable::all[6], u32 = DTypeTable::all[7],
-                       u64 = DTypeTable::all[8];
+inline constexpr DType u8{"u8"}, u16{"u16"}, u32{"u32"}, u64{"u64"};
 /// Floats: IEEE half, bfloat16, IEEE single and IEEE double.
-inline constexpr DType f16 = DTypeTable::all[9], bf16 = DTypeTable::all[10],
-                       f32 = DTypeTable::all[11], f64 = DTypeTable::all[12];
+inline constexpr DType f16{"f16"}, bf16{"bf16"}, f32{"f32"}, f64{"f64"};
 
 }  // namespace tenter

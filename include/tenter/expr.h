@@ -1,13 +1,13 @@
 // Scalar expressions. docs/language.md has the rules for types and values.
 #pragma once
 
-#include <concepts>
 #include <cstdint>
 #include <iosfwd>
 #include <memory>
 #include <optional>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "tenter/dtype.h"

@@ -3,6 +3,9 @@
 
 #include <fmt/format.h>
 
+#include <concepts>
+#include <string>
+
 #include "tenter/expr.h"
 #include "tenter/loop_ir.h"
 

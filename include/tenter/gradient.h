@@ -1,21 +1,26 @@
 // Gradients of any definition, as ordinary tensors. docs/gradients.md has the rules.
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
 #include "tenter/array.h"
 #include "tenter/tensor.h"
 
 namespace tenter {
 
 /// For each of `inputs`, a new tensor of its shape and type: the derivative of the sum of
-/// `head * output` with respect to it. `head` has the shape and type of `output`, and is held
-/// fixed.
+/// `head * output` with respect to it. `head` is held fixed, and has the output's shape and type.
 std::vector<Tensor> gradient(const Tensor& output, const std::vector<Tensor>& inputs,
                              const Tensor& head);
 
 /// What `check_gradient` compares, and how closely.
 struct GradientCheckOptions {
-  /// The gradients to check, given the head: a hand-written backward pass. By default,
-  /// `gradient`'s.
+  /// A hand-written backward pass to check in place of `gradient`. It is given the head.
   std::function<std::vector<Tensor>(const Tensor& head)> backward = {};
   /// The largest error that passes. The default suits the narrowest float in the definition.
   std::optional<double> tolerance = {};

@@ -12,7 +12,9 @@ namespace tenter::ir {
 template <class T>
 class Handle {
  public:
+  /// An empty one.
   Handle() = default;
+  /// One that shares `pointer`.
   Handle(std::shared_ptr<T> pointer) : pointer_(std::move(pointer)) {}
 
   /// What it points to.

@@ -1,6 +1,7 @@
 // Seeing inside a kernel. docs/inspecting.md shows each way.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <utility>
@@ -16,7 +17,8 @@ std::string describe(const std::vector<Tensor>& outputs);
 
 /// The printed IR that one pass left.
 struct PassResult {
-  std::string pass, ir;
+  std::string pass;  ///< its name
+  std::string ir;    ///< the whole function
 };
 /// What each of the passes that `compile` runs for `target` makes of `function`, in order.
 std::vector<PassResult> trace_passes(const Function& function,

@@ -7,10 +7,12 @@
 #include <span>
 #include <string>
 #include <type_traits>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "tenter/array.h"
+#include "tenter/handle.h"
 #include "tenter/loop_ir.h"
 #include "tenter/target.h"
 #include "tenter/tensor.h"
@@ -20,10 +22,9 @@ namespace tenter {
 class Schedule;
 namespace driver {
 struct KernelNode;
-}
-namespace runtime {
-class Executable;
-}
+/// Internal: one argument of a call.
+using Argument = std::variant<const Array*, bool, int64_t, uint64_t, double>;
+}  // namespace driver
 
 /// The forms in which a kernel can be read.
 enum class Code : uint8_t { LoopIr, LlvmIr, Assembly, Cuda, Ptx };
@@ -46,16 +47,14 @@ class Kernel {
   /// Its text in one form. Throws DeviceError for a form that its target does not have.
   std::string source(Code code) const;
 
-  /// Internal: one argument of a call.
-  using Argument = std::variant<const Array*, bool, int64_t, uint64_t, double>;
   /// Internal: wraps a node of the compiler's.
   explicit Kernel(std::shared_ptr<const driver::KernelNode> node) : node_(std::move(node)) {}
   /// Internal: the node, which is opaque outside the compiler.
   const driver::KernelNode* operator->() const { return node_.get(); }
-  /// Internal: the back end's code.
-  const runtime::Executable& executable() const;
 
  private:
+  using Argument = driver::Argument;
+
   static Argument argument(const Array& array) { return &array; }
   template <Element T>
   static Argument argument(T number) {

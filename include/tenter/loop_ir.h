@@ -1,7 +1,14 @@
 // Loop programs: what `lower` returns, and the pieces to write one by hand.
 #pragma once
 
+#include <concepts>
+#include <cstddef>
 #include <functional>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "tenter/expr.h"
 

@@ -1,5 +1,12 @@
 // Operators, written in the public language. docs/operators.md gives the formula of each.
+// Each returns a new tensor, called `name`, or throws DefinitionError.
 #pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "tenter/tensor.h"
 
@@ -7,7 +14,9 @@ namespace tenter::ops {
 
 /// A number for the height and one for the width.
 struct Pair {
+  /// The same number for both.
   Pair(int64_t both) : Pair(both, both) {}
+  /// A number for each.
   Pair(int64_t for_height, int64_t for_width) : height(for_height), width(for_width) {}
 
   int64_t height, width;
@@ -15,15 +24,19 @@ struct Pair {
 
 /// How many pixels to add on each side of an image.
 struct Padding {
+  /// The same on all four sides.
   Padding(int64_t all = 0) : Padding(all, all) {}
+  /// The same above as below, and the same to the left as to the right.
   Padding(int64_t vertical, int64_t horizontal)
       : Padding(vertical, horizontal, vertical, horizontal) {}
+  /// A number for each side.
   Padding(int64_t top, int64_t left, int64_t bottom, int64_t right)
       : before(top, left), after(bottom, right) {}
   /// From a list of one, two or four numbers, as above.
   Padding(const std::vector<int64_t>& sides);
 
-  Pair before, after;
+  Pair before;  ///< top and left
+  Pair after;   ///< bottom and right
 };
 
 /// The attributes of `correlation`.

@@ -3,6 +3,10 @@
 
 #include <functional>
 #include <initializer_list>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
 
 #include "tenter/expr.h"
 
@@ -15,9 +19,13 @@ Axis reduce_axis(const Expr& begin, const Expr& end, std::string name);
 
 /// The axes of a reduction: none, one, or a list. An axis's bounds may use the axes before it.
 struct Axes {
+  /// No axes: the reduction has one point.
   Axes() = default;
+  /// One axis.
   Axes(Axis axis) : list{std::move(axis)} {}
+  /// Several, outermost first.
   Axes(std::initializer_list<Axis> axes) : list(axes) {}
+  /// The same, for any number.
   Axes(std::vector<Axis> axes) : list(std::move(axes)) {}
 
   std::vector<Axis> list;  ///< outermost first
@@ -51,8 +59,8 @@ Expr argmin(const Expr& source, const Axis& axis);
 
 /// `ReduceOptions` for a `Reducer`.
 struct TupleReduceOptions {
-  Tuple init = {};  ///< empty, or a value for each component
-  std::optional<Expr> where = {};
+  Tuple init = {};                 ///< empty, or a value for each component
+  std::optional<Expr> where = {};  ///< only the points at which this holds take part
 };
 
 /// A reduction of your own, over one value or several at once.
@@ -69,11 +77,6 @@ class Reducer {
   /// Each component of `sources` combined over `axes`.
   Tuple operator()(const Tuple& sources, const Axes& axes,
                    const TupleReduceOptions& options = {}) const;
-
-  /// The identity it was given.
-  const Tuple& identity() const { return identity_; }
-  /// The function it was given.
-  const Combine& combine() const { return combine_; }
 
  private:
   Tuple identity_;

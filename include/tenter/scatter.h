@@ -1,6 +1,10 @@
 // Scatter: a tensor defined by where each value goes, as a histogram is.
 #pragma once
 
+#include <optional>
+#include <string>
+#include <vector>
+
 #include "tenter/reduce.h"
 #include "tenter/tensor.h"
 

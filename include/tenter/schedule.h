@@ -3,13 +3,15 @@
 
 #include <array>
 #include <concepts>
-#include <memory>
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
 #include <source_location>
-#include <span>
 #include <string>
 #include <utility>
 #include <vector>
 
+#include "tenter/handle.h"
 #include "tenter/loop_ir.h"
 #include "tenter/loop_kinds.h"
 #include "tenter/tensor.h"
@@ -25,7 +27,7 @@ struct Step;
 struct CallSite {
   /// Records where the call that needs it stands.
   CallSite(std::source_location here = std::source_location::current()) : location(here) {}
-  std::source_location location;
+  std::source_location location;  ///< the file and line
 };
 
 /// An axis and the place of the call, for calls that have no room for a CallSite. Pass an Axis.
@@ -119,8 +121,7 @@ class Stage {
   Stage store_as(const std::vector<Axis>& dimensions, CallSite = {});
   /// Adds unused elements to each row of the stage's buffer, against bank and cache conflicts.
   Stage pad_rows(int64_t elements, CallSite = {});
-  /// On a CPU, writes an output's vectors straight to memory. It pays for one larger than the
-  /// cache.
+  /// On a CPU, writes an output's vectors straight to memory. It pays if they outgrow the cache.
   Stage stream_stores(CallSite = {});
   /// Gives a Shared stage `depth` buffers, and fills them ahead of the loop it is computed at.
   Stage pipeline(int64_t depth, CallSite = {});
@@ -151,8 +152,10 @@ class Schedule {
   /// The plain schedule: each tensor whole, in order, in serial loops.
   /// A read that is out of range for certain is a DefinitionError.
   explicit Schedule(const Tensor& output);
+  /// The same, for several outputs.
   explicit Schedule(const std::vector<Tensor>& outputs);
 
+  /// A copy has the steps so far, and none of the later ones. A Stage follows a move.
   Schedule(const Schedule& other);
   Schedule& operator=(const Schedule& other);
   Schedule(Schedule&&) noexcept = default;

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "tenter/array.h"
 
@@ -39,8 +40,6 @@ class Target {
   explicit Target(std::shared_ptr<const ir::Machine> machine) : machine_(std::move(machine)) {}
   /// Internal: those facts, which are opaque outside the compiler.
   const ir::Machine* operator->() const { return machine_.get(); }
-  /// Internal: likewise.
-  const ir::Machine& operator*() const { return *machine_; }
 
  private:
   std::shared_ptr<const ir::Machine> machine_;

@@ -1,10 +1,18 @@
 // Tensors: inputs, and values defined element by element from other tensors.
 #pragma once
 
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <type_traits>
 #include <utility>
 #include <variant>
+#include <vector>
 
 #include "tenter/expr.h"
 #include "tenter/handle.h"
@@ -51,16 +59,11 @@ class Tensor {
       : operation_(std::move(operation)), index_(index) {}
   /// Internal: the operation, which is opaque outside the compiler.
   const ir::Operation* operator->() const { return operation_.get(); }
-  /// Internal: which of the operation's results this is.
-  size_t index() const { return index_; }
-  /// Internal: another result of the same operation.
-  Tensor sibling(size_t index) const {
-    Tensor other = *this;
-    other.index_ = index;
-    return other;
-  }
 
  private:
+  friend struct ir::Operation;
+  friend struct std::hash<Tensor>;
+
   ir::Handle<const ir::Operation> operation_;
   size_t index_ = 0;
 };
@@ -144,6 +147,6 @@ std::vector<Tensor> compute_tuple(Shape shape, const Body<Tuple>& body, std::str
 template <>
 struct std::hash<tenter::Tensor> {
   size_t operator()(const tenter::Tensor& tensor) const {
-    return std::hash<const void*>()(tensor.operator->()) + tensor.index();
+    return std::hash<const void*>()(tensor.operator->()) + tensor.index_;
   }
 };

@@ -1,4 +1,8 @@
 // All of Tenter. Programs usually add `namespace te = tenter;`.
+//
+// Later releases keep programs that use these headers compiling. That promise leaves out whatever
+// is marked "Internal", and the layout of types: rebuild for each minor version. A struct may gain
+// members at its end, and an enum values, so name the members that you set.
 #pragma once
 
 #include "tenter/array.h"
@@ -25,4 +29,5 @@
 #include "tenter/target.h"
 #include "tenter/tensor.h"
 #include "tenter/threads.h"
+#include "tenter/trial.h"
 #include "tenter/tune.h"

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <chrono>
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
 #include <tuple>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -36,7 +40,7 @@ struct TuneOptions {
   int trials = 200;  ///< new candidates to run; with 0, the best in `records` is returned
   std::optional<std::chrono::seconds> time_limit = {};
   std::filesystem::path records = {};  ///< JSON Lines, appended to and resumed from
-  uint64_t seed = 0;
+  uint64_t seed = 0;                   ///< picks the candidates
 
   std::vector<std::pair<Tensor, Array>> inputs = {};  ///< the others are random
   std::vector<std::pair<Var, int64_t>> sizes = {};    ///< for those that `inputs` do not show
@@ -50,9 +54,9 @@ struct TuneOptions {
 /// The result of a search. It unpacks as `auto [schedule, seconds, measured]`.
 struct Tuned {
   Schedule schedule;
-  double seconds;  ///< for one call
-  int measured;    ///< candidates that this search ran
-  Knobs knobs = {};
+  double seconds;                       ///< for one call
+  int measured;                         ///< candidates that this search ran
+  Knobs knobs = {};                     ///< the setting that gave `schedule`
   std::vector<std::string> notes = {};  ///< what in `records` was skipped, and why
 };
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "autodiff/contribution.h"
+#include "ir/operation.h"
 #include "ir/walk.h"
 #include "tenter/error.h"
 #include "tenter/evaluate.h"
@@ -30,7 +31,7 @@ bool is_fixed(const Expr& e, int depth = 0) {
     if (node->op != Op::Read) return true;
     const Tensor& table = node->tensor();
     return depth < 2 && !table->values.empty() && is_small_table(ir::product(table.shape())) &&
-           is_fixed(table->values[table.index()], depth + 1);
+           is_fixed(table->values[ir::result_index(table)], depth + 1);
   });
 }
 

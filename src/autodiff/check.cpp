@@ -10,7 +10,7 @@
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/operation.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/walk.h"
 #include "tenter/evaluate.h"
 #include "tenter/gradient.h"
@@ -44,7 +44,7 @@ class Widener {
       for (size_t c = 0; c < copy.values.size(); ++c) copy.dtypes[c] = copy.values[c].dtype();
       if (copy.scatter) copy.scatter = ir::reduction_of(std::exchange(copy.values, {})[0]);
       for (const Tensor& result : ir::make_tensors(std::move(copy))) {
-        copies_.emplace(tensor.sibling(result.index()), result);
+        copies_.emplace(ir::sibling(tensor, ir::result_index(result)), result);
       }
     }
     return copies_.contains(output) ? copies_.at(output) : output;

@@ -1,7 +1,7 @@
 // Small tools for writing the definitions that make up a gradient.
 #include "autodiff/contribution.h"
 
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/walk.h"
 
 namespace tenter::autodiff {

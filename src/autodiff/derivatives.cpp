@@ -4,6 +4,7 @@
 
 #include "autodiff/pullback.h"
 #include "ir/errors.h"
+#include "ir/operation.h"
 #include "ir/walk.h"
 
 namespace tenter::autodiff {
@@ -153,7 +154,7 @@ Expr Pullback::partial(const Expr& e, size_t operand, const Expr& g) const {
   // Where `e` is a result, it is read rather than computed again.
   Expr y = e;
   for (size_t c = 0; c < operation_.values.size(); ++c) {
-    if (operation_.values[c].same_as(e)) y = at_axes(original_.sibling(c), operation_);
+    if (operation_.values[c].same_as(e)) y = at_axes(ir::sibling(original_, c), operation_);
   }
   switch (e->op) {
     case Op::Cast: return cast(a.dtype(), g);

@@ -9,7 +9,7 @@
 #include "autodiff/pullback.h"
 #include "ir/arith/simplify.h"
 #include "ir/lift.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/walk.h"
 
 namespace tenter::autodiff {

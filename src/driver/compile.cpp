@@ -5,6 +5,7 @@
 #include "driver/dump.h"
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
+#include "ir/machine.h"
 #include "lower/lower.h"
 #include "lower/passes.h"
 #include "tenter/schedule.h"
@@ -13,13 +14,17 @@ namespace tenter {
 namespace {
 
 Kernel translate(const Function& function, const Target& target) {
-  const auto finished = [function, target] { return lowering::finish(function, *target); };
+  const auto finished = [function, target] {
+    return lowering::finish(function, ir::machine_of(target));
+  };
   if (target->is_gpu()) {
-    return driver::make_kernel(function, driver::compile_cuda(finished(), *target));
+    return driver::make_kernel(function, driver::compile_cuda(finished(), ir::machine_of(target)));
   }
-  const codegen::CpuObject object = driver::cached_object(
-      function, *target, [&] { return codegen::compile_object(finished(), *target); });
-  return driver::make_kernel(function, codegen::load_for_cpu(object, *target, finished));
+  const codegen::CpuObject object = driver::cached_object(function, ir::machine_of(target), [&] {
+    return codegen::compile_object(finished(), ir::machine_of(target));
+  });
+  return driver::make_kernel(function,
+                             codegen::load_for_cpu(object, ir::machine_of(target), finished));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "codegen/cuda/generate.h"
+#include "driver/kernel_node.h"
 #include "interpret/interpreter.h"
 #include "ir/errors.h"
 #include "ir/print.h"
@@ -94,3 +95,11 @@ std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
 }
 
 }  // namespace tenter::driver
+
+std::vector<tenter::cuda::Resources> tenter::cuda::resources(const Kernel& kernel) {
+  const auto* code = dynamic_cast<const runtime::cuda::CudaExecutable*>(kernel->executable.get());
+  if (code == nullptr) {
+    refuse<DeviceError>("cuda::resources needs a CUDA kernel, but this one was built for a CPU.");
+  }
+  return code->resources();
+}

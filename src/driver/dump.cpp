@@ -7,6 +7,7 @@
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
+#include "ir/machine.h"
 #include "ir/print.h"
 #include "lower/passes.h"
 #include "runtime/atomic_file.h"
@@ -59,9 +60,10 @@ std::string describe(const std::vector<Tensor>& outputs) {
 std::vector<PassResult> trace_passes(const Function& function, const Target& target) {
   std::vector<PassResult> results;
   ir::run_on_deep_stack([&] {
-    lowering::finish(function, *target, [&](std::string_view pass, const Function& result) {
-      results.push_back({std::string(pass), to_string(result)});
-    });
+    lowering::finish(function, ir::machine_of(target),
+                     [&](std::string_view pass, const Function& result) {
+                       results.push_back({std::string(pass), to_string(result)});
+                     });
   });
   return results;
 }
@@ -94,7 +96,7 @@ void driver::dump_passes(const Function& function, const Target& target) {
                               {to_string(result)});
   };
   write("input", function);
-  lowering::finish(function, *target, write);
+  lowering::finish(function, ir::machine_of(target), write);
 }
 
 void driver::dump_code(const Kernel& kernel, const Target& target) {

@@ -52,6 +52,4 @@ std::string Kernel::source(Code code) const {
   return code == Code::LoopIr ? to_string(node_->function) : node_->executable->source(code);
 }
 
-const runtime::Executable& Kernel::executable() const { return *node_->executable; }
-
 }  // namespace tenter

@@ -7,6 +7,7 @@
 #include "driver/kernel_node.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
+#include "ir/machine.h"
 #include "lower/passes.h"
 
 namespace tenter {
@@ -17,11 +18,14 @@ std::vector<StageTime> profile(const Function& function, const std::vector<Array
   if (target->is_gpu()) {
     refuse<DeviceError>("profile is for CPU kernels. Time a CUDA kernel with cuda::time.");
   }
-  const Function finished = ir::on_deep_stack([&] { return lowering::finish(function, *target); });
-  const codegen::CpuObject object = compile_object(finished, *target, codegen::Profiling::On);
+  const Function finished =
+      ir::on_deep_stack([&] { return lowering::finish(function, ir::machine_of(target)); });
+  const codegen::CpuObject object =
+      compile_object(finished, ir::machine_of(target), codegen::Profiling::On);
   runtime::StageClock clock{std::vector<std::atomic<int64_t>>(object.stages.size())};
   const Kernel kernel = ir::on_deep_stack([&] {
-    return driver::make_kernel(function, load_for_cpu(object, *target, nullptr, &clock));
+    return driver::make_kernel(function,
+                               load_for_cpu(object, ir::machine_of(target), nullptr, &clock));
   });
 
   kernel.call(arguments);

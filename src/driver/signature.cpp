@@ -17,7 +17,7 @@ namespace tenter::driver {
 namespace {
 
 // Null for a number.
-const Array* array_in(const Kernel::Argument& argument) {
+const Array* array_in(const Argument& argument) {
   const auto* array = std::get_if<const Array*>(&argument);
   return array == nullptr ? nullptr : *array;
 }
@@ -86,7 +86,7 @@ void Signature::check(Arguments arguments, std::span<int64_t> sizes) const {
   }
 }
 
-void Signature::check_one(size_t parameter, const Kernel::Argument& argument) const {
+void Signature::check_one(size_t parameter, const Argument& argument) const {
   const auto& [buffer, is_output] = function_->parameters[parameter];
   const bool is_scalar_input = buffer->shape.empty() && !is_output;
   const auto wrong = [&](const std::string& problem) { refuse_argument(parameter, problem); };
@@ -160,7 +160,7 @@ void Signature::check_overlap(size_t output, Arguments arguments) const {
   }
 }
 
-uint64_t Signature::to_element(size_t parameter, const Kernel::Argument& number) const {
+uint64_t Signature::to_element(size_t parameter, const Argument& number) const {
   const DType dtype = function_->parameters[parameter].buffer->dtype;
   const auto convert = [&]<class T>(T value) -> uint64_t {
     if constexpr (std::is_arithmetic_v<T>) {

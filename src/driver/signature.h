@@ -16,16 +16,16 @@ class Signature {
   Signature(const Function& function, Device device);
 
   /// Checks the arguments, and fills in `sizes`: one for each of the function's.
-  void check(std::span<const Kernel::Argument> arguments, std::span<int64_t> sizes) const;
+  void check(std::span<const Argument> arguments, std::span<int64_t> sizes) const;
 
   /// A number given for an input of rank 0, as an element of that input's type in the low bytes.
-  uint64_t to_element(size_t parameter, const Kernel::Argument& number) const;
+  uint64_t to_element(size_t parameter, const Argument& number) const;
 
  private:
-  using Arguments = std::span<const Kernel::Argument>;
+  using Arguments = std::span<const Argument>;
   using Sizes = std::span<const int64_t>;
 
-  void check_one(size_t parameter, const Kernel::Argument& argument) const;
+  void check_one(size_t parameter, const Argument& argument) const;
   void solve(Arguments arguments, std::span<int64_t> sizes) const;
   void check_shape(size_t parameter, const Array& array, Sizes sizes) const;
   void check_overlap(size_t output, Arguments arguments) const;

@@ -115,7 +115,7 @@ class Evaluator : Calculator {
 
   void require_solved(const Tensor& tensor, const Tuple& exprs) const {
     for (const Var& size : unsolved(exprs)) {
-      if (!size->variable().range.empty()) continue;  // an axis
+      if (ir::is_axis(size)) continue;
       refuse<ArgumentError>(
           "evaluate: {0} uses the size {1}, but no input has a dimension a * {1} + b. Add an input "
           "that has; nothing need read it.",

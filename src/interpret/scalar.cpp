@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/dtypes.h"
 #include "ir/errors.h"
 #include "tenter/half.h"
 
@@ -115,7 +116,7 @@ double real_result(Op op, double a, double b) {
 
 Scalar saturate(Type type, double value) {
   if (std::isnan(value)) return {0};
-  const DType dtype = DTypeTable::all[static_cast<size_t>(type)];
+  const DType dtype = ir::kDTypes[static_cast<size_t>(type)];
   const bool is_signed = dtype.kind() == DType::Kind::Signed;
   const Wide end = Wide{1} << (dtype.bits() - (is_signed ? 1 : 0));
   const auto whole = static_cast<Wide>(std::clamp(value, -0x1p65, 0x1p65));
@@ -137,7 +138,7 @@ void write_as(std::byte* address, T value) {
 }  // namespace
 
 Type type_of(DType dtype) {
-  return static_cast<Type>(std::ranges::find(DTypeTable::all, dtype) - DTypeTable::all);
+  return static_cast<Type>(std::ranges::find(ir::kDTypes, dtype) - ir::kDTypes);
 }
 
 Scalar apply(Op op, Type type, Scalar a, Scalar b) {

@@ -25,7 +25,7 @@ struct KeyOf {
     return {static_cast<uint64_t>(c.bits), std::bit_cast<uint64_t>(c.real), c.is_literal};
   }
   Key operator()(const Variable& variable) const { return {variable.serial}; }
-  Key operator()(const Tensor& tensor) const { return {tensor->serial, tensor.index()}; }
+  Key operator()(const Tensor& tensor) const { return {tensor->serial, result_index(tensor)}; }
   Key operator()(const Buffer& buffer) const { return {buffer->serial}; }
   Key operator()(const ReduceLayout& r) const { return {r.axes, r.width, r.component, r.has_init}; }
   Key operator()(const std::string& message) const { return {std::hash<std::string>()(message)}; }

@@ -4,6 +4,9 @@
 #include <cstdint>
 #include <string>
 
+#include "ir/machine.h"
+#include "tenter/target.h"
+
 namespace tenter::ir {
 
 /// A chip to compile for. `target->` reaches it.
@@ -26,5 +29,8 @@ struct Machine {
   /// Whether its kernels are CUDA.
   bool is_gpu() const { return kind != Kind::Cpu; }
 };
+
+/// The facts behind `target`, which must outlive the reference.
+inline const Machine& machine_of(const Target& target) { return *target.operator->(); }
 
 }  // namespace tenter::ir

@@ -133,6 +133,8 @@ Axis make_axis(std::string name, const Expr& begin, const Expr& extent) {
   return Axis(intern(Op::Variable, i64, {}, std::move(variable)));
 }
 
+bool is_axis(const Expr& e) { return e->op == Op::Variable && !e->variable().range.empty(); }
+
 Expr load(const Buffer& buffer, std::vector<Expr> indices) {
   return make(Op::Load, buffer.dtype(), std::move(indices), buffer);
 }

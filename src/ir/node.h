@@ -110,6 +110,8 @@ bool is_false(const Expr& e);
 Var make_variable(std::string name, DType dtype = i64);
 /// A new axis over [begin, begin + extent).
 Axis make_axis(std::string name, const Expr& begin, const Expr& extent);
+/// Whether `e` is an Axis: a variable that was declared with a range.
+bool is_axis(const Expr& e);
 /// A Load. One index, on a buffer of any rank, is a flat offset in elements.
 Expr load(const Buffer& buffer, std::vector<Expr> indices);
 /// A Fail.

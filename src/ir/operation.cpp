@@ -47,7 +47,7 @@ std::vector<Tensor> make_tensors(Operation operation) {
 
 std::vector<Tensor> siblings(const Tensor& tensor) {
   std::vector<Tensor> all;
-  for (size_t at = 0; at < tensor->dtypes.size(); ++at) all.push_back(tensor.sibling(at));
+  for (size_t at = 0; at < tensor->dtypes.size(); ++at) all.push_back(sibling(tensor, at));
   return all;
 }
 
@@ -59,7 +59,7 @@ std::vector<Tensor> dataflow(const std::vector<Tensor>& outputs) {
   std::vector<Step> pending;
   const auto push = [&](const std::vector<Tensor>& tensors) {
     for (auto at = tensors.rbegin(); at != tensors.rend(); ++at) {
-      pending.push_back({at->sibling(0), false});
+      pending.push_back({sibling(*at, 0), false});
     }
   };
   std::vector<Tensor> order;

@@ -1,4 +1,4 @@
-// What stands behind a Tensor. `tensor->` reaches it, and `tensor.index()` picks the result.
+// What stands behind a Tensor. `tensor->` reaches it, and `result_index(tensor)` picks the result.
 #pragma once
 
 #include "ir/reduction.h"
@@ -24,7 +24,18 @@ struct Operation {
 
   std::vector<std::string> result_names = {};  ///< set by `make_tensors`
   uint64_t serial = 0;                         ///< order of creation; set by `make_tensors`
+
+  /// The way into a Tensor's private part. Call `result_index` or `sibling` instead.
+  static auto& index_in(auto& tensor) { return tensor.index_; }
 };
+
+/// Which of its operation's results `tensor` is.
+inline size_t result_index(const Tensor& tensor) { return Operation::index_in(tensor); }
+/// Another result of the operation that `tensor` is a result of.
+inline Tensor sibling(Tensor tensor, size_t index) {
+  Operation::index_in(tensor) = index;
+  return tensor;
+}
 
 /// The results of a new operation. It checks nothing: the public constructors do.
 std::vector<Tensor> make_tensors(Operation operation);

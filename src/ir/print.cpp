@@ -214,7 +214,7 @@ std::string definition(const Tensor& tensor) {
   const Tuple axes(tensor->axes.begin(), tensor->axes.end());
   const std::string target = printer.element(tensor.name(), axes);
   if (!tensor->scatter) {
-    const Expr& value = tensor->values[tensor.index()];
+    const Expr& value = tensor->values[result_index(tensor)];
     const std::string lets = inline_lets(printer, {value});
     return fmt::format("{}{} = {}", lets, target, printer.text(value));
   }

@@ -1,4 +1,4 @@
-// Packing a reduction into a node's arguments and back, and the built-in combiners.
+// A reduction's parts: packing them into a node's arguments, combiners, and the variables it binds.
 #include "ir/reduction.h"
 
 #include <algorithm>
@@ -8,7 +8,6 @@
 #include <tuple>
 
 #include "ir/errors.h"
-#include "ir/scopes.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 

@@ -13,8 +13,7 @@ struct SizeEquation {
   Expr offset;    ///< uses only the sizes of earlier equations
 };
 
-/// One equation for each size, in the order to solve them. Throws DefinitionError if a size has
-/// none.
+/// One equation for each size, in the order to solve them. A size with none is a DefinitionError.
 std::vector<SizeEquation> solve_sizes(const FunctionNode& function);
 
 }  // namespace tenter::ir

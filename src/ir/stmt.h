@@ -76,8 +76,7 @@ struct Arena {
 struct Allocate {
   std::vector<Buffer> buffers;
   Stmt body;
-  std::optional<Arena> arena =
-      {};  ///< set by plan_storage; with none, on the stack or in registers
+  std::optional<Arena> arena = {};  ///< set by plan_storage; with none, on the stack
 };
 
 /// Marks the nest that computes a stage. Stages attached to it are nested inside.

@@ -4,7 +4,7 @@
 #include <map>
 
 #include "ir/errors.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/walk.h"
 
 namespace tenter {

@@ -6,7 +6,7 @@
 #include "ir/lifetime.h"
 #include "ir/operation.h"
 #include "ir/print.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 #include "tenter/scatter.h"
@@ -56,10 +56,9 @@ Result trace(const Body<Result>& body, const std::vector<Axis>& axes) {
 
 // Checks that `values` mean something wherever `axes` have a value.
 void check_closed(const Tuple& values, const std::vector<Axis>& axes) {
-  const auto is_axis = [](const Var& variable) { return !variable->variable().range.empty(); };
   const ir::ExprSet own(axes.begin(), axes.end());
   for (const Var& variable : ir::free_variables(values)) {
-    if (own.contains(variable) || !is_axis(variable)) continue;
+    if (own.contains(variable) || !ir::is_axis(variable)) continue;
     refuse<DefinitionError>(
         "the axis {} is used where it has no value. A reduce axis belongs in the source or where "
         "of "
@@ -73,7 +72,7 @@ void check_closed(const Tuple& values, const std::vector<Axis>& axes) {
   }
   for (const Expr& reduce : ir::find_all(values, Op::Reduce)) {
     for (const Var& variable : ir::outside_variables(ir::reduction_of(reduce).combiner)) {
-      if (!is_axis(variable)) continue;
+      if (!ir::is_axis(variable)) continue;
       refuse<DefinitionError>("a Reducer may not use the axis {}. Pass it as one more source.",
                               variable);
     }

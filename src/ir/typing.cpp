@@ -42,7 +42,6 @@ bool fits(const Expr& literal, const Expr& result) {
 }
 
 void check_extent(const Expr& extent, std::string_view name) {
-  const auto is_axis = [](const Var& v) { return !v->variable().range.empty(); };
   if (extent->reads_memory() || extent->contains(Op::Reduce) ||
       std::ranges::any_of(free_variables({extent}), is_axis)) {
     refuse<DefinitionError>(

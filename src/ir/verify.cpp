@@ -7,7 +7,7 @@
 #include "ir/errors.h"
 #include "ir/limits.h"
 #include "ir/print.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ir/deep_stack.h"
-#include "ir/scopes.h"
+#include "ir/reduction.h"
 #include "ir/typing.h"
 
 namespace tenter::ir {

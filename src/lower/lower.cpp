@@ -40,7 +40,7 @@ void require_known_sizes(const ir::FunctionNode& function, const scheduling::Sta
     if (const auto& reduction = stage.definition.reduction)
       exprs.push_back(ir::make_reduce(*reduction)[0]);
     for (const Var& variable : ir::free_variables(exprs)) {
-      if (!variable->variable().range.empty() || known.contains(variable)) continue;
+      if (ir::is_axis(variable) || known.contains(variable)) continue;
       refuse<DefinitionError>(
           "{} uses the size {}, but no argument's shape gives its value. "
           "Add an argument with that size in its shape.",

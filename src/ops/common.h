@@ -13,8 +13,7 @@ namespace tenter::ops {
 /// The indices of one element.
 using Indices = std::vector<Expr>;
 
-/// Checks the arguments of one operator. Each refusal is a DefinitionError that opens with its
-/// name.
+/// Checks the arguments of one operator. A refusal is a DefinitionError that opens with its name.
 struct Checker {
   std::string_view op;
 

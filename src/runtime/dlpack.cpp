@@ -1,6 +1,7 @@
 // Arrays to and from DLPack tensors, with no copy.
 #include <dlpack/dlpack.h>
 
+#include "ir/dtypes.h"
 #include "ir/errors.h"
 #include "ir/limits.h"
 #include "runtime/array_node.h"
@@ -22,7 +23,7 @@ uint8_t dlpack_code(DType dtype) {
 }
 
 DType dtype_of_dlpack(DLDataType type) {
-  for (const DType dtype : DTypeTable::all) {
+  for (const DType dtype : ir::kDTypes) {
     if (type.code == dlpack_code(dtype) && type.bits == dtype.bits() && type.lanes == 1)
       return dtype;
   }

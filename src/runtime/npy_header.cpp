@@ -8,6 +8,7 @@
 #include <charconv>
 #include <optional>
 
+#include "ir/dtypes.h"
 #include "ir/errors.h"
 
 namespace tenter::runtime {
@@ -33,7 +34,7 @@ std::string npy_code(DType dtype) {
 
 DType dtype_of_descr(std::string_view descr) {
   const std::string_view code = descr.substr(descr.find_first_of("<>|=") == 0 ? 1 : 0);
-  for (const DType dtype : DTypeTable::all) {
+  for (const DType dtype : ir::kDTypes) {
     if (dtype != bf16 && npy_code(dtype) == code) return dtype;
   }
   constexpr std::pair<char, const char*> kOthers[] = {

@@ -75,9 +75,8 @@ void require_separable(const Edit& edit, const Definition& partial, const Axis& 
   ir::ExprSet later;
   for (auto side = domain.rbegin(); side != domain.rend(); ++side) {
     later.insert(side->axis);
-    const auto is_axis = [](const Var& variable) { return !variable->variable().range.empty(); };
     const std::vector<Var> used = ir::free_variables({side->extent});
-    const bool varies = side->extent->reads_memory() || std::ranges::any_of(used, is_axis);
+    const bool varies = side->extent->reads_memory() || std::ranges::any_of(used, ir::is_axis);
     if ((varies && side->axis.same_as(factored)) || ir::uses_any(side->extent, later)) {
       edit.refuse(
           "the extent of {} is known only as the kernel runs, so it cannot shape a tensor. "

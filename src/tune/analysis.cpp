@@ -97,11 +97,8 @@ std::optional<int64_t> stride_of(const Expr& read, const Expr& axis) {
 bool has_plain_bounds(const Definition& definition) {
   return !definition.reduction ||
          std::ranges::all_of(definition.reduction->domain, [](const ir::Domain& domain) {
-           const auto is_axis = [](const Var& variable) {
-             return !variable->variable().range.empty();
-           };
            return !domain.begin->reads_memory() && !domain.extent->reads_memory() &&
-                  std::ranges::none_of(ir::free_variables({domain.extent}), is_axis);
+                  std::ranges::none_of(ir::free_variables({domain.extent}), ir::is_axis);
          });
 }
 

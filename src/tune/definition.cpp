@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "ir/deep_stack.h"
+#include "ir/dtypes.h"
 #include "ir/operation.h"
 
 namespace tenter::tuning {
@@ -22,7 +23,9 @@ class DefinitionWriter {
   }
 
  private:
-  Json place(const Tensor& tensor) { return {operations_.at(tensor.sibling(0)), tensor.index()}; }
+  Json place(const Tensor& tensor) {
+    return {operations_.at(ir::sibling(tensor, 0)), ir::result_index(tensor)};
+  }
 
   template <class E>
   Json ids(const std::vector<E>& expressions) {
@@ -87,7 +90,7 @@ class DefinitionWriter {
                        {"destination", ids(tensor->destination)}};
     items_.push_back(item);
     names_.push_back(tensor->name);
-    operations_.emplace(tensor.sibling(0), operations_.size());
+    operations_.emplace(ir::sibling(tensor, 0), operations_.size());
   }
 
   Json items_ = Json::array(), names_ = Json::array();
@@ -115,11 +118,11 @@ class DefinitionReader {
  private:
   std::string next_name() { return names_.at(names_used_++); }
   Tensor tensor(const Json& place) const {
-    return operations_.at(place.at(0)).sibling(place.at(1));
+    return ir::sibling(operations_.at(place.at(0)), place.at(1));
   }
 
   static DType type(const std::string& name, Precision precision) {
-    const DType dtype = *std::ranges::find(DTypeTable::all, name, &DType::name);
+    const DType dtype = *std::ranges::find(ir::kDTypes, name, &DType::name);
     return precision == Precision::Wide && dtype.is_float() ? f64 : dtype;
   }
 

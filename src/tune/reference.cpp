@@ -8,6 +8,7 @@
 
 #include "ir/errors.h"
 #include "ir/machine.h"
+#include "ir/operation.h"
 #include "runtime/array_node.h"
 #include "tenter/auto_schedule.h"
 #include "tune/definition.h"
@@ -78,7 +79,7 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
   if (target->is_gpu()) return auto_schedule(outputs, target);
   Schedule schedule(outputs);
   for (const Tensor& tensor : schedule.tensors()) {
-    if (is_input(tensor) || tensor.index() != 0) continue;
+    if (is_input(tensor) || ir::result_index(tensor) != 0) continue;
     for (const Axis& loop : schedule[tensor].loops()) {
       if (loop.extent().as_int() == 1) continue;
       try {

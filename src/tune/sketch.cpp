@@ -1,6 +1,7 @@
 #include "tune/sketch.h"
 
 #include "ir/deep_stack.h"
+#include "ir/machine.h"
 #include "tenter/auto_schedule.h"
 
 namespace tenter {
@@ -19,7 +20,7 @@ Schedule tuning::sketch(const std::vector<Tensor>& outputs, const ir::Machine& m
 Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target) {
   return ir::on_deep_stack([&] {
     Trial defaults;
-    return tuning::sketch(outputs, *target.operator->(), defaults);
+    return tuning::sketch(outputs, ir::machine_of(target), defaults);
   });
 }
 

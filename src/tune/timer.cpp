@@ -1,5 +1,5 @@
 // Times a kernel. Other work on the machine only ever adds time, so the least is the estimate.
-#include "runtime/executable.h"
+#include "driver/kernel_node.h"
 #include "tenter/cuda.h"
 #include "tenter/tune.h"
 
@@ -18,7 +18,7 @@ double wall_seconds(const std::function<void()>& work) {
 
 double time_kernel(const Kernel& kernel, const std::vector<Array>& arrays,
                    std::chrono::duration<double> budget) {
-  const auto clock = kernel.executable().device() == Device::Cuda ? cuda::time : wall_seconds;
+  const auto clock = kernel->executable->device() == Device::Cuda ? cuda::time : wall_seconds;
   int64_t calls = 1;
   const auto batch = [&] {
     for (int64_t call = 0; call < calls; ++call) kernel.call(arrays);

@@ -104,7 +104,8 @@ Tuned tune(const std::function<Schedule(Trial&)>& make, const std::vector<Tensor
 Tuned auto_tune(const std::vector<Tensor>& outputs, const std::vector<Tensor>& arguments,
                 const Target& target, const TuneOptions& options) {
   const auto make = [&](Trial& trial) {
-    return ir::on_deep_stack([&] { return tuning::sketch(outputs, *target, trial); });
+    return ir::on_deep_stack(
+        [&] { return tuning::sketch(outputs, ir::machine_of(target), trial); });
   };
   return tune(make, arguments, target, options);
 }

@@ -1,12 +1,16 @@
 // What the CPU back end computes: exact operations, and the error of the approximate ones.
 #include "codegen/llvm/features.h"
 #include "codegen/operations.h"
+#include "ir/dtypes.h"
+#include "ir/machine.h"
 
 namespace tenter::testing {
 namespace {
 
 // The CPU with the fewest instructions whose code this machine runs.
-Target baseline() { return Target::cpu(codegen::is_x86(*Target::host()) ? "x86-64" : "generic"); }
+Target baseline() {
+  return Target::cpu(codegen::is_x86(ir::machine_of(Target::host())) ? "x86-64" : "generic");
+}
 
 Array mapped(const Array& input, const std::function<Expr(const Expr&)>& f, int64_t lanes,
              const Target& target = Target::host()) {
@@ -19,7 +23,7 @@ Array mapped(const Array& input, const std::function<Expr(const Expr&)>& f, int6
 }
 
 TEST_CASE("every exact operation on every type equals the interpreter's") {
-  for (DType dtype : DTypeTable::all) expect_exact_operations(dtype, {1, 8}, jit());
+  for (DType dtype : ir::kDTypes) expect_exact_operations(dtype, {1, 8}, jit());
 }
 
 TEST_CASE("narrow floats and rounding need no special instructions") {
@@ -138,7 +142,8 @@ TEST_CASE("elementary functions call nothing for ordinary arguments") {
   const ir::Buffer x("x", {8}, f32);
   const auto body = [&](const Expr& i) { return ir::store(x, {i}, exp(log(tanh(erf(x(i)))))); };
   const Function function = finished({x}, in_lanes(8, 8, body));
-  const auto code = codegen::compile_for_cpu(function, *Target::cpu("znver3", "x86_64-linux-gnu"));
+  const auto code =
+      codegen::compile_for_cpu(function, ir::machine_of(Target::cpu("znver3", "x86_64-linux-gnu")));
   CHECK(code->source(Code::Assembly).find("call") == std::string::npos);
 }
 

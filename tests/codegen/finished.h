@@ -3,6 +3,7 @@
 
 #include "codegen/llvm/backend.h"
 #include "interpret/interpreter.h"
+#include "ir/machine.h"
 #include "ir/stmt_walk.h"
 #include "lower/passes.h"
 #include "support/data.h"
@@ -61,7 +62,7 @@ inline std::vector<void*> pointers(const std::vector<Array>& arrays) {
 inline Runner jit(const Target& target = Target::host()) {
   return [target](const Function& function, const std::vector<Array>& arrays,
                   std::vector<int64_t> sizes) {
-    codegen::compile_for_cpu(function, *target)->run({pointers(arrays), {}, sizes});
+    codegen::compile_for_cpu(function, ir::machine_of(target))->run({pointers(arrays), {}, sizes});
   };
 }
 

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "codegen/finished.h"
+#include "ir/dtypes.h"
 
 namespace tenter::testing {
 
@@ -77,7 +78,7 @@ inline Tuple exact_operations(const Expr& a, const Expr& b) {
   const DType dtype = a.dtype();
   Tuple all{a == b, a != b, ir::make(ir::Op::Blend, dtype, {a == b, a, b})};
   const auto add = [&](const Tuple& more) { all.insert(all.end(), more.begin(), more.end()); };
-  for (DType to : DTypeTable::all) add({cast(to, a)});
+  for (DType to : ir::kDTypes) add({cast(to, a)});
   if (dtype == boolean) {
     add({a && b, a || b, !a});
     return all;

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "cuda/gpu_check.h"
+#include "ir/dtypes.h"
 
 namespace tenter::testing {
 namespace {
@@ -31,7 +32,7 @@ std::vector<T> edge_values() {
 
 Tuple exact_operations(const Expr& a, const Expr& b) {
   Tuple all = {a == b, a != b, select(a != b, b, a)};
-  for (const DType to : DTypeTable::all) all.push_back(cast(to, a));
+  for (const DType to : ir::kDTypes) all.push_back(cast(to, a));
   if (a.dtype() == boolean) {
     all.insert(all.end(), {a && b, a || b, !a, (!(a && b)) == (a || !b)});
     return all;
@@ -64,7 +65,7 @@ void expect_operations_right(DType dtype, Tuple (*operations)(const Expr&, const
 }
 
 TEST_CASE("CUDA arithmetic is exactly the language's, in every type") {
-  for (const DType dtype : DTypeTable::all) expect_operations_right(dtype, exact_operations, 0);
+  for (const DType dtype : ir::kDTypes) expect_operations_right(dtype, exact_operations, 0);
 }
 
 TEST_CASE("CUDA mathematical functions are close in every float type") {
@@ -169,7 +170,7 @@ TEST_CASE("CUDA vectors are wide, and right at any alignment, length and padding
 }
 
 TEST_CASE("CUDA scatters are atomic in every type") {
-  for (const DType dtype : DTypeTable::all) {
+  for (const DType dtype : ir::kDTypes) {
     INFO(dtype.name());
     const Tensor bin = placeholder({200}, i32, "bin"), value = placeholder({200}, dtype, "value");
     const Axis k = reduce_axis(200, "k");

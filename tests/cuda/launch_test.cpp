@@ -2,6 +2,7 @@
 #include "cuda/gpu_check.h"
 #include "driver/cuda_backend.h"
 #include "driver/kernel_node.h"
+#include "ir/machine.h"
 #include "ir/stmt_walk.h"
 #include "lower/passes.h"
 
@@ -52,13 +53,14 @@ TEST_CASE("threads past a ragged edge still fetch, and two barriers are enough")
 TEST_CASE("removing either barrier is caught") {
   const SharedMatmul m(32);
   const Target emulator = Target::cuda_emulator();
-  const Function right = lowering::finish(lower(m.s, {m.a, m.b, m.c}), *emulator);
+  const Function right = lowering::finish(lower(m.s, {m.a, m.b, m.c}), ir::machine_of(emulator));
   int countdown = GENERATE(0, 1);
   const Function wrong = ir::with_body(
       right, ir::rewrite(right->body, [&](const ir::Stmt& stmt) {
         return ir::as<ir::Barrier>(stmt) != nullptr && countdown-- == 0 ? ir::nothing() : stmt;
       }));
-  const Kernel kernel = driver::make_kernel(wrong, driver::compile_cuda(wrong, *emulator));
+  const Kernel kernel =
+      driver::make_kernel(wrong, driver::compile_cuda(wrong, ir::machine_of(emulator)));
   refuses<DeviceError>(
       [&] { kernel(random_array({32, 32}), random_array({32, 32}), junk({32, 32})); }, {"race"});
 }

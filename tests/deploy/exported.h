@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "ir/dtypes.h"
 #include "runtime/toolchain.h"
 #include "support/data.h"
 #include "support/files.h"
@@ -19,7 +20,7 @@ inline void run_program(const std::vector<std::string>& command) {
 
 /// The number of `dtype` in the C interface.
 inline int32_t c_dtype(DType dtype) {
-  return static_cast<int32_t>(std::ranges::find(DTypeTable::all, dtype) - DTypeTable::all);
+  return static_cast<int32_t>(std::ranges::find(ir::kDTypes, dtype) - ir::kDTypes);
 }
 
 /// Version 1 of the C interface, spelled out again so that a change to its layout fails a test.

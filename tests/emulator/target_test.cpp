@@ -3,6 +3,7 @@
 
 #include "driver/cuda_backend.h"
 #include "driver/kernel_node.h"
+#include "ir/machine.h"
 #include "ir/stmt_walk.h"
 #include "lower/passes.h"
 #include "support/cuda.h"
@@ -43,11 +44,12 @@ TEST_CASE("targets: one kernel serves many threads at once") {
 
 TEST_CASE("targets: the emulator catches a dropped barrier, and leaves the output alone") {
   const Target target = Target::cuda_emulator();
-  const Function good = lowering::finish(reverse_rows(), *target);
+  const Function good = lowering::finish(reverse_rows(), ir::machine_of(target));
   const Function racy = ir::with_body(good, ir::rewrite(good->body, [](const ir::Stmt& stmt) {
                                         return ir::as<ir::Barrier>(stmt) ? ir::nothing() : stmt;
                                       }));
-  const Kernel kernel = driver::make_kernel(racy, driver::compile_cuda(racy, *target));
+  const Kernel kernel =
+      driver::make_kernel(racy, driver::compile_cuda(racy, ir::machine_of(target)));
   const Array out = junk({3, 64});
   refuses<DeviceError>([&] { kernel(random_array({3, 64}), out); }, {"A.shared"});
   expect_close(out, junk({3, 64}));

@@ -8,6 +8,7 @@
 #include "interpret/interpreter.h"
 #include "interpret/scalar.h"
 #include "ir/deep_stack.h"
+#include "ir/machine.h"
 #include "ir/verify.h"
 #include "lower/passes.h"
 #include "support/cuda.h"
@@ -110,11 +111,12 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
   ir::verify(lowered);
   std::vector<std::pair<std::string, Function>> passes;
   const Function finished = ir::on_deep_stack([&] {
-    return lowering::finish(lowered, *target, [&](std::string_view pass, const Function& result) {
-      doing = fmt::format("after {}", pass);
-      ir::verify(result);
-      passes.emplace_back(pass, result);
-    });
+    return lowering::finish(lowered, ir::machine_of(target),
+                            [&](std::string_view pass, const Function& result) {
+                              doing = fmt::format("after {}", pass);
+                              ir::verify(result);
+                              passes.emplace_back(pass, result);
+                            });
   });
 
   doing = "evaluate";

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "interpret/scalar.h"
+#include "ir/dtypes.h"
 #include "ir/operation.h"
 #include "tenter/scatter.h"
 
@@ -121,7 +122,7 @@ class Generator {
     return scope;
   }
 
-  DType any_dtype() { return DTypeTable::all[1 + choose_.below(std::size(DTypeTable::all) - 1)]; }
+  DType any_dtype() { return ir::kDTypes[1 + choose_.below(std::size(ir::kDTypes) - 1)]; }
   DType next_dtype() {
     if (smooth_ || !choose_.one_in(5)) return usual_;
     return choose_.one_in(8) ? boolean : any_dtype();

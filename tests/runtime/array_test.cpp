@@ -5,6 +5,7 @@
 
 #include <numeric>
 
+#include "ir/dtypes.h"
 #include "support/data.h"
 #include "tenter/error.h"
 
@@ -106,7 +107,7 @@ TEST_CASE("dlpack: an imported tensor lives as long as anything made from it") {
 }
 
 TEST_CASE("dlpack: types, strides and devices make the round trip") {
-  for (const DType dtype : DTypeTable::all) {
+  for (const DType dtype : ir::kDTypes) {
     const Array array = random_array({3, 2}, dtype);
     const Array sent = Array::view({array.data(), {2, 3}, dtype, {1, 2}});
     expect_close(from_dlpack(to_dlpack(sent)), sent, 0);

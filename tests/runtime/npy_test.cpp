@@ -5,6 +5,7 @@
 
 #include <csignal>
 
+#include "ir/dtypes.h"
 #include "support/data.h"
 #include "support/files.h"
 #include "tenter/error.h"
@@ -87,7 +88,7 @@ TEST_CASE("npy: what other writers do is read too") {
 
 TEST_CASE("npy: every type and any layout makes the round trip") {
   const TemporaryFolder folder;
-  for (const DType dtype : DTypeTable::all) {
+  for (const DType dtype : ir::kDTypes) {
     if (dtype == bf16) continue;
     const Array array = random_array({3, 1, 7}, dtype);
     const Array reversed = Array::view({array.data(), {7, 1, 3}, dtype, {1, 7, 7}});

@@ -9,6 +9,7 @@
 #include "codegen/cuda/generate.h"
 #include "codegen/llvm/features.h"
 #include "driver/export/solver.h"
+#include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "lower/passes.h"
@@ -56,7 +57,7 @@ std::string parameter_table(const Function& function) {
       "is_output; } parameters[] = {\n";
   size_t dimensions = 0;
   for (size_t i = 0; const auto& [buffer, is_output] : function->parameters) {
-    const auto dtype = std::ranges::find(DTypeTable::all, buffer.dtype()) - DTypeTable::all;
+    const auto dtype = std::ranges::find(ir::kDTypes, buffer.dtype()) - ir::kDTypes;
     table += fmt::format("{{{}, {}, {}, {}, {}, {:d}}},\n", c_string(label_of(function, i++)),
                          c_string(type_of(buffer)), dtype, buffer.dtype().bytes(),
                          buffer.shape().size(), is_output);

@@ -6,6 +6,7 @@
 #include "driver/export/c_source.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
+#include "ir/machine.h"
 #include "ir/print.h"
 #include "runtime/atomic_file.h"
 #include "runtime/toolchain.h"
@@ -73,10 +74,10 @@ void export_kernel(const Function& function, const std::filesystem::path& file,
                    const Target& target) {
   check_export(function.name(), file, target);
   ir::run_on_deep_stack([&] {
-    const driver::ExportParts parts = driver::export_parts(function, *target);
+    const driver::ExportParts parts = driver::export_parts(function, ir::machine_of(target));
     runtime::write_atomically(file, {link_parts(parts, file.extension() == ".so")});
     runtime::write_atomically(std::filesystem::path(file).replace_extension(".h"),
-                              {driver::export_header(function, *target)});
+                              {driver::export_header(function, ir::machine_of(target))});
   });
 }
 

@@ -41,7 +41,8 @@ class Facts {
   int64_t divisor(const Expr& index) const;
 
   /// Simplified bounds of `index` as the `relaxed` variables run over their ranges, in terms of
-  /// the other variables. They hold for every value at which the facts do.
+  /// the other variables. They hold for every value at which the facts do. Where both are given,
+  /// `high - low + 1` does not wrap.
   Interval bounds(const Expr& index, const ir::ExprSet& relaxed) const;
 
   /// For this folder alone: see state.h.

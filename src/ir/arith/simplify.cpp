@@ -218,8 +218,8 @@ Expr simplify(const Expr& expr, const std::vector<Range>& given) {
     // A plain variable may hold anything, so sums of it may wrap until a range says otherwise.
     arith::Facts facts;
     for (const Var& variable : ir::free_variables(Tuple{expr})) {
-      const ir::Variable& declared = variable->variable();
-      if (!declared.is_size && declared.range.empty()) facts = with_unknown(facts, variable);
+      if (variable->variable().is_size || ir::is_axis(variable)) continue;
+      facts = with_unknown(facts, variable);
     }
     for (const auto& [variable, begin, end] : given) {
       if (begin >= end) {

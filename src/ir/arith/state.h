@@ -73,8 +73,7 @@ struct Facts::State : Knowledge {
   bool product_wraps(const Expr& atom) const;
   /// `a * b`, if none of its atoms may wrap.
   std::optional<Linear> exact_product(const Linear& a, const Linear& b) const;
-  /// For a cast of a narrower integer's operation to i64: the operation done in i64, if it is
-  /// equal.
+  /// For a cast of a narrower integer's operation to i64: the same operation in i64, if equal.
   std::optional<Expr> widened(const Expr& atom) const;
   /// `b - a` for a comparison of integers `a` and `b`.
   std::optional<Linear> difference(const Expr& comparison) const;

@@ -134,11 +134,3 @@ void CudaExecutable::report(int flag) const {
 }
 
 }  // namespace tenter::runtime::cuda
-
-std::vector<tenter::cuda::Resources> tenter::cuda::resources(const Kernel& kernel) {
-  const auto* code = dynamic_cast<const runtime::cuda::CudaExecutable*>(&kernel.executable());
-  if (code == nullptr) {
-    refuse<DeviceError>("cuda::resources needs a CUDA kernel, but this one was built for a CPU.");
-  }
-  return code->resources();
-}

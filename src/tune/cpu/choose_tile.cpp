@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ir/arith/linear.h"
+#include "ir/operation.h"
 #include "ir/walk.h"
 #include "tune/cpu/sketch.h"
 
@@ -23,8 +24,8 @@ void add_leaves(const Expr& read, const scheduling::State& state, Tuple& leaves)
   const scheduling::Definition& inlined = state.stages[found->second].definition;
   ir::ExprMap<Expr> at;
   for (size_t d = 0; d < read->args.size(); ++d) at.emplace(inlined.axes[d], read->args[d]);
-  for (const Expr& inner :
-       ir::find_all({ir::substitute(inlined.values[read->tensor().index()], at)}, ir::Op::Read)) {
+  for (const Expr& inner : ir::find_all(
+           {ir::substitute(inlined.values[ir::result_index(read->tensor())], at)}, ir::Op::Read)) {
     add_leaves(inner, state, leaves);
   }
 }
