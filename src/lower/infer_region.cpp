@@ -48,10 +48,14 @@ bool is_inside(const Use& use, const Place& place, const Plan& plan) {
   }
   legal.emplace_back("the root");
   const Nest& reader = *plan.nests[outsider.stage];
-  refuse<ScheduleError>("{}: {} reads it outside that loop{}.\nIt can be computed at: {}.",
+  refuse<ScheduleError>("{}: {} reads it outside that loop{}.\nIt can be computed at: {}.{}",
                         nest.stage->attachment->origin, reader.stage->name,
                         outsider.depth < reader.loops.size() ? ", for its init or its bounds" : "",
-                        fmt::join(legal, ", "));
+                        fmt::join(legal, ", "),
+                        reader.stage->lifted_from
+                            ? " That reader is a reduction inside an expression: to move it "
+                              "instead, get it from Schedule::reduction."
+                            : "");
 }
 
 // The variables that run while one copy of the buffer lives.

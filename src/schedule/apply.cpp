@@ -74,8 +74,10 @@ size_t Edit::position(size_t place) const {
   if (found == nest.loops.end()) {
     std::vector<std::string> present;
     for (const size_t loop : nest.loops) present.push_back(name(loop));
-    refuse("{} is no longer a loop: an earlier step replaced it. The loops are now: {}.",
-           name(axis(place)), fmt::format("{}", fmt::join(present, ", ")));
+    refuse(
+        "{} is no longer a loop: an earlier step replaced it. loops() gives those that are there "
+        "now: {}.",
+        name(axis(place)), fmt::format("{}", fmt::join(present, ", ")));
   }
   return static_cast<size_t>(found - nest.loops.begin());
 }

@@ -3,6 +3,7 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cctype>
 #include <map>
 #include <ostream>
@@ -56,8 +57,11 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
     const std::string range = stage.attachment ? "" : " in 0.." + to_string(loop.axis.extent());
     out += fmt::format("{}{}{} {}{}\n", indent, loop_keyword(loop),
                        loop.is_reduce ? "reduce" : "for", ir::printable(loop.axis.name()), range);
-    for (const size_t inner : loop.attached)
-      print_tree(state, state.stages[inner], indent + "  ", out);
+    if (loop.attached.empty()) continue;
+    for (const size_t inner : state.order) {
+      if (std::ranges::find(loop.attached, inner) != loop.attached.end())
+        print_tree(state, state.stages[inner], indent + "  ", out);
+    }
   }
 }
 

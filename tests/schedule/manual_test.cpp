@@ -1,6 +1,8 @@
 // The manual's pages are the golden files: each listing in them is what its schedule lowers to.
 #include <tenter/tenter.h>
 
+#include <cmath>
+
 #include "support/data.h"
 #include "support/files.h"
 
@@ -79,6 +81,29 @@ TEST_CASE_METHOD(Manual, "manual: a reduction") {
     s[partial].compute_at(s[S], i).set_scope(te::Scope::Local).vectorize(lane);
   }
   is_listed(s, S);
+}
+
+TEST_CASE_METHOD(Manual, "manual: a maximum with its index, checked against evaluate") {
+  const te::Reducer best({-INFINITY, INFINITY}, [](const te::Tuple& x, const te::Tuple& y) {
+    const te::Expr wins = x[0] > y[0] || (x[0] == y[0] && x[1] < y[1]);
+    return te::Tuple{te::select(wins, x[0], y[0]), te::select(wins, x[1], y[1])};
+  });
+  auto top = te::compute_tuple({6}, [&](te::Var i) { return best({A(i, k), k}, k); }, "top");
+  const te::Array a = random_between({6, 20}, te::f32, -9, -1);
+  const te::Array values = junk({6}), places = junk({6}, te::i64);
+  te::build(te::auto_schedule(top), {A, top[0], top[1]})(a, values, places);
+  const std::vector<te::Array> want = te::evaluate(top, {{A, a}});
+  expect_close(values, want[0], 0);
+  const auto at = te::compute({6}, [&](te::Var i) { return te::argmax(A(i, k), k); });
+  expect_close(places, te::evaluate({at}, {{A, a}})[0]);
+}
+
+TEST_CASE_METHOD(Manual, "a schedule prints the stages at one loop in the order that they run") {
+  const te::Tensor D = te::compute({6}, [&](te::Var i) { return C(i, 0); }, "D");
+  te::Schedule s(D);
+  for (const te::Tensor& stage : {C, B}) s[stage].compute_at(s[D], s[D].axes()[0]);
+  const std::string tree = te::to_string(s);
+  CHECK(tree.find('B') < tree.find('C'));
 }
 
 TEST_CASE_METHOD(Manual, "a copy of a schedule is independent, and a stage keeps its own alive") {

@@ -109,7 +109,7 @@ TEST_CASE_METHOD(Chain, "loops are reshaped only where nothing is lost") {
   REFUSED(s[P].skew(row, column, 0), "changes nothing");
   REFUSED(s[P].reorder({row, row}), "listed twice");
   const auto [outer, inner] = s[S].split(k, 4);
-  REFUSED(s[S].unroll(k), "no longer a loop", "i, k.outer, k.inner");
+  REFUSED(s[S].unroll(k), "no longer a loop", "loops()", "i, k.outer, k.inner");
   s[S].unroll(inner).auto_unroll(outer, 4).prefetch(P, i);
   REFUSED(s[S].split(s[S].loops()[2], 2), "k.inner is unrolled", "Reshape the loops first");
   REFUSED(s[S].split(s[S].loops()[1], 2), "auto_unroll");
@@ -170,6 +170,7 @@ TEST_CASE_METHOD(Chain, "stages are placed and stored only where they can be") {
   refuses<ScheduleError>([&] { h.s[h.H].compute_at(h.s[h.twice], h.s[h.twice].axes()[0]); },
                          {"at the root"});
   refuses<ScheduleError>([&] { h.s[h.H].store_as({}); }, {"cache_read"});
+  refuses<ScheduleError>([&] { h.s[h.H].pipeline(2); }, {"cannot run ahead", "a cache"});
   const Tensor total = compute({}, [&] { return sum(P(0, k), k); }, "total");
   Schedule scalar(total);
   refuses<ScheduleError>([&] { scalar[scalar.cache_write(total, Scope::Local)].pad_rows(1); },
@@ -201,6 +202,14 @@ TEST_CASE("what depends on regions is refused by lowering") {
     refuses<ScheduleError>(
         [&] { lower(s, {c.A, E}); },
         {"compute_at(S, k) on stage P", "E reads it outside", "at: i of E, the root"});
+  }
+  SECTION("a reader that is a reduction inside an expression") {
+    const Tensor E = compute({8}, [&](Var y) { return sum(c.P(y, c.k), c.k) / 4; }, "E");
+    Schedule s(E);
+    s[c.P].compute_at(s[E], s[E].axes()[0]);
+    refuses<ScheduleError>([&] { lower(s, {c.A, E}); }, {"E.reduce reads", "Schedule::reduction"});
+    s[s.reduction(E, c.k)].compute_at(s[E], s[E].axes()[0]);
+    CHECK_NOTHROW(lower(s, {c.A, E}));
   }
   SECTION("an init that reads inside the reduction") {
     const Tensor E =
@@ -260,6 +269,11 @@ TEST_CASE("what depends on regions is refused by lowering") {
     c.s[c.S].unroll(c.s[c.S].split(c.k, 100'000)[1]);
     c.refused_later({"16384 copies", "Split it"});
   }
+  SECTION("too many loops around an attached stage") {
+    const std::vector<int64_t> factors(150, 1);
+    c.s[c.S].compute_at(c.s[c.D], c.s[c.D].split(c.out, factors).back()).split(c.i, factors);
+    c.refused_later({"stage S", "256 loops deep", "further out"});
+  }
   SECTION("too many lanes") {
     c.s[c.P].vectorize(c.s[c.P].split(c.column, 1 << 25)[1]);
     c.refused_later({"at most 16777216 lanes", "Split it"});
@@ -292,6 +306,38 @@ TEST_CASE_METHOD(Ragged, "bounds from data keep their loops in order") {
     gather[picked].prefetch(A, gather[picked].axes()[0]);
     refuses<ScheduleError>([&] { lower(gather, {A, L, picked}); }, {"depend on data"});
   }
+}
+
+TEST_CASE_METHOD(Ragged, "what depends on bounds from data stays serial") {
+  const Axis upto = reduce_axis(L(0), "upto"), column = reduce_axis(9, "column");
+  const Tensor H = scatter({9}, upto, {upto}, A(0, upto), {.name = "H"});
+  Schedule bound(H);
+  bound[H].bind(upto, Gpu::BlockX);
+  refuses<ScheduleError>([&] { lower(bound, {A, L, H}); }, {"comes from data", "inner part"});
+
+  const Tensor nested =
+      compute({8}, [&](Var y) { return sum(max(A(y, upto) * A(y, column), column), upto); }, "N");
+  Schedule lanes(nested);
+  lanes[nested].vectorize(lanes[nested].axes()[0]);
+  refuses<ScheduleError>([&] { lower(lanes, {A, L, nested}); }, {"cannot run in lanes", "serial"});
+
+  const Axis row = reduce_axis(8, "row"), inner = reduce_axis(min(L(row) + upto, row), "inner");
+  const Tensor deep = compute({}, [&] { return sum(A(upto, inner), {upto, inner}); }, "deep");
+  refuses<DefinitionError>([&] { lower(Schedule(deep), {A, L, deep}); },
+                           {"tensor deep", "Compute that bound as a tensor"});
+}
+
+TEST_CASE("a tensorized tile needs a GPU, and stays innermost") {
+  const Tensor A = placeholder({16, 16}, f16, "A");
+  const Axis k = reduce_axis(16, "k");
+  const Tensor C = compute(
+      {16, 16}, [&](Var y, Var x) { return sum(cast(f32, A(y, k)) * cast(f32, A(x, k)), k); }, "C");
+  Schedule s(C);
+  const Axis i = s[C].axes()[0], j = s[C].axes()[1];
+  s[C].tensorize(i, j, k);
+  refuses<ScheduleError>([&] { build(s, {A, C}); }, {"stage C is tensorized", "CUDA target"});
+  s[C].reorder({k, j});
+  refuses<ScheduleError>([&] { lower(s, {A, C}); }, {"stay innermost", "Move the rest"});
 }
 
 TEST_CASE_METHOD(Chain, "the arguments must be what the schedule needs") {
