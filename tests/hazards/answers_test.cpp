@@ -1,4 +1,7 @@
 // Small programs on which other tensor compilers have given a wrong answer or crashed.
+#include <algorithm>
+#include <cmath>
+
 #include "hazards/scenario.h"
 #include "interpret/interpreter.h"
 #include "ir/stmt_walk.h"
@@ -169,6 +172,71 @@ TEST_CASE("hazard: a zero-length reduction leaves the output unwritten") {
   const Product empty(none, 5, 3);
   const Inputs inputs = {{empty.A, ones({0, 5})}, {empty.B, ones({5, 3})}};
   CHECK(run_fenced(Schedule(empty.C), inputs, empty.C).shape() == std::vector<int64_t>{0, 3});
+}
+
+TEST_CASE("hazard: floor rules meet truncating division") {
+  const DType dtype = GENERATE(i8, i32);
+  const Tensor X = placeholder({25}, dtype, "X"), D = placeholder({23}, dtype, "D");
+  const Inputs inputs = {{X, ramp({25}, -12, 1, dtype)}, {D, ramp({23}, -11, 1, dtype)}};
+  // Row d divides by d - 11; the four planes are / and %, by a loaded and by a constant divisor.
+  const auto body = [&](Var plane, Var d, Var x) {
+    Expr value = select(plane == 0, X(x) / D(d), X(x) % D(d));
+    for (int by = -11; by <= 11; ++by)
+      value = select(plane >= 2 && d == by + 11, select(plane == 2, X(x) / by, X(x) % by), value);
+    return value;
+  };
+  const Tensor Q = compute({4, 23, 25}, body, "Q");
+  std::vector<double> want;
+  for (int plane = 0; plane < 4; ++plane) {
+    for (int by = -11; by <= 11; ++by) {
+      for (int x = -12; x <= 12; ++x) {
+        const double quotient = by == 0 ? 0 : std::floor(1.0 * x / by);
+        want.push_back(plane % 2 == 0 || by == 0 ? quotient : x - quotient * by);
+      }
+    }
+  }
+  Schedule s(Q);
+  expect_close(run_fenced(s, inputs, Q), want, 0);
+  s[Q].vectorize(s[Q].split(s[Q].axes()[2], 8)[1]);
+  expect_close(run_fenced(s, inputs, Q), want, 0);
+}
+
+TEST_CASE("hazard: inlining loses a rounding or a narrowing cast") {
+  const Tensor A = placeholder({11}, i32, "A");
+  const Tensor Z = compute({14}, [](Var) { return cast(f16, 0); }, "Z");
+  const Tensor Y = compute({11}, [&](Var i) { return cast(f16, 65535) * Z(i); }, "Y");
+  const Tensor narrow = compute({11}, [&](Var i) { return cast(i8, A(i)); }, "narrow");
+  const Tensor wide = compute({11}, [&](Var i) { return cast(i32, narrow(i)); }, "wide");
+  Schedule floats(Y), integers(wide);
+  if (GENERATE(false, true)) {
+    floats[Z].compute_inline();
+    integers[narrow].compute_inline();
+  }
+  expect_close(run_fenced(floats, {}, Y), std::vector<double>(11, NAN));
+  expect_close(run_fenced(integers, {{A, ramp({11}, 200, 1, i32)}}, wide), ramp({11}, -56, 1, i32));
+}
+
+TEST_CASE("hazard: a guarded load is evaluated anyway") {
+  const Tensor A = placeholder({128}, f32, "A");
+  const bool is_nested = GENERATE(false, true);
+  const auto padded = [&](Var i) {
+    const Expr j = i - 4;
+    return is_nested ? select(j >= 0, select(j < 128, A(j), 0), 0)
+                     : select(j >= 0 && j < 128, A(j), 0);
+  };
+  const Tensor B = compute({136}, padded, "B");
+  const Tensor taps = compute({134}, [&](Var i) { return B(i) + B(i + 1) + B(i + 2); }, "taps");
+  const Array a = random_array({128});
+  std::vector<double> want(136), sums(134);
+  std::ranges::copy(to_doubles(a), want.begin() + 4);
+  for (size_t at = 0; at < sums.size(); ++at) sums[at] = want[at] + want[at + 1] + want[at + 2];
+
+  Schedule alone(B), inlined(taps);
+  alone[B].vectorize(alone[B].split(alone[B].axes()[0], 8)[1]);
+  expect_close(run_fenced(alone, {{A, a}}, B), want, 0);
+  inlined[B].compute_inline();
+  inlined[taps].vectorize(inlined[taps].split(inlined[taps].axes()[0], 8)[1]);
+  expect_close(run_fenced(inlined, {{A, a}}, taps), sums);
 }
 
 TEST_CASE("hazard: a reducer's init works under some schedules only") {

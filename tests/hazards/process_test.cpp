@@ -1,7 +1,9 @@
 // Hazards of the process and of size: threads, forks, small stacks, long chains and huge arrays.
 #include <malloc.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
+#include <fstream>
 #include <future>
 
 #include "hazards/scenario.h"
@@ -70,6 +72,29 @@ TEST_CASE("process: a forked child calls and builds parallel kernels") {
   REQUIRE(waitpid(child, &status, 0) == child);
   CHECK(status == 0);
   CHECK(adds(kernel, 1));
+}
+
+TEST_CASE("process: with no address space for the compiler's stack, the error says so") {
+  const Tensor A = placeholder({4}, f32, "A"), B = plus(A, 1, "B");
+  const Schedule s(B);
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(60);
+    rlim_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages;
+    const rlim_t bytes = pages * getpagesize() + (16 << 20);
+    const rlimit limit{bytes, bytes};
+    setrlimit(RLIMIT_AS, &limit);
+    try {
+      lower(s, {A, B});
+    } catch (const Error& error) {
+      _exit(std::string(error.what()).find("Raise the process's") == std::string::npos ? 1 : 0);
+    }
+    _exit(2);
+  }
+  int status = -1;
+  REQUIRE(waitpid(child, &status, 0) == child);
+  CHECK(status == 0);
 }
 
 TEST_CASE("process: parallel loops, inside serial and parallel ones, need little stack") {
@@ -193,5 +218,30 @@ TEST_CASE("size: past a limit, the refusal comes at once") {
   }
   Schedule inlined(tree.back());
   for (int level = 1; level < 30; ++level) inlined[tree[level]].compute_inline();
-  refuses<ScheduleError>([&] { lower(inlined, {tree[0], tree.back()}); }, {"pairs", "200000"});
+  refuses<ScheduleError>([&] { lower(inlined, {tree[0], tree.back()}); }, {"pairs", "50000 reads"});
+}
+
+TEST_CASE("size: inlining too deep, and too many paths to a guarded reduction, are refused") {
+  const Tensor A = placeholder({4}, f32, "A");
+  const auto half_the_depth = [](const Tensor& source) {
+    const auto body = [&](Var i) {
+      Expr x = source(i);
+      for (uint32_t level = 0; level <= ir::kMaxDepth / 2; ++level) x += 1;
+      return x;
+    };
+    return compute({4}, body, "deep");
+  };
+  const Tensor first = half_the_depth(A), second = half_the_depth(first);
+  Schedule s(second);
+  s[first].compute_inline();
+  refuses<ScheduleError>([&] { lower(s, {A, second}); }, {"stage deep", "50000", "Store some"});
+
+  const Axis k = reduce_axis(2, "k");
+  const auto paths = [&](Var i) {
+    Expr x = sum(A(i + k), k);
+    for (int level = 0; level < 13; ++level) x = select(A(0) > level, x + 1, x * 2);
+    return select(i < 3, x, 0);
+  };
+  refuses<DefinitionError>([&] { Schedule(compute({4}, paths, "paths")); },
+                           {"tensor paths", "4096 reductions", "Compute them as tensors"});
 }

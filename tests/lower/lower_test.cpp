@@ -4,6 +4,7 @@
 #include "../../examples/matmul_schedule.h"
 #include "ir/machine.h"
 #include "ir/stmt_walk.h"
+#include "ir/verify.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
 #include "support/data.h"
@@ -180,4 +181,27 @@ TEST_CASE("reductions inside expressions keep their guards and their own axes") 
     matches_definition(Schedule(B), inputs, B);
     matches_definition(auto_schedule({B}), inputs, B);
   }
+}
+
+TEST_CASE("the verifier refuses what only a faulty pass could make") {
+  using namespace ir;
+  const Var i("i");
+  const Buffer out("out", {4}, f32), spare("spare", {4}, i32);
+  const Stmt one = store(out, {0}, 1);
+  const auto refused = [&](const Stmt& body, const std::vector<std::string_view>& words) {
+    refuses<DefinitionError>([&] { verify(make_function({"f", {{out, true}}, {}, {}, body})); },
+                             words);
+  };
+  const auto launch = [](const Stmt& body) {
+    return make(Launch{"grid", {}, {}, {1, 1, 1}, {1, 1, 1}, body});
+  };
+  const Write write = as<Store>(one)->writes[0];
+  const Axis k = reduce_axis(4, "k");
+  refused(make(Store{{Write{out, {0}, cast(i32, 1)}}}), {"stored to out must be f32"});
+  refused(make(Store{.writes = {write, write}, .atomic = true}), {"atomic", "one write"});
+  refused(make(Allocate{{spare}, one, Arena{16, {}}}), {"arena of spare", "offset"});
+  refused(make(AllReduce{{out}, reduction_of(sum(k, k)).combiner, {}}), {"all-reduce", "types"});
+  refused(make(WarpOp{WarpOp::Kind::Load, {out(0)}}), {"outside any launch"});
+  refused(launch(launch(one)), {"launch grid", "inside another"});
+  refused(launch(make(For{i, 4, one, LoopKind::Bound})), {"over i", "inside a launch"});
 }
