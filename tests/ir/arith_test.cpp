@@ -201,6 +201,10 @@ void check_answers(RandomNest& nest) {
     expect(divisor == 0 ? value == 0 : value % divisor == 0, "a divisor", e, divisor);
     if (low) expect(value_at(*low, point) <= value, "the low end", e, *low);
     if (high) expect(value <= value_at(*high, point), "the high end", e, *high);
+    if (low && high) {
+      const Exact width = value_at(*high, point) - value_at(*low, point) + 1;
+      expect(width == wrap_to(i64, width), "the width", e, *high - *low + 1);
+    }
     if (lowest) expect(*lowest <= value, "the lowest", e, *lowest);
     if (highest) expect(value <= *highest, "the highest", e, *highest);
     if (affine) {
@@ -371,6 +375,21 @@ TEST_CASE_METHOD(Names, "arith: wrapping, floats and checks are kept") {
   CHECK(to_string(tenter::simplify(f * 4 / 4)) == "f * 4 / 4");
   CHECK(to_string(tenter::simplify(f * 4 / 4, {{f, -5, 5}})) == "f");
   testing::refuses<DefinitionError>([&] { tenter::simplify(f, {{f, 5, 5}}); }, {"f", "empty"});
+}
+
+TEST_CASE_METHOD(Names, "arith: data is not taken for a size") {
+  const Expr wide = placeholder({}, i64, "wide")(), narrow = cast(i64, placeholder({}, i32, "x")());
+  const Facts ragged = loops({maximum(4 - wide, 0), maximum(3 - wide - i, 0)});
+  CHECK(ends((wide + i + j) / 2, ragged, {i, j}) == "? .. ?");
+  CHECK(ends(wide / 4, Facts(), {}) == "-2305843009213693952 .. 2305843009213693951");
+
+  // Each of these wraps for some data at small sizes, so the factor may not be cancelled.
+  const Facts facts = loops({n});
+  for (const Expr& product : {minimum(wide / 64, n) * i, maximum(narrow, n) * maximum(narrow, m)}) {
+    INFO(product);
+    CHECK(simplify(product * 8 / 8, facts)->op == Op::Div);
+  }
+  CHECK(simplify(clamp(wide, 0, n) * m * 8 / 8, facts)->op == Op::Mul);
 }
 
 TEST_CASE_METHOD(Names, "arith: a DAG stays small") {

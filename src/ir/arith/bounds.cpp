@@ -164,7 +164,11 @@ Interval Facts::bounds(const Expr& index, const ir::ExprSet& relaxed) const {
   const Expr simple = simplify(as_index(index), *this);
   if (index.dtype() == u64 && state_->span(simple).sure.low < 0) return {};
   Relaxer relaxer(*this, relaxed);
-  return {relaxer.end(simple, false), relaxer.end(simple, true)};
+  const Interval ends{relaxer.end(simple, false), relaxer.end(simple, true)};
+  if (!ends.low || !ends.high) return ends;
+  // Ends that only the range of a type gives are true, but may be too far apart to subtract.
+  const Linear width = add(add(state_->exact(*ends.high), state_->exact(*ends.low), -1), 1);
+  return state_->fits(width) ? ends : Interval{};
 }
 
 }  // namespace tenter::arith

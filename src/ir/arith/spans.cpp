@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
+#include <utility>
 
 #include "ir/arith/state.h"
 #include "ir/limits.h"
@@ -92,17 +93,24 @@ Limits combine(Op op, Limits a, Limits b) {
   }
 }
 
+/// Whether sizes, rather than constants or data, set how large `atom` can be.
+bool grows_with_sizes(const Expr& atom, const Span& span) {
+  const Wide usual = magnitude(span.usual);
+  return magnitude(span.sure) > usual && (usual < INT32_MAX || !atom->reads_memory());
+}
+
 /// The true value of a product. Sizes that are multiplied count the elements of one array, so
 /// together they are little larger than one; powers of a loop variable get no such allowance.
 Span product_span(const State& state, const Expr& product) {
   const std::vector<Expr> atoms = factors(product);
   Span total = state.span(atoms[0]);
+  bool has_grown = grows_with_sizes(atoms[0], total);
   for (size_t i = 1; i < atoms.size(); ++i) {
     if (!total.fits()) return exactly({-kInfinity, kInfinity});
     const Span a = wrapped(total), b = state.span(atoms[i]);
     total = {times(a.sure, b.sure), times(a.usual, b.usual)};
     const bool is_size = atoms[i]->op == Op::Variable && atoms[i]->variable().is_size;
-    if (a.sure == a.usual || b.sure == b.usual) continue;
+    if (!grows_with_sizes(atoms[i], b) || !std::exchange(has_grown, true)) continue;
     if (atoms[i].same_as(atoms[i - 1]) && !is_size) continue;
     const Wide allowance =
         std::clamp<Wide>(std::min(magnitude(a.usual), magnitude(b.usual)), 1, kUsualSize / 4);
