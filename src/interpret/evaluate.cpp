@@ -3,6 +3,8 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "interpret/calculator.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
@@ -39,6 +41,13 @@ struct Table {
   std::byte* data;
 };
 
+Array copy_of(const Array& dense) {
+  Array copy(dense.shape(), dense.dtype());
+  std::copy_n(static_cast<const std::byte*>(dense.data()), dense.size() * dense.dtype().bytes(),
+              static_cast<std::byte*>(copy.data()));
+  return copy;
+}
+
 class Evaluator : Calculator {
  public:
   explicit Evaluator(const Inputs& inputs) {
@@ -68,7 +77,12 @@ class Evaluator : Calculator {
       }
     }
     std::vector<Array> results;
-    for (const Tensor& tensor : outputs) results.push_back(tables_.at(tensor).array);
+    std::unordered_set<Tensor> returned;
+    for (const Tensor& tensor : outputs) {
+      const Array& array = tables_.at(tensor).array;
+      const bool is_input = tensor->kind == ir::Operation::Kind::Placeholder;
+      results.push_back(is_input || !returned.insert(tensor).second ? copy_of(array) : array);
+    }
     return results;
   }
 

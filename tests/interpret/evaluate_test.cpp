@@ -112,6 +112,15 @@ TEST_CASE("evaluate: scatters and gathers check their indices, unless guarded") 
                          {"bins", "out of range"});
 }
 
+TEST_CASE("evaluate: each result is an array of its own") {
+  const Tensor X = placeholder({2}, i32, "X"), Y = compute({2}, [&](Var i) { return X(i) + 1; });
+  const Array x = Array::from<int32_t>({4, 5}, {2});
+  const std::vector<Array> results = evaluate({X, Y, Y}, {{X, x}});
+  x.values<int32_t>()[0] = results[1].values<int32_t>()[0] = 0;
+  CHECK(to_doubles(results[0]) == std::vector<double>{4, 5});
+  CHECK(to_doubles(results[2]) == std::vector<double>{5, 6});
+}
+
 TEST_CASE("evaluate: wrong inputs are named") {
   const Var n = size("n");
   const Tensor A = placeholder({2 * n}, f32, "A");
