@@ -72,6 +72,14 @@ Expr real_function(Op op, Tuple args, std::string_view what) {
   return ir::make(op, dtype, std::move(args));
 }
 
+// A Var inherits `+=`, after which it is a variable no longer.
+const ir::Variable& declaration_of(const Expr& e) {
+  if (e->op == Op::Variable) return e->variable();
+  refuse<DefinitionError>(
+      "{} is used as a Var or an Axis, but it is no variable. Keep the result of += in an Expr.",
+      e);
+}
+
 }  // namespace
 
 Expr Expr::from_literal(bool value) { return ir::constant(boolean, value ? 1 : 0); }
@@ -97,8 +105,8 @@ Expr& Expr::operator*=(const Expr& other) { return *this = *this * other; }
 Expr& Expr::operator/=(const Expr& other) { return *this = *this / other; }
 
 Var::Var(std::string name) : Var(ir::make_variable(std::move(name))) {}
-const std::string& Var::name() const { return (*this)->variable().name; }
-Expr Axis::extent() const { return (*this)->variable().range.at(1); }
+const std::string& Var::name() const { return declaration_of(*this).name; }
+Expr Axis::extent() const { return declaration_of(*this).range.at(1); }
 
 Expr operator+(const Expr& a, const Expr& b) { return arithmetic(Op::Add, a, b, "operator +"); }
 Expr operator-(const Expr& a, const Expr& b) { return arithmetic(Op::Sub, a, b, "operator -"); }

@@ -25,7 +25,8 @@ std::vector<ir::Domain> domain_of(const Axes& axes, std::string_view what) {
       refuse<DefinitionError>("{} is given the axis {} twice. Make a second one with reduce_axis.",
                               what, axis);
     }
-    domain.push_back({axis, axis->variable().range.at(0), axis.extent()});
+    const Expr extent = axis.extent();  // first, since it refuses what is no axis
+    domain.push_back({axis, axis->variable().range.at(0), extent});
   }
   return domain;
 }
@@ -97,8 +98,7 @@ void check_self_contained(const Tuple& values) {
     if (!value->reads_memory() && !value->contains(Op::Reduce)) continue;
     refuse<DefinitionError>(
         "a Reducer may neither read a tensor nor reduce, as it does in {}. Pass such a value as "
-        "one "
-        "more source.",
+        "one more source.",
         value);
   }
 }

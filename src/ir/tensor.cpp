@@ -61,8 +61,7 @@ void check_closed(const Tuple& values, const std::vector<Axis>& axes) {
     if (own.contains(variable) || !ir::is_axis(variable)) continue;
     refuse<DefinitionError>(
         "the axis {} is used where it has no value. A reduce axis belongs in the source or where "
-        "of "
-        "a reduction over it, or in the bounds of a later axis, and an index in its own tensor.",
+        "of a reduction over it, or in the bounds of a later axis, and an index in its own tensor.",
         variable);
   }
   for (const Expr& load : ir::find_all(values, Op::Load)) {

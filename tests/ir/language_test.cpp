@@ -275,6 +275,14 @@ TEST_CASE("malformed reductions are refused") {
                      {"Reducer", "axis i"});
 }
 
+TEST_CASE("an axis that was added to is refused as an axis") {
+  Axis k = reduce_axis(4, "k");
+  k += 1;
+  refused_definition([&] { sum(k, k); }, {"k + 1", "no variable"});
+  refused_definition([&] { argmax(k, k); }, {"k + 1", "no variable"});
+  refused_definition([&] { ir::loop(k, 4, {}); }, {"k + 1", "no variable"});
+}
+
 TEST_CASE("a scatter is defined by where its values go") {
   const Tensor pixels = placeholder({100}, u8, "pixels");
   const Axis p = reduce_axis(100, "p");
