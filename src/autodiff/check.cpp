@@ -7,9 +7,11 @@
 #include <unordered_map>
 #include <utility>
 
+#include "autodiff/contribution.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/operation.h"
+#include "ir/print.h"
 #include "ir/reduction.h"
 #include "ir/walk.h"
 #include "tenter/evaluate.h"
@@ -147,6 +149,24 @@ double default_tolerance(const Tensor& output) {
   return bits == 64 ? 1e-6 : bits == 32 ? 1e-3 : 5e-2;
 }
 
+/// Copies of a hand-written pass's `gradients`, which may be the head itself, or one tensor twice.
+std::vector<Tensor> as_outputs(std::vector<Tensor> gradients, const std::vector<Tensor>& inputs) {
+  if (gradients.size() != inputs.size()) {
+    refuse<DefinitionError>("check_gradient: `backward` gives {} tensors for {} inputs.",
+                            gradients.size(), inputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor given = gradients[i], &input = inputs[i];
+    if (given.dtype() != input.dtype() || !same_shape(given.shape(), input.shape())) {
+      refuse<DefinitionError>("check_gradient: `backward` gives {} for {}, which is {}.",
+                              ir::to_string(given.dtype(), given.shape()), input.name(),
+                              ir::to_string(input.dtype(), input.shape()));
+    }
+    gradients[i] = compute(given.shape(), [&](const Tuple& at) { return given(at); }, given.name());
+  }
+  return gradients;
+}
+
 class Checker {
  public:
   Checker(const Tensor& output, const std::vector<Tensor>& inputs, const Values& values,
@@ -156,11 +176,8 @@ class Checker {
         options_(options),
         engine_(options.seed),
         head_(placeholder(output.shape(), output.dtype(), "head")),
-        gradients_(options.backward ? options.backward(head_) : gradient(output, inputs, head_)) {
-    if (gradients_.size() != inputs.size()) {
-      refuse<DefinitionError>("check_gradient: `backward` gives {} tensors for {} inputs.",
-                              gradients_.size(), inputs.size());
-    }
+        gradients_(options.backward ? as_outputs(options.backward(head_), inputs)
+                                    : gradient(output, inputs, head_)) {
     Widener widener;
     Values wide = values;
     for (const Tensor& input : inputs) {

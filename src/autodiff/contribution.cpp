@@ -1,6 +1,9 @@
 // Small tools for writing the definitions that make up a gradient.
 #include "autodiff/contribution.h"
 
+#include <algorithm>
+
+#include "ir/arith/facts.h"
 #include "ir/reduction.h"
 #include "ir/walk.h"
 
@@ -8,10 +11,12 @@ namespace tenter::autodiff {
 
 Expr conjunction(const Guards& guards) {
   Expr all = ir::constant(boolean, 1);
-  for (const Expr& guard : guards) {
-    all = guard->reads_memory() ? select(all, guard, false) : all && guard;
-  }
+  for (const Expr& guard : guards) all = ir::and_then(all, guard);
   return all;
+}
+
+bool same_shape(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, [](auto& x, auto& y) { return arith::Facts().proves(x == y); });
 }
 
 Points points_of(const ir::Operation& operation) {

@@ -26,6 +26,8 @@ struct Contribution {
   Points points;
 };
 
+/// Whether the two shapes are equal at every size.
+bool same_shape(const Shape& a, const Shape& b);
 /// The whole of an operation's shape, in its axes.
 Points points_of(const ir::Operation& operation);
 /// Tensors with the shape and the axis names of `like`, whose `values` are written in its axes.

@@ -8,10 +8,10 @@
 
 #include "autodiff/pullback.h"
 #include "ir/arith/linear.h"
-#include "ir/arith/simplify.h"
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/print.h"
+#include "ir/typing.h"
 #include "ir/walk.h"
 
 namespace tenter {
@@ -19,10 +19,6 @@ namespace autodiff {
 namespace {
 
 using ir::Op;
-
-bool same_shape(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, [](auto& x, auto& y) { return arith::Facts().proves(x == y); });
-}
 
 void check_arguments(const Tensor& output, const std::vector<Tensor>& inputs, const Tensor& head) {
   auto require_float = [](const Tensor& tensor, std::string_view role, std::string_view way_out) {
@@ -35,9 +31,10 @@ void check_arguments(const Tensor& output, const std::vector<Tensor>& inputs, co
   if (head.dtype() == output.dtype() && same_shape(head.shape(), output.shape())) return;
   refuse<DefinitionError>(
       "gradient: the head {} is {}[{}], but the output {} is {}[{}]. Give the head the output's "
-      "type and shape.",
+      "type and shape.{}",
       head.name(), head.dtype().name(), fmt::join(head.shape(), ", "), output.name(),
-      output.dtype().name(), fmt::join(output.shape(), ", "));
+      output.dtype().name(), fmt::join(output.shape(), ", "),
+      ir::note_on_namesakes({head.shape(), output.shape()}));
 }
 
 /// The tensor of which `tensor` is a plain copy, or else itself.

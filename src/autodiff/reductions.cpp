@@ -2,8 +2,7 @@
 //
 // A sum passes its gradient to every point, and a max or min to the first point that wins. Any
 // other reduction is written, for each point, as `(before . point) . after` and differentiated like
-// that. That is quadratic in the points, so `prepare` first makes a long one into a tree of short
-// ones.
+// that. That is quadratic in the points, so `prepare` first makes a long one a tree of short ones.
 #include <algorithm>
 
 #include "autodiff/pullback.h"

@@ -140,4 +140,17 @@ Shape as_shape(Shape shape, std::string_view name) {
   return shape;
 }
 
+std::string note_on_namesakes(const std::vector<Shape>& shapes) {
+  Tuple extents;
+  for (const Shape& shape : shapes) extents.insert(extents.end(), shape.begin(), shape.end());
+  std::unordered_set<std::string> names;
+  for (const Var& size : free_variables(extents)) {
+    if (names.insert(size.name()).second) continue;
+    return fmt::format(
+        " Two different sizes are called {}: each call of size() makes a new one, so call it once.",
+        size.name());
+  }
+  return "";
+}
+
 }  // namespace tenter::ir

@@ -28,5 +28,7 @@ Expr as_condition(const Expr& value, std::string_view what);
 Expr as_number(const Expr& value, std::string_view what);
 /// The shape of the tensor or buffer `name`: i64 expressions of sizes, within the limits.
 Shape as_shape(Shape shape, std::string_view name);
+/// A sentence to end a refusal with, if two sizes in `shapes` have one name and so print alike.
+std::string note_on_namesakes(const std::vector<Shape>& shapes);
 
 }  // namespace tenter::ir

@@ -102,6 +102,10 @@ TEST_CASE("gradient check: it names the wrong element of a hand-written gradient
     CHECK(check.index == std::vector<int64_t>{1, 3});
     CHECK(to_string(check).starts_with("failed: the worst of 15 elements is x[1, 3]"));
   }
+  // The head itself is the gradient of both terms of a sum.
+  const Tensor z = placeholder(x.shape(), x.dtype(), "z");
+  const auto both = [](const Tensor& head) { return std::vector{head, head}; };
+  CHECK(check_gradient(ops::add(x, z), {x, z}, random_bindings({x, z}), {.backward = both}).passed);
 }
 
 TEST_CASE("gradient check: refusals") {
@@ -115,6 +119,9 @@ TEST_CASE("gradient check: refusals") {
   refuses<ArgumentError>([&] { check_gradient(y, {x}, values, {.step = 0}); }, {"positive step"});
   refuses<DefinitionError>([&] { check_gradient(y, {x}, values, {.backward = none}); },
                            {"0 tensors for 1"});
+  auto misshapen = [](const Tensor&) { return std::vector{placeholder({7, 7}, f16, "g")}; };
+  refuses<DefinitionError>([&] { check_gradient(y, {x}, values, {.backward = misshapen}); },
+                           {"f16[7, 7] for x"});
 }
 
 }  // namespace
