@@ -6,7 +6,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/typing.h"
+
 namespace tenter::ops {
+
+void Checker::reject(const std::string& message) const {
+  refuse<DefinitionError>("{}: {}{}", op, message, ir::note_on_namesakes(shapes));
+}
 
 void Checker::at_least(int64_t least, std::string_view what,
                        const std::vector<int64_t>& values) const {

@@ -16,13 +16,15 @@ using Indices = std::vector<Expr>;
 /// Checks the arguments of one operator. A refusal is a DefinitionError that opens with its name.
 struct Checker {
   std::string_view op;
+  std::vector<Shape> shapes = {};  ///< those that it compares with each other
 
   /// Refuses with `message` unless `holds`.
   template <class... A>
   void require(bool holds, fmt::format_string<A...> message, A&&... arguments) const {
-    if (holds) return;
-    refuse<DefinitionError>("{}: {}", op, fmt::format(message, std::forward<A>(arguments)...));
+    if (!holds) reject(fmt::format(message, std::forward<A>(arguments)...));
   }
+  /// Refuses with `message`.
+  [[noreturn]] void reject(const std::string& message) const;
   /// Requires an attribute to be at least `least`, and not absurdly large.
   void at_least(int64_t least, std::string_view what, const std::vector<int64_t>& values) const;
   /// Requires `x` to hold floats.

@@ -6,9 +6,11 @@
 namespace tenter::ops {
 namespace {
 
-Tensor combined(const Checker& check, const Tensor& a, const Tensor& b,
+Tensor combined(std::string_view op, const Tensor& a, const Tensor& b,
                 const std::function<Expr(const Expr&, const Expr&)>& combine,
                 const std::string& name) {
+  const Checker check{op, {a.shape(), b.shape()}};
+  check.require(combine != nullptr, "the function is empty.");
   return compute(
       check.broadcast(a.shape(), b.shape()),
       [&](const Indices& at) {
@@ -22,23 +24,23 @@ Tensor combined(const Checker& check, const Tensor& a, const Tensor& b,
 Tensor broadcast(const Tensor& a, const Tensor& b,
                  const std::function<Expr(const Expr&, const Expr&)>& combine,
                  const std::string& name) {
-  return combined({"broadcast"}, a, b, combine, name);
+  return combined("broadcast", a, b, combine, name);
 }
 
 Tensor add(const Tensor& a, const Tensor& b, const std::string& name) {
-  return combined({"add"}, a, b, std::plus(), name);
+  return combined("add", a, b, std::plus(), name);
 }
 
 Tensor subtract(const Tensor& a, const Tensor& b, const std::string& name) {
-  return combined({"subtract"}, a, b, std::minus(), name);
+  return combined("subtract", a, b, std::minus(), name);
 }
 
 Tensor multiply(const Tensor& a, const Tensor& b, const std::string& name) {
-  return combined({"multiply"}, a, b, std::multiplies(), name);
+  return combined("multiply", a, b, std::multiplies(), name);
 }
 
 Tensor divide(const Tensor& a, const Tensor& b, const std::string& name) {
-  return combined({"divide"}, a, b, std::divides(), name);
+  return combined("divide", a, b, std::divides(), name);
 }
 
 Tensor relu(const Tensor& x, const std::string& name) {

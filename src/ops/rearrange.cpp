@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "ir/limits.h"
+#include "ir/walk.h"
 #include "ops/common.h"
 
 namespace tenter::ops {
@@ -19,7 +21,12 @@ Shape completed(Shape shape, const Expr& count) {
   const auto open = std::ranges::find(shape, -1, &Expr::as_int);
   if (open == shape.end()) return shape;
   *open = 1;
-  *open = simplify(count / element_count(shape));
+  // Sizes cancel only where they are not 0. The caller checks that the result is right at any size.
+  const Expr others = element_count(shape);
+  std::vector<Range> positive;
+  for (const Var& size : ir::free_variables({others}))
+    positive.push_back({size, 1, ir::kMaxExtent + 1});
+  *open = simplify(count / others, positive);
   return shape;
 }
 
@@ -80,13 +87,17 @@ Tensor transpose(const Tensor& x, const std::vector<int64_t>& order, const std::
 
 Tensor reshape(const Tensor& x, Shape shape, const std::string& name) {
   const Shape& input = x.shape();
+  const Checker check{"reshape", {input, shape}};
+  check.require(std::ranges::count(shape, -1, &Expr::as_int) <= 1,
+                "the shape [{}] has more than one -1. Give all the extents but one.",
+                fmt::join(shape, ", "));
   // Leading dimensions that stay as they are take no part, so they may be any sizes.
   const auto kept = std::ranges::mismatch(input, shape, same_extent).in1 - input.begin();
   const Shape from(input.begin() + kept, input.end());
   const Shape to = completed(Shape(shape.begin() + kept, shape.end()), element_count(from));
-  Checker{"reshape"}.require(same_extent(element_count(from), element_count(to)),
-                             "the elements of {} do not fill the shape [{}].", describe(x),
-                             fmt::join(shape, ", "));
+  check.require(same_extent(element_count(from), element_count(to)),
+                "the elements of {} do not fill the shape [{}].", describe(x),
+                fmt::join(shape, ", "));
   std::ranges::copy(to, shape.begin() + kept);
 
   return compute(
@@ -105,7 +116,8 @@ Tensor reshape(const Tensor& x, Shape shape, const std::string& name) {
 }
 
 Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis, const std::string& name) {
-  const Checker check{"concatenate"};
+  Checker check{"concatenate"};
+  for (const Tensor& part : parts) check.shapes.push_back(part.shape());
   check.require(!parts.empty(), "it needs at least one tensor.");
   const size_t d = check.dimension(parts[0], axis);
   Shape shape = parts[0].shape();
@@ -127,7 +139,9 @@ Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis, const std::st
             return select(at[d] >= starts[middle], among(middle, end), among(first, middle));
           Indices from = at;
           from[d] -= starts[first];
-          return parts[first](from);
+          // This always holds, but a sum of very many sizes is past what the compiler can prove.
+          const Expr inside = from[d] >= 0 && from[d] < parts[first].shape()[d];
+          return select(inside, parts[first](from), cast(parts[0].dtype(), 0));
         };
         return among(0, parts.size());
       },

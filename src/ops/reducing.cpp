@@ -67,7 +67,7 @@ Tensor reduce(const Tensor& x, Reduction kind, const std::vector<int64_t>& axes,
 }
 
 Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name) {
-  const Checker check{"matmul"};
+  const Checker check{"matmul", {a.shape(), b.shape()}};
   check.same_type(a, b);
   check.require(a.shape().size() >= 2 && b.shape().size() >= 2 &&
                     same_extent(a.shape().back(), b.shape().end()[-2]),
@@ -113,7 +113,7 @@ Tensor softmax(const Tensor& x, int64_t axis, const std::string& name) {
 
 Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon,
                   const std::string& name) {
-  const Checker check{"layer_norm"};
+  const Checker check{"layer_norm", {x.shape(), gamma.shape(), beta.shape()}};
   check.floats(x);
   const size_t d = check.dimension(x, -1);
   const Expr length = x.shape()[d];

@@ -190,7 +190,7 @@ Tensor upsample(const Tensor& image, double height_scale, double width_scale,
 
 Tensor crop_and_resize(const Tensor& image, const Tensor& boxes, const Tensor& box_indices,
                        const Expr& height, const Expr& width, const CropOptions& options) {
-  const Checker check{"crop_and_resize"};
+  const Checker check{"crop_and_resize", {boxes.shape(), box_indices.shape()}};
   const Layout layout(check, options.layout);
   const Nchw input = layout.shape_of(image);
   check.floats(boxes);

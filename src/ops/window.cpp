@@ -168,7 +168,7 @@ Tensor avg_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options) 
 }
 
 Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& options) {
-  const Checker check{"conv2d"};
+  const Checker check{"conv2d", {data.shape(), weight.shape()}};
   const Layout layout(check, options.layout);
   const Nchw input = layout.shape_of(data);
   const Shape& filter = weight.shape();
@@ -199,7 +199,7 @@ Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& optio
 }
 
 Tensor correlation(const Tensor& first, const Tensor& second, const CorrelationOptions& options) {
-  const Checker check{"correlation"};
+  const Checker check{"correlation", {first.shape(), second.shape()}};
   const Layout layout(check, "NCHW");
   const Nchw input = layout.shape_of(first);
   const int64_t patch = options.kernel_size, margin = options.max_displacement;

@@ -214,6 +214,8 @@ TEST_CASE("pad, transpose, reshape and concatenate move elements") {
   const Tensor batch = input({size("n"), size("c"), 4});
   expect_close(Program(reshape(batch, {batch.shape()[0], -1}), {batch})({data}),
                from_doubles(x.values, {2, 12}));
+  expect_close(Program(reshape(batch, {-1, batch.shape()[1] * 2}), {batch})({data}),
+               from_doubles(x.values, {4, 6}));
   expect(run([](const Tensors& in) { return concatenate({in[0], in[1], in[2], in[0]}, -2); },
              {data, random_array({2, 0, 4}), more}),
          {2, 11, 4}, [&](const Dims& at) {
@@ -247,6 +249,35 @@ TEST_CASE("the operators' reads are proved in range, so they carry no checks") {
       CHECK(program.find("fail(") == std::string::npos);
     }
   }
+}
+
+TEST_CASE("the reads of many parts of symbolic lengths are proved in range") {
+  Tensors parts;
+  std::vector<Array> arrays;
+  int64_t total = 0;
+  for (int part = 0; part < 60; total += part++ % 3) {
+    parts.push_back(input({size("n")}));
+    arrays.push_back(counting({part % 3}, static_cast<double>(total)));
+  }
+  const Tensor joined = concatenate(parts, 0);
+  parts.push_back(joined);
+  arrays.push_back(testing::junk({total}, f32));
+  const Function function = lower(Schedule(joined), parts);
+  CHECK(to_string(function).find("range") == std::string::npos);
+  compile(function).call(arrays);
+  expect(arrays.back(), {total}, [](const Dims& at) { return static_cast<double>(at[0]); });
+}
+
+TEST_CASE("a refusal says when two sizes only look alike") {
+  const auto fresh = [] { return input({size("n"), 4}); };
+  const auto namesakes = [](const std::function<void()>& define) {
+    refused(define, {"sizes are called n", "each call of size()"});
+  };
+  namesakes([&] { add(fresh(), fresh()); });
+  namesakes([&] { matmul(transpose(fresh(), {1, 0}), fresh()); });
+  namesakes([&] { concatenate({fresh(), fresh()}, 1); });
+  namesakes([&] { reshape(fresh(), {size("n"), 2, 2}); });
+  namesakes([&] { gradient(fresh(), {}, fresh()); });
 }
 
 TEST_CASE("bad attributes are refused, with the operator and the values") {
@@ -290,6 +321,8 @@ TEST_CASE("bad attributes are refused, with the operator and the values") {
   refused([&] { add(matrix, input({3})); }, {"add", "[3, 4] and [3]"});
   refused([&] { transpose(matrix, {1}); }, {"transpose", "every axis"});
   refused([&] { reshape(matrix, {5, -1}); }, {"reshape", "[5, -1]"});
+  refused([&] { reshape(matrix, {-1, -1}); }, {"reshape", "more than one -1"});
+  refused([&] { broadcast(matrix, matrix, {}); }, {"broadcast", "function is empty"});
   refused([&] { concatenate({}, 0); }, {"concatenate", "at least one"});
   refused([&] { concatenate({matrix, input({3, 5})}, 0); }, {"concatenate", "f32[3, 5]"});
 }
