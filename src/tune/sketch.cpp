@@ -1,3 +1,4 @@
+// Picks the sketch for a machine. With its default knobs, that is `auto_schedule`.
 #include "tune/sketch.h"
 
 #include "ir/deep_stack.h"

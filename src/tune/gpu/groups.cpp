@@ -3,12 +3,8 @@
 // such as softmax, where a row has columns.
 #include "tune/gpu/groups.h"
 
-#include <fmt/core.h>
-
 #include <algorithm>
-#include <bit>
 
-#include "ir/limits.h"
 #include "ir/walk.h"
 #include "tune/gpu/reuse.h"
 
@@ -134,53 +130,6 @@ class Grouper {
 
 std::vector<Group> find_groups(const Schedule& schedule, const ir::Machine& machine) {
   return Grouper(*schedule.operator->(), machine).run();
-}
-
-Definition Sketch::definition(const Tensor& tensor) const {
-  return s->stages[s->stage_index.at(tensor)].definition;
-}
-
-int64_t Sketch::knob(const Tensor& tensor, std::string_view name, int64_t usual,
-                     std::vector<int64_t> others) const {
-  std::erase(others, usual);
-  others.insert(others.begin(), usual);
-  return trial.choose(fmt::format("stage{}.{}", s->stage_index.at(tensor), name), others);
-}
-
-int64_t points(const std::vector<Axis>& axes) {
-  Shape extents;
-  for (const Axis& axis : axes) extents.push_back(axis.extent());
-  return static_cast<int64_t>(std::clamp<double>(estimate(extents), 1, ir::kMaxElements));
-}
-
-std::vector<Axis> domain_axes(const Definition& definition) {
-  std::vector<Axis> axes;
-  if (!definition.reduction) return axes;
-  for (const ir::Domain& side : definition.reduction->domain) axes.push_back(side.axis);
-  return axes;
-}
-
-Expr contiguous_index(const Expr& read) {
-  for (size_t d = read->args.size(); d-- > 0;) {
-    if (read->tensor().shape()[d].as_int() != 1) return read->args[d];
-  }
-  return ir::constant(i64, 0);
-}
-
-int64_t round_up_to_power(int64_t n) { return static_cast<int64_t>(std::bit_ceil(uint64_t(n))); }
-
-std::vector<Axis> move_inside(Stage stage, const std::vector<Axis>& inner) {
-  std::vector<Axis> outer = stage.loops();
-  for (const Axis& moved : inner)
-    std::erase_if(outer, [&](const Axis& loop) { return loop.same_as(moved); });
-  std::vector<Axis> order = outer;
-  order.insert(order.end(), inner.begin(), inner.end());
-  if (order.size() > 1) stage.reorder(order);
-  return outer;
-}
-
-Axis fused(Stage stage, const std::vector<Axis>& adjacent) {
-  return adjacent.size() == 1 ? adjacent[0] : stage.fuse(adjacent);
 }
 
 }  // namespace tenter::tuning::gpu

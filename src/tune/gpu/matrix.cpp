@@ -111,7 +111,7 @@ void fetch_for_warps(Stage tile, const Expr& read, const Axis& side, const Axis&
     tile.store_as(layout);
   }
   const auto [turn, z, y, x, lane] =
-      tile.split(fused(tile, tile.loops()), plan.warps[0], plan.warps[1], kWarpThreads,
+      tile.split(fused(tile, tile.loops()), plan.warps[0], plan.warps[1], kWarp,
                  is_laid_out ? kHalvesInVector : 1);
   tile.bind(z, Gpu::ThreadZ)
       .bind(y, Gpu::ThreadY)

@@ -9,7 +9,7 @@
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/walk.h"
-#include "tune/gpu/groups.h"
+#include "tune/gpu/common.h"
 
 namespace tenter::tuning::gpu {
 namespace {

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <numeric>
 
-#include "lower/gpu/hardware.h"
 #include "tune/gpu/matrix.h"
 #include "tune/gpu/reuse.h"
 
@@ -194,16 +193,6 @@ void fetch_ahead(const Sketch& sketch, Stage tile, const Axis& step, double byte
   const int64_t depth = std::min({fitting, points({step}), int64_t{3}});
   if (depth > 1 && sketch.machine.compute_capability >= lowering::kFirstWithAsyncCopies)
     tile.pipeline(depth);
-}
-
-void spread_over_threads(Stage stage, std::vector<Axis> loops, int64_t threads, int64_t width) {
-  if (width > 1) {
-    const auto [vector, lane] = stage.split(loops.back(), width);
-    loops.back() = vector;
-    stage.vectorize(lane);
-  }
-  const auto [round, thread] = stage.split(fused(stage, loops), threads);
-  stage.bind(thread, Gpu::ThreadX).auto_unroll(round, 16 * width);
 }
 
 void tile_contraction(const Sketch& sketch, const Group& group) {

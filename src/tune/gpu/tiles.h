@@ -18,7 +18,4 @@ void fetch_ahead(const Sketch& sketch, Stage tile, const Axis& step, double byte
 /// Schedules a group that is one contraction and perhaps its epilogue.
 void tile_contraction(const Sketch& sketch, const Group& group);
 
-/// Deals the adjacent `loops` out to a block's threads, `width` neighbouring elements at a time.
-void spread_over_threads(Stage stage, std::vector<Axis> loops, int64_t threads, int64_t width);
-
 }  // namespace tenter::tuning::gpu
