@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <functional>
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 
 namespace tenter::runtime::cuda {
 

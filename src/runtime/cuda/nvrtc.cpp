@@ -3,7 +3,7 @@
 
 #include <cstdlib>
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 
 namespace tenter::runtime::cuda {
 namespace {

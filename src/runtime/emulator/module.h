@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "runtime/cuda/library.h"
+#include "runtime/library.h"
 
 namespace tenter::runtime::emulator {
 

@@ -182,7 +182,7 @@ void run_threads(const std::array<unsigned, 3>& blocks, const std::array<unsigne
   std::vector<Thread> block(size_t{threads[0]} * threads[1] * threads[2]);
   for (uint64_t b = 0; b < uint64_t{blocks[0]} * blocks[1] * blocks[2]; ++b) {
     for (size_t t = 0; t < block.size(); ++t) {
-      block[t] = {{position(t, threads), position(b, blocks), threads, blocks, wait, fail}};
+      block[t] = {{position(t, threads), position(b, blocks), threads, wait, fail}};
     }
     start_block();
     scheduler.run_block(block, b % 2 == 0);

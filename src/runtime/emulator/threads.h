@@ -8,7 +8,7 @@ namespace tenter::runtime::emulator {
 
 /// What kernel text sees of its thread. The shim's `tn_host` mirrors it.
 struct ThreadView {
-  std::array<unsigned, 3> thread, block, threads, blocks;
+  std::array<unsigned, 3> thread, block, threads;
   /// Waits, at a line of the text, for the `lanes` of the warp; with none, for the whole block.
   void (*wait)(ThreadView*, unsigned lanes, int line);
   /// Ends the launch with a DeviceError. It does not return.
