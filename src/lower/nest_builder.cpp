@@ -25,6 +25,28 @@ bool cooperates(const Plan& plan, const Nest& nest) {
          });
 }
 
+// False where the reduce loops inside `level` are known to do nothing. A bound from data may be in
+// range only because an earlier axis is not empty, and reorder can move that axis inside it.
+Expr may_run_inside(const Nest& nest, size_t level) {
+  ir::ExprSet inner;
+  for (size_t l = level; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+  Expr runs = ir::constant(boolean, 1);
+  const auto require = [&](const std::optional<Expr>& slack) {
+    if (!slack || (*slack)->reads_memory() || (*slack)->contains(ir::Op::Fail)) return;
+    const std::optional<Expr> most = nest.at_init.bounds(*slack, inner).high;
+    if (most && !(*most)->reads_memory() && !ir::uses_any(*most, inner)) runs = runs && *most >= 0;
+  };
+  for (size_t l = level + 1; l < nest.loops.size(); ++l) {
+    if (nest.loops[l].axis->is_reduce || nest.definition.destination)
+      require(nest.loops[l].extent - 1);
+  }
+  for (const Guard& guard : nest.guards) {
+    if (guard.kind == Guard::Kind::Reduce && guard.depth > level)
+      require(arith::slack(guard.holds));
+  }
+  return runs;
+}
+
 Expr load_of(const Expr& read, const Plan& plan) {
   const Nest* producer = plan.producer_of(read->tensor());
   if (producer == nullptr) return ir::load(plan.arguments.at(read->tensor()), read->args);
@@ -103,7 +125,7 @@ Expr NestBuilder::shortened(size_t level, Guards& guards) const {
   if (extent->reads_memory()) {
     Guards before = guards;
     std::erase_if(before, [&](const Guard& guard) { return guard.depth > level; });
-    Expr is_reached = all_hold(before);
+    Expr is_reached = select(may_run_inside(nest, level), all_hold(before), false);
     for (const Expr& side : nest.box) is_reached = is_reached && side >= 1;
     extent = select(is_reached, extent, 0);
   }

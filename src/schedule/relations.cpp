@@ -172,7 +172,9 @@ Iteration iterate(const StageState& stage, const Definition& definition, const T
   ir::ExprMap<Expr> known;
   for (size_t r = spatial; r < given.size(); ++r) {
     const auto& [axis, begin, extent] = definition.reduction->domain[r - spatial];
-    if (!given[r].as_int()) known.emplace(given[r], ir::substitute(root_extents[r], roots));
+    // Simplified now: one that only seems to use an axis fused with it would keep its placeholder.
+    if (!given[r].as_int())
+      known.emplace(given[r], arith::simplify(ir::substitute(root_extents[r], roots), {}));
     const Expr& offset = values[stage.roots[r]];
     iteration.guards.push_back({stage.roots[r], offset < ir::substitute(extent, roots)});
     roots.emplace(axis, ir::substitute(begin, roots) + offset);

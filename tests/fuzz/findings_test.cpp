@@ -117,6 +117,34 @@ TEST_CASE_METHOD(Finding, "found: a scatter read a bound from data in the tail o
   is_right(s, Y);
 }
 
+TEST_CASE_METHOD(Finding, "found: a bound from data was read outside an empty axis") {
+  const int64_t count = GENERATE(0, 3);
+  const Var n = size_of(count);
+  const Tensor X = placeholder({n}, i32, "X");
+  program.inputs.emplace_back(X, random_between({count}, i32, 0, 4));
+  const Axis row = reduce_axis(5, "row");
+  const Axis i = reduce_axis(GENERATE(false, true) ? minimum(n, row) : Expr(n), "i");
+  const Axis j = GENERATE(false, true) ? reduce_axis(X(0), "j") : reduce_axis(X(0), 4, "j");
+  const auto total = [&](Var x) { return sum(x + i + j, {row, i, j}, {.init = 7}); };
+  for (const Tensor& Y : {scatter({3}, {row, i, j}, {(i + j) % 3}, j + 1), compute({3}, total)}) {
+    Schedule s(Y);
+    s[Y].reorder({j, i});
+    is_right(s, Y);
+    s[Y].bind(s[Y].split(i, 3)[1], Gpu::ThreadX);
+    is_right(s, Y, cuda_target());
+  }
+}
+
+TEST_CASE_METHOD(Finding, "found: rfactor lost an extent that was fused with the axis in it") {
+  const Tensor count = input({1}), X = input({4, 11, 2});
+  const Axis i = reduce_axis(count(0), "i"), j = reduce_axis(1, 11, "j");
+  const Axis k = reduce_axis(minimum(j + 1, 2), "k");
+  const Tensor Y = scatter({4}, {i, j, k}, {i}, X(i, j, k));
+  Schedule s(Y);
+  s.rfactor(Y, s[Y].split(s[Y].fuse({s[Y].split(i, 2)[1], j, k}), 2)[0]);
+  is_right(s, Y);
+}
+
 TEST_CASE_METHOD(Finding, "found: a scatter's loops could not be fused, as auto_schedule asked") {
   const Tensor X = input({5, 3});
   const Axis row = reduce_axis(5, "row"), k = reduce_axis(3, "k");
