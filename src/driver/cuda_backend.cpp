@@ -87,7 +87,7 @@ class EmulatedExecutable final : public runtime::cuda::CudaExecutable {
 
 std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
                                                   const ir::Machine& machine) {
-  runtime::CudaProgram program = codegen::generate_cuda(finished, machine);
+  runtime::CudaProgram program = codegen::generate_cuda(finished);
   if (machine.kind == ir::Machine::Kind::CudaEmulator) {
     return std::make_shared<EmulatedExecutable>(finished, std::move(program), machine);
   }

@@ -1,14 +1,12 @@
-// A kernel as text at each step of its making: for the caller, and in the folder TENTER_DUMP.
+// Writes a kernel, at each step of its making, into the folder TENTER_DUMP.
 #include "driver/dump.h"
 
 #include <algorithm>
 #include <cstdlib>
 
 #include "driver/kernel_node.h"
-#include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/machine.h"
-#include "ir/print.h"
 #include "lower/passes.h"
 #include "runtime/atomic_file.h"
 #include "schedule/state.h"
@@ -47,36 +45,6 @@ std::optional<fs::path> dump_folder(const Function& function, const std::string&
 }
 
 }  // namespace
-
-std::string describe(const std::vector<Tensor>& outputs) {
-  std::string text;
-  for (const Tensor& tensor : ir::dataflow(outputs)) {
-    text += ir::to_string(tensor);
-    if (!text.ends_with('\n')) text += '\n';
-  }
-  return text;
-}
-
-std::vector<PassResult> trace_passes(const Function& function, const Target& target) {
-  std::vector<PassResult> results;
-  ir::run_on_deep_stack([&] {
-    lowering::finish(function, ir::machine_of(target),
-                     [&](std::string_view pass, const Function& result) {
-                       results.push_back({std::string(pass), to_string(result)});
-                     });
-  });
-  return results;
-}
-
-std::string ir_after(const std::string& pass, const Function& function, const Target& target) {
-  std::vector<std::string> names;
-  for (const PassResult& result : trace_passes(function, target)) {
-    if (result.pass == pass) return result.ir;
-    names.push_back(result.pass);
-  }
-  refuse<ArgumentError>("ir_after: there is no pass {} for {}. Its passes are {}.", ir::quote(pass),
-                        target.name(), fmt::join(names, ", "));
-}
 
 void driver::dump_schedule(const Schedule& schedule, const Function& function) {
   const auto folder = dump_folder(function);

@@ -9,6 +9,7 @@
 #include "ir/deep_stack.h"
 #include "ir/errors.h"
 #include "ir/limits.h"
+#include "ir/print.h"
 #include "ir/walk.h"
 #include "runtime/array_node.h"
 #include "runtime/cuda/memory.h"
@@ -189,10 +190,7 @@ void Signature::refuse_argument(size_t parameter, const std::string& problem) co
 // "f32[m, 512]"
 std::string Signature::declared(size_t parameter) const {
   const ir::Buffer& buffer = function_->parameters[parameter].buffer;
-  std::vector<std::string> extents;
-  extents.reserve(buffer->shape.size());
-  for (const Expr& extent : buffer->shape) extents.push_back(to_string(extent));
-  return fmt::format("{}[{}]", buffer->dtype.name(), fmt::join(extents, ", "));
+  return ir::to_string(buffer->dtype, buffer->shape);
 }
 
 // " (m = 3 from A, n = 4 from B)", for the sizes that `expressions` use.

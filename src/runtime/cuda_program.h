@@ -5,9 +5,6 @@
 
 namespace tenter::runtime {
 
-/// The most blocks that a grid may have along x, y and z.
-constexpr int64_t kMaxBlocks[] = {(int64_t{1} << 31) - 1, 65535, 65535};
-
 /// One argument of a `__global__` function.
 struct CudaArgument {
   enum class Kind : uint8_t {

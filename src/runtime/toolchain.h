@@ -29,7 +29,7 @@ class PrivateFolder {
 };
 
 /// Runs `command` with no shell, and waits for it. Throws DeviceError: with `way_out` if it cannot
-/// start, and with its messages, which it keeps in `folder`, if it fails.
+/// start, and with its messages, which it keeps in the file "log" of `folder`, if it fails.
 void run_compiler(std::vector<std::string> command, const PrivateFolder& folder,
                   std::string_view way_out);
 

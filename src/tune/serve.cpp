@@ -19,7 +19,8 @@ namespace {
 Target read_target(const Json& target) {
   if (target.contains("gpu")) {
     cuda::set_device(target.at("gpu"));
-    return Target::cuda(target.at("name"));
+    const Target present = Target::cuda();  // its architecture may be too new to have a name
+    return target.at("name") == present.name() ? present : Target::cuda(target.at("name"));
   }
   const bool is_host = target.at("features") == Target::host()->features &&
                        target.at("name") == Target::host().name();

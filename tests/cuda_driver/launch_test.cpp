@@ -139,8 +139,8 @@ TEST_CASE_METHOD(OnStandIn, "driver: an empty grid is skipped, and a large one l
   CHECK(stand_in().launches.empty());
 }
 
-TEST_CASE_METHOD(OnStandIn, "driver: shared memory of a symbolic size, up to the device's limit") {
-  if (skips()) return;
+// B = the one row of A, reversed through shared memory.
+Function reverse_through_shared() {
   const Var n = size("n");
   const Tensor a = placeholder({1, n}, f32, "A");
   const Tensor b = compute({1, n}, [&](Var i, Var j) { return a(i, n - 1 - j); }, "B");
@@ -149,7 +149,12 @@ TEST_CASE_METHOD(OnStandIn, "driver: shared memory of a symbolic size, up to the
   const auto [i, j] = s[b].axes<2>();
   s[b].bind(i, Gpu::BlockX).bind(s[b].split(j, 32)[1], Gpu::ThreadX);
   s[tile].compute_at(s[b], i).bind(s[tile].split(s[tile].axes()[1], 32)[1], Gpu::ThreadX);
-  const Kernel kernel = served(build(s, {a, b}, Target::cuda("sm_80")));
+  return lower(s, {a, b}, "test");
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: shared memory of a symbolic size, up to the device's limit") {
+  if (skips()) return;
+  const Kernel kernel = served(compile(reverse_through_shared(), Target::cuda("sm_80")));
   const auto check = [&](int64_t kib) {
     const Array in = random_array({1, kib * 256}), out = junk({1, kib * 256}).to(Device::Cuda);
     kernel(in.to(Device::Cuda), out);
@@ -158,6 +163,32 @@ TEST_CASE_METHOD(OnStandIn, "driver: shared memory of a symbolic size, up to the
   check(1);
   check(64);
   refuses<ArgumentError>([&] { check(200); }, {"B", "shared memory", "166912"});
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: an exported kernel runs on a chip with less shared memory") {
+  if (skips()) return;
+  const Function function = reverse_through_shared();
+  served(compile(function, Target::cuda("sm_80")));
+  const Exported kernel(function, Target::cuda("sm_80"));
+  stand_in().shared_bytes = 99 << 10;
+  const auto call = [&](const Array& in, const Array& out) {
+    return kernel({in, out}, {}, [](auto& arrays) { arrays[0].device = arrays[1].device = 1; });
+  };
+  const Array in = random_array({1, 77}), out = junk({1, 77});
+  CHECK(call(in, out) == "0 ");
+  stand_in().shared_bytes = StandIn().shared_bytes;  // the library asks only once
+  cuda::synchronize();
+  expect_close(out, scaled_and_reversed(in, 1));
+  CHECK(call(junk({1, 25600}), junk({1, 25600})) ==
+        "1 test: a block needs 102400 bytes of shared memory, but GPU 0 has 101376");
+  --stand_in().held;  // its module stays loaded
+}
+
+TEST_CASE_METHOD(OnStandIn, "driver: one that cannot start is named, and counts no GPU") {
+  stand_in().failing = "cuInit";
+  CHECK(cuda::device_count() == 0);
+  refuses<DeviceError>([] { cuda::set_device(7); },
+                       {"did not start", "CUDA_ERROR_OUT_OF_MEMORY", "cuda_emulator"});
 }
 
 TEST_CASE_METHOD(OnStandIn, "driver: a kernel with checks waits, and throws") {

@@ -1,6 +1,7 @@
 // A stand-in for the CUDA driver, written from the driver API's reference.
 #include "stand_in.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
@@ -21,7 +22,8 @@ namespace {
 enum Result { kSuccess, kInvalidValue, kOutOfMemory, kNotInitialized, kInvalidContext = 201 };
 
 struct Context {
-  int device, major, shared_bytes;
+  int device, major, most_shared;
+  int shared_bytes() const { return std::min(most_shared, stand_in().shared_bytes); }
 };
 struct Function {
   std::string symbol;
@@ -88,7 +90,10 @@ int dropped() {
 // NOLINTBEGIN(readability-identifier-naming)
 extern "C" {
 
-int cuInit(unsigned flags) { return flags == 0 ? give(&initialized, true) : kInvalidValue; }
+int cuInit(unsigned flags) {
+  if (stand_in().failing == __func__) return kOutOfMemory;
+  return flags == 0 ? give(&initialized, true) : kInvalidValue;
+}
 int cuGetErrorName(int code, const char** name) {
   return code == kOutOfMemory ? give(name, +"CUDA_ERROR_OUT_OF_MEMORY") : kInvalidValue;
 }
@@ -100,7 +105,7 @@ int cuDeviceGetCount(int* count) {
 int cuDeviceGet(int* device, int index) { return give(device, index); }
 int cuDeviceGetAttribute(int* value, int attribute, int device) {
   const std::map<int, int> known = {
-      {16, 100}, {75, contexts[device].major}, {76, 0}, {97, contexts[device].shared_bytes}};
+      {16, 100}, {75, contexts[device].major}, {76, 0}, {97, contexts[device].shared_bytes()}};
   return known.contains(attribute) ? give(value, known.at(attribute)) : kInvalidValue;
 }
 int cuDevicePrimaryCtxRetain(Context** context, int device) {
@@ -167,7 +172,7 @@ int cuModuleGetFunction(Function** function, Module* module, const char* symbol)
 }
 int cuFuncSetAttribute(Function* function, int attribute, int bytes) {
   return call(__func__, [&]() -> int {
-    if (attribute != 8 || bytes > function->context->shared_bytes) return kInvalidValue;
+    if (attribute != 8 || bytes > function->context->shared_bytes()) return kInvalidValue;
     return give(&function->shared_limit, bytes);
   });
 }

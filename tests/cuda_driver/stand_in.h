@@ -22,7 +22,8 @@ struct SeenLaunch {
 struct StandIn {
   /// Gives the work of a launch. The arguments last only until it returns.
   std::function<std::function<void()>(const SeenLaunch&, void** arguments)> kernel;
-  std::string failing;  ///< the function that returns CUDA_ERROR_OUT_OF_MEMORY
+  int shared_bytes = 227 << 10;  ///< less gives a chip that is short of shared memory
+  std::string failing;           ///< the function that returns CUDA_ERROR_OUT_OF_MEMORY
 
   std::vector<SeenLaunch> launches;
   std::vector<std::string> images;  ///< "cubin" or "ptx", for each module that was loaded

@@ -111,6 +111,8 @@ TEST_CASE("an export that cannot be made is refused, and writes nothing") {
   setenv("TENTER_CC", "/no such compiler", 1);
   refuses<DeviceError>([&] { export_kernel(function, folder / "k.o"); },
                        {"/no such compiler", "TENTER_CC"});
+  setenv("TENTER_CC", "true", 1);
+  refuses<DeviceError>([&] { export_kernel(function, folder / "k.o"); }, {"true wrote nothing"});
   unsetenv("TENTER_CC");
   CHECK(is_empty(folder.path()));
 }

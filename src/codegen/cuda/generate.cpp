@@ -8,7 +8,7 @@
 
 namespace tenter::codegen {
 
-runtime::CudaProgram generate_cuda(const Function& function, const ir::Machine& /*machine*/) {
+runtime::CudaProgram generate_cuda(const Function& function) {
   using enum runtime::CudaArgument::Kind;
   constexpr int64_t kAllocationAlignment = 256;
   runtime::CudaProgram program{.temporaries = {ir::constant(i64, 0), {}}};

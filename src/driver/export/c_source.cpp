@@ -12,6 +12,7 @@
 #include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "ir/print.h"
+#include "lower/gpu/hardware.h"
 #include "lower/passes.h"
 #include "runtime/cuda/nvrtc.h"
 
@@ -110,13 +111,13 @@ void add_launch(DevicePart& part, const runtime::CudaLaunch& launch, int64_t sha
                                                              launch.stage, limit, what)});
   };
   for (size_t d = 0; d < 3; ++d) {
-    add(launch.grid[d], runtime::kMaxBlocks[d], fmt::format("blocks along Block{}", "XYZ"[d]));
+    add(launch.grid[d], lowering::kMaxGrid[d], fmt::format("blocks along Block{}", "XYZ"[d]));
   }
   add(launch.shared_bytes, shared_limit, "bytes of shared memory");
 }
 
 DevicePart cuda_part(const Function& finished, const ir::Machine& machine) {
-  const runtime::CudaProgram program = codegen::generate_cuda(finished, machine);
+  const runtime::CudaProgram program = codegen::generate_cuda(finished);
   const auto binary = runtime::cuda::compile_with_nvrtc(program.source, machine.name);
   DevicePart part{codegen::named_cpu("generic", ""), "", kRunOnGpu, program.messages, {}};
   part.tables = fmt::format(
@@ -127,7 +128,7 @@ DevicePart cuda_part(const Function& finished, const ir::Machine& machine) {
       "const struct Argument* arguments; }} launches[] = {{\n",
       program.launches.size(), c_string(binary.cubin), c_string(binary.ptx));
   part.values = program.temporaries.offsets;
-  part.values.insert(part.values.begin(), program.temporaries.bytes);
+  part.values.insert(part.values.begin(), maximum(program.temporaries.bytes, 0));
   for (const auto& launch : program.launches) add_launch(part, launch, machine.shared_bytes);
   part.tables += "{0}};\n";
   return part;

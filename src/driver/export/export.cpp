@@ -65,7 +65,12 @@ std::string link_parts(const driver::ExportParts& parts, bool is_shared) {
   runtime::run_compiler(command, folder,
                         "Exporting needs a C compiler for the target: install it, or name another "
                         "in TENTER_CC.");
-  return folder.read("linked");
+  // A program that ignores SIGCHLD is not told how its children end.
+  std::string linked = folder.read("linked");
+  if (linked.empty()) {
+    refuse<DeviceError>("The compiler {} wrote nothing:\n{}", command[0], folder.read("log"));
+  }
+  return linked;
 }
 
 }  // namespace

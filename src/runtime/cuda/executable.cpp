@@ -6,17 +6,18 @@
 
 #include "ir/errors.h"
 #include "ir/print.h"
+#include "lower/gpu/hardware.h"
 
 namespace tenter::runtime::cuda {
 namespace {
 
 void check_grid(const CudaLaunch& launch, const std::array<int64_t, 3>& blocks) {
   for (size_t d = 0; d < 3; ++d) {
-    if (blocks[d] <= kMaxBlocks[d]) continue;
+    if (blocks[d] <= lowering::kMaxGrid[d]) continue;
     refuse<ArgumentError>(
         "stage {}: the axis bound to Block{} has extent {}, which is {} in this call, but the "
         "limit is {}. {}",
-        ir::printable(launch.stage), "XYZ"[d], launch.grid[d], blocks[d], kMaxBlocks[d],
+        ir::printable(launch.stage), "XYZ"[d], launch.grid[d], blocks[d], lowering::kMaxGrid[d],
         d == 0 ? "Give each block more work." : "Bind that axis to BlockX, or split it.");
   }
 }
@@ -77,7 +78,7 @@ std::vector<Dispatch> CudaExecutable::plan(const Call& call, int64_t shared_limi
     if (bytes > shared_limit) {
       refuse<ArgumentError>(
           "stage {}: a block needs {} bytes of shared memory in this call, but the limit is {}. "
-          "Compute its shared stages at an inner loop, so that their size is constant.",
+          "Use smaller tiles, or attach the shared stages at a loop further in.",
           ir::printable(launch.stage), bytes, shared_limit);
     }
     dispatches.push_back({i, narrow(blocks), narrow(launch.threads), unsigned(bytes)});
