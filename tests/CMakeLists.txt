@@ -36,5 +36,18 @@ set_target_properties(stand_in_driver PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/stand_in)
 target_link_libraries(cuda_driver_tests PRIVATE stand_in_driver)
 
+# The messages for a missing driver and NVRTC, on any machine: the loader stops at these empty files.
+set(no_cuda ${CMAKE_CURRENT_BINARY_DIR}/no_cuda)
+foreach(library libcuda.so.1 libnvrtc.so.12 libnvrtc.so.13)
+  file(WRITE ${no_cuda}/${library} "")
+endforeach()
+add_test(NAME no_cuda COMMAND emulator_tests "targets: *")
+set_tests_properties(no_cuda PROPERTIES ENVIRONMENT_MODIFICATION
+  "LD_LIBRARY_PATH=path_list_prepend:${no_cuda};CUDA_HOME=set:${no_cuda};ON_GPU=unset:")
+
+set(workloads ${PROJECT_SOURCE_DIR}/benchmarks/gpu)
+target_sources(gpu_workloads_tests PRIVATE ${workloads}/workloads.cpp ${workloads}/matmul_schedules.cpp)
+target_include_directories(gpu_workloads_tests PRIVATE ${workloads})
+
 target_compile_definitions(schedule_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(deploy_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -1,4 +1,4 @@
-// Schedules written by hand for large square products on an H100.
+// Schedules written by hand for large square products on an A100 or an H100.
 #include "workloads.h"
 
 namespace benchmark {
@@ -8,8 +8,9 @@ using namespace tenter;
 using enum Gpu;
 
 constexpr int64_t kWarpsDown = 2, kWarpsAcross = 4;  // a block computes 128 x 256 elements
+constexpr int64_t kDepth = 3;  // a fourth buffer of halves would not fit an A100
 
-void fetch_ahead(Stage tile, int64_t lanes, int64_t depth) {
+void fetch_ahead(Stage tile, int64_t lanes) {
   const auto [turn, z, y, x, lane] =
       tile.split(tile.fuse(tile.loops()), kWarpsDown, kWarpsAcross, 32, lanes);
   tile.unroll(turn)
@@ -17,7 +18,7 @@ void fetch_ahead(Stage tile, int64_t lanes, int64_t depth) {
       .bind(y, ThreadY)
       .bind(x, ThreadX)
       .vectorize(lane)
-      .pipeline(depth);
+      .pipeline(kDepth);
 }
 
 // A copy of `input` whose rows start on cache lines, if its own do not.
@@ -73,7 +74,7 @@ Schedule on_matrix_units(const Tensor& c) {
   s[sums].compute_at(s[c], wj).reorder({step, row, column, term}).tensorize(row, column, term);
   for (const Tensor& input : c.inputs()) {
     const Tensor tile = s.cache_read(with_aligned_rows(s, input, sums), Scope::Shared, {sums});
-    fetch_ahead(s[tile].compute_at(s[sums], step), 8, 4);
+    fetch_ahead(s[tile].compute_at(s[sums], step), 8);
   }
   return s;
 }
@@ -102,7 +103,7 @@ Schedule in_registers(const Tensor& c) {
     Stage registers = s[s.cache_read(tile, Scope::Local, {sums})];
     const auto [first, second] = s[tile].axes<2>();
     if (is_left) s[tile].store_as({second, first}).reorder({second, first});
-    fetch_ahead(s[tile].compute_at(s[sums], step), 4, 3);
+    fetch_ahead(s[tile].compute_at(s[sums], step), 4);
     registers.compute_at(s[sums], term).vectorize(registers.axes()[is_left ? 0 : 1]);
   }
   return s;

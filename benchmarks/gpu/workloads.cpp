@@ -89,13 +89,12 @@ const std::vector<Workload>& workloads() {
   return list;
 }
 
-Kernel build_for_gpu(const Workload& workload) {
+Kernel build_for_gpu(const Workload& workload, const Target& target) {
   std::vector<Tensor> arguments = workload.inputs;
   arguments.push_back(workload.output);
-  const Schedule schedule = workload.by_hand != nullptr
-                                ? workload.by_hand(workload.output)
-                                : auto_schedule({workload.output}, Target::cuda());
-  return build(schedule, arguments, Target::cuda());
+  const Schedule schedule = workload.by_hand != nullptr ? workload.by_hand(workload.output)
+                                                        : auto_schedule({workload.output}, target);
+  return build(schedule, arguments, target);
 }
 
 std::vector<int64_t> extents(const Tensor& tensor) {

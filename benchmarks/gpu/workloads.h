@@ -20,8 +20,9 @@ tenter::Schedule matmul_by_hand(const tenter::Tensor& c);
 /// Every workload.
 const std::vector<Workload>& workloads();
 
-/// The kernel of `workload` for this machine's GPU. It takes the inputs, then the output.
-tenter::Kernel build_for_gpu(const Workload& workload);
+/// The kernel of `workload` for a GPU. It takes the inputs, then the output.
+tenter::Kernel build_for_gpu(const Workload& workload,
+                             const tenter::Target& target = tenter::Target::cuda());
 
 /// The extents of a tensor of constant shape.
 std::vector<int64_t> extents(const tenter::Tensor& tensor);

@@ -84,6 +84,12 @@ class ReductionBuilder {
     return run;
   }
 
+  bool is_on_gpu() const {
+    const auto is_bound = [](const Loop* loop) { return loop->kind == LoopKind::Bound; };
+    return std::ranges::count(nest_.loops, LoopKind::Bound, &Loop::kind) > 0 ||
+           std::ranges::any_of(enclosing_loops(nest_, builder_.plan), is_bound);
+  }
+
   // Whether the stage's buffer is a private tile already, as after cache_write.
   bool is_own_accumulator() const {
     const auto is_tail = [](const Guard& guard) { return guard.kind == Guard::Kind::Tail; };
@@ -163,7 +169,8 @@ class ReductionBuilder {
     return builder_.loops(builder_.levels(level, end_), kept, [&](Guards left) {
       if (!is_padded) {
         left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
-        left.push_back({Guard::Kind::Reduce, may_change(before, after), 0});
+        // On a GPU the branch would keep the loads from being wide.
+        if (!is_on_gpu()) left.push_back({Guard::Kind::Reduce, may_change(before, after), 0});
       }
       return builder_.store(totals, at, after, left);
     });

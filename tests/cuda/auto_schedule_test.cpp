@@ -154,27 +154,17 @@ TEST_CASE("auto CUDA: scalars, scatters, and bounds that come from data") {
   expect_automatic(inputs, {doubled, ragged, suffix, bins, by_row});
 }
 
-TEST_CASE("auto CUDA: large kernels load 16 bytes at a time, and keep to registers") {
-  if (!cuda::has_nvrtc()) {
-    WARN("skipped: NVRTC is not installed");
-    return;
-  }
-  const Target target = Target::cuda(GENERATE("sm_80", "sm_90"));
-  const Tensor x = operand({4096, 4096}), y = operand({4096, 4096}), row = operand({4096});
-  const Tensor image = operand({32, 112, 112, 64}), a = operand({8, 64, 96, 128}),
-               b = operand(a.shape());
-  for (const Tensor& output :
-       {ops::gelu(x), ops::reduce(x, ops::Reduction::Sum, {1}), ops::softmax(x),
-        ops::layer_norm(x, row, row), ops::resize(image, 224, 224, {.layout = "NHWC"}),
-        ops::avg_pool2d(image, 3, {.layout = "NHWC", .stride = 2, .padding = 1}),
-        ops::correlation(a, b, {.max_displacement = 4, .padding = 4}), product_of(x, y)}) {
-    INFO(output.name());
-    const Kernel kernel =
-        build(auto_schedule({output}, target), {x, y, row, image, a, b, output}, target);
-    for (const cuda::Resources& used : cuda::resources(kernel)) CHECK(used.local_bytes == 0);
-    const std::string ptx = kernel.source(Code::Ptx);
-    CHECK(occurrences(ptx, "ld.global.nc.v4") + occurrences(ptx, "cp.async") > 0);
-  }
+TEST_CASE("auto CUDA: more rows than a grid has blocks along y") {
+  const Tensor x = operand({size("m"), 3});
+  expect_automatic({{x, random_array({65536, 3})}}, {ops::reduce(x, ops::Reduction::Sum, {1})});
+}
+
+TEST_CASE("auto CUDA: a crop that ends on the image's edge samples its last row") {
+  const Tensor image = operand({1, 1, 224, 1}), box = operand({1, 4}), which = operand({1}, i32);
+  expect_automatic({{image, random_array({1, 1, 224, 1})},
+                    {box, from_doubles({0.2, 0, 1, 1}, {1, 4})},
+                    {which, Array({1}, i32)}},
+                   {ops::crop_and_resize(image, box, which, 224, 1, {.extrapolation_value = -9})});
 }
 
 }  // namespace

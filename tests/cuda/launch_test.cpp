@@ -45,7 +45,7 @@ struct SharedMatmul {
 };
 
 TEST_CASE("threads past a ragged edge still fetch, and two barriers are enough") {
-  const SharedMatmul m(50);
+  const SharedMatmul m(100);
   const Kernel kernel = expect_right(m.s, random_inputs({m.a, m.b}), {m.c});
   CHECK(occurrences(kernel.source(Code::Cuda), "__syncthreads") == 2);
 }
@@ -281,6 +281,24 @@ TEST_CASE("schedules that a GPU cannot run are refused with a way out") {
       refused({"stage B", "3200", "1024"});
     }
   }
+}
+
+TEST_CASE("a grid that is too long, or whose length is data, is refused") {
+  const Tensor a = placeholder({int64_t{1} << 31}, i8, "A"), b = plus_one(a);
+  Schedule each(b);
+  each[b].bind(each[b].axes()[0], BlockX);
+  expect_refused(each, {a, b}, {"stage B", "2147483648 blocks", "more work"});
+
+  const Tensor count = placeholder({}, i64, "count");
+  const Axis j = reduce_axis(count(), "j"), k = reduce_axis(j, "k");
+  const Tensor bins = scatter({3}, {j, k}, {k % 3}, cast(f32, k), {.name = "bins"});
+  refuses<ScheduleError>(
+      [&] {
+        Schedule s(bins);
+        s[bins].bind(k, BlockX);
+        build(s, {count, bins}, cuda_target());
+      },
+      {"stage bins", "not known before the launch", "sizes alone"});
 }
 
 TEST_CASE("a local buffer of symbolic size is refused") {

@@ -217,6 +217,15 @@ TEST_CASE("tensorize says why a stage is no tile of a product") {
   refuses<ScheduleError>([&] { s[d.product].pipeline(1); }, {"depth", "from 2"});
 }
 
+TEST_CASE("tensorize says why a tile does not suit a warp") {
+  const auto refused = [](const Dense& d, const Tiling& t, std::string_view why) {
+    refuses<ScheduleError>([&] { build(d.schedule(t), {d.a, d.b, d.bias, d.out}, cuda_target()); },
+                           {"tensorize in stage out", why});
+  };
+  refused({256, 256, 64}, {1, 1, 128, 64}, "at most 4096 sums");
+  refused({16, 32, 1 << 17}, {1, 1, 16, 32, 1 << 16, 1}, "too long");
+}
+
 TEST_CASE("tensorize and pipeline say why a kernel cannot have them") {
   const Dense d{64, 64, 64};
   Schedule s(d.out);

@@ -183,6 +183,29 @@ TEST_CASE("a GPU kernel's report and dump have its CUDA") {
   CHECK(has(read_file(entries(folder.path()).at(0) / "sm_90/code.cu"), "__global__"));
 }
 
+TEST_CASE("the report flags a GPU thread's spills") {
+  if (!cuda::has_nvrtc()) {
+    WARN("skipped: NVRTC is not installed");
+    return;
+  }
+  // Each of 1024 threads has at most 64 registers.
+  const auto report = [](int64_t sums) {
+    const Product p{1024, sums, 64};
+    Schedule s(p.C);
+    const auto [i, j] = s[p.C].axes<2>();
+    s[p.C].reorder({p.k, j}).bind(i, Gpu::ThreadX).unroll(j);
+    return report_of(s, {p.A, p.B, p.C}, {.target = Target::cuda("sm_90")});
+  };
+  CHECK(!has(report(4), "class='finding'"));
+  CHECK(has(report(96), "Each thread of stage C spills"));
+}
+
+TEST_CASE("cuda::resources refuses a CPU kernel") {
+  const Product p{2, 2, 2};
+  refuses<DeviceError>([&] { cuda::resources(build(Schedule(p.C), {p.A, p.B, p.C})); },
+                       {"built for a CPU"});
+}
+
 TEST_CASE("names stay text in the report") {
   const auto report = [](const std::string& name) {
     const Stencil p{name};

@@ -1,0 +1,40 @@
+// What NVRTC makes of each workload that the GPU benchmark times.
+#include "cuda/gpu_check.h"
+#include "workloads.h"
+
+namespace tenter::testing {
+namespace {
+
+// The instruction that moves 16 bytes, or null where a warp's accesses are only coalesced.
+const char* widest_access(const benchmark::Workload& workload) {
+  if (workload.name == "transpose" || workload.name == "column sum") return nullptr;
+  if (workload.name.ends_with("NCHW")) return "st.global.v4";  // a resize gathers along its rows
+  return workload.flops > 0 ? "cp.async.cg" : "ld.global.nc.v4";
+}
+
+TEST_CASE("every GPU workload keeps to registers, with wide accesses and matrix units if it can") {
+  if (!cuda::has_nvrtc()) {
+    WARN("skipped: NVRTC is not installed");
+    return;
+  }
+  const Target target = Target::cuda(GENERATE("sm_80", "sm_90"));
+  for (const benchmark::Workload& workload : benchmark::workloads()) {
+    if (workload.by_hand != nullptr) continue;
+    CAPTURE(target.name(), workload.name);
+    const Kernel kernel = benchmark::build_for_gpu(workload, target);
+    for (const cuda::Resources& used : cuda::resources(kernel)) {
+      CHECK(used.spill_bytes == 0);
+      CHECK(used.local_bytes == 0);
+    }
+    const std::string ptx = kernel.source(Code::Ptx);
+    const auto has = [&](const std::string& word) { return occurrences(ptx, word) > 0; };
+    const DType dtype = workload.inputs[0].dtype();
+    CHECK(has(fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{}", dtype.name())) ==
+          (dtype != f32));
+    CHECK(has("ldmatrix") == (dtype != f32));
+    if (const char* access = widest_access(workload)) CHECK(has(access));
+  }
+}
+
+}  // namespace
+}  // namespace tenter::testing
