@@ -349,6 +349,44 @@ TEST_CASE_METHOD(Names, "arith: bounds are tight") {
   CHECK(width(clamp(i * 8 + j - 1, 0, n - 1), 10) == 9);
 }
 
+TEST_CASE("arith: a position worked out in floats lies within its bounds") {
+  std::mt19937 engine(7);
+  const auto number = [&] {
+    return std::ldexp(std::uniform_real_distribution(-1.0, 1.0)(engine),
+                      static_cast<int>(engine() % 12) - 4);
+  };
+  const Var i("i");
+  constexpr int64_t kCount = 37;
+  const Facts facts = Facts().with_loop(i, kCount);
+  for (int round = 0; round < 300; ++round) {
+    Expr x = cast(round % 2 == 0 ? f32 : f64, i);
+    for (int step = 0; step < 4; ++step) {
+      const double c = number();
+      const Expr ways[] = {x + c,
+                           c - x,
+                           x * c,
+                           x / (std::abs(c) + 0.5),
+                           floor(x),
+                           ceil(x),
+                           tenter::round(x),
+                           -x,
+                           minimum(x, c),
+                           maximum(x, c)};
+      x = ways[engine() % std::size(ways)];
+    }
+    const Expr index = cast(i64, x);
+    INFO(to_string(index));
+    std::vector<int64_t> values;
+    for (int64_t at = 0; at < kCount; ++at)
+      values.push_back(ir::substitute(index, {{i, ir::constant(i64, at)}}).as_int().value());
+    const auto [low, high] = std::ranges::minmax(values);
+    REQUIRE(facts.lowest(index).value() <= low);
+    REQUIRE(facts.highest(index).value() >= high);
+  }
+  CHECK(facts.proves(cast(i64, floor((cast(f32, i) + 0.5) * 0.3)) <= 10));
+  CHECK_FALSE(facts.proves(cast(i64, 1 / cast(f32, i)) <= 1));
+}
+
 TEST_CASE_METHOD(Names, "arith: results are canonical") {
   const Facts facts = loops({m, 6, n});
   CHECK(text(1 + j + 6 * i, facts) == "i * 6 + j + 1");

@@ -131,7 +131,7 @@ Span remainder_span(const State& state, const Expr& atom, Span span) {
 
 Span cast_span(const State& state, const Expr& atom) {
   const Expr& value = atom->args[0];
-  if (value.dtype().is_float()) return exactly(kAnyIndex);
+  if (value.dtype().is_float()) return exactly(truncated_limits(state, value).value_or(kAnyIndex));
   if (const std::optional<Expr> wide = state.widened(atom)) return state.span(*wide);
   if (value.dtype() != u64) return exactly(limits_of(value.dtype()));
   const int64_t period = value->op == Op::Mod ? value->args[1].as_int().value_or(0) : 0;

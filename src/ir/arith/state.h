@@ -95,6 +95,8 @@ struct Facts::State : Knowledge {
 };
 using State = Facts::State;
 
+/// The limits of a float that is cut to a whole number, where it is a moderate one.
+std::optional<Limits> truncated_limits(const State& state, const Expr& real);
 /// An integer or boolean expression as an i64.
 Expr as_index(const Expr& value);
 /// The form that is at least 0 just where a `<` or `<=` with this `difference` has this value.
