@@ -25,7 +25,7 @@ std::string loop_prefix(const For& loop) {
     case LoopKind::Unrolled: return "unroll ";
     case LoopKind::UnrollHint: return "unroll(Hint) ";
     case LoopKind::Matrix: return "tensorize ";
-    case LoopKind::Sieve: return "sieve ";
+
     case LoopKind::Bound: return fmt::format("bind({}) ", name_of(loop.binding));
   }
   return "";

@@ -85,11 +85,17 @@ Expr position_of_extreme(Op op, const Expr& source, const Axis& axis, std::strin
   ir::Combiner combiner = ir::blank_combiner({value.dtype(), i64});
   const Expr a = combiner.left[0], b = combiner.right[0];
   const Expr i = combiner.left[1], j = combiner.right[1];
-  const Expr beats = (op == Op::Max ? a > b : a < b) || (isnan(a) && !isnan(b));
-  const Expr wins = beats || ((a == b || isnan(a)) && i < j);
+  const auto at_least = [&](const Expr& x, const Expr& y) {
+    return op == Op::Max ? x >= y : x <= y;
+  };
+  // The earlier one stays unless it is beaten. Lowering drops the test where it knows the order.
+  const Expr wins = select(i <= j, at_least(a, b) || isnan(a), !(at_least(b, a) || isnan(b)));
   combiner.result = {select(wins, a, b), select(wins, i, j)};
+  // The identity can tie only with the worst value, and if that wins, then the first point has it.
+  const int64_t first =
+      axis->variable().range[0].as_int().value_or(std::numeric_limits<int64_t>::max());
   combiner.identity = {ir::builtin_combiner(op, value.dtype()).identity[0],
-                       ir::constant(i64, std::numeric_limits<int64_t>::max())};
+                       ir::constant(i64, first)};
   return reduce(combiner, {value, axis}, axis, {}, what)[1];
 }
 

@@ -43,7 +43,6 @@ enum class LoopKind : uint8_t {
   UnrollHint,  ///< as Unrolled, but left to NVRTC in CUDA code
   Bound,       ///< on the GPU index `binding`
   Matrix,      ///< the rows, columns or terms of a tile for a GPU's matrix unit
-  Sieve,       ///< Serial, around an If with no else: lanes may first see if any iteration passes
 };
 
 /// Runs `body` for `variable` in [0, extent). The extent is evaluated once, and may be negative.

@@ -177,8 +177,7 @@ class Verifier {
   void check_node(const For& loop) {
     check_type(loop.extent, i64, "a loop's extent");
     const LoopKind kind = loop.kind;
-    if ((kind == LoopKind::Vector || kind == LoopKind::Unrolled || kind == LoopKind::UnrollHint ||
-         kind == LoopKind::Sieve) &&
+    if ((kind == LoopKind::Vector || kind == LoopKind::Unrolled || kind == LoopKind::UnrollHint) &&
         !loop.extent.as_int()) {
       reject("the loop over {} needs a constant extent, not {}.", loop.variable, loop.extent);
     }

@@ -30,7 +30,7 @@ int64_t unroll_from(Plan& plan, Nest& nest, size_t level, UnrollLimit limit) {
   }
   switch (loop.kind) {
     case LoopKind::Serial:
-    case LoopKind::Sieve:
+
     case LoopKind::Parallel: return extent <= 1 ? body : kTooManySteps;
     case LoopKind::Matrix:
     case LoopKind::Vector: return body;

@@ -4,12 +4,13 @@
 // into accumulators of its own, which start at the identity and are written back afterwards. They
 // cover the whole tile, so its spatial guards are needed only on the write-back.
 #include <algorithm>
+#include <ranges>
 
 #include "ir/arith/simplify.h"
 #include "ir/errors.h"
 #include "ir/walk.h"
+#include "lower/choices.h"
 #include "lower/nest_builder.h"
-#include "lower/sieve.h"
 
 namespace tenter::lowering {
 namespace {
@@ -49,7 +50,7 @@ class ReductionBuilder {
   }
 
   Stmt build(std::vector<ir::Buffer>& stored) {
-    const bool is_in_place = run_ == end_ || is_own_accumulator();
+    const bool is_in_place = run_ == end_ || (is_own_accumulator() && !has_narrow_accumulator());
     // A component that nothing reads, such as an argmax's maximum, can end with its accumulator.
     for (size_t r = 0; r < nest_.buffers.size(); ++r) {
       if (nest_.is_needed[r] || is_in_place || run_ != first_) results_.push_back(r);
@@ -84,12 +85,6 @@ class ReductionBuilder {
     return run;
   }
 
-  bool is_on_gpu() const {
-    const auto is_bound = [](const Loop* loop) { return loop->kind == LoopKind::Bound; };
-    return std::ranges::count(nest_.loops, LoopKind::Bound, &Loop::kind) > 0 ||
-           std::ranges::any_of(enclosing_loops(nest_, builder_.plan), is_bound);
-  }
-
   // Whether the stage's buffer is a private tile already, as after cache_write.
   bool is_own_accumulator() const {
     const auto is_tail = [](const Guard& guard) { return guard.kind == Guard::Kind::Tail; };
@@ -99,6 +94,23 @@ class ReductionBuilder {
                                [&](size_t l) { return nest_.loops[l].extent.as_int() == 1; }) &&
            std::ranges::none_of(nest_.guards, is_tail) &&
            std::ranges::all_of(nest_.box, is_constant);
+  }
+
+  // An AllReduce takes the combiner's own types.
+  DType type_of_total(size_t c) const {
+    return across_.empty() ? accumulator_type(nest_, c) : nest_.buffers[c].dtype();
+  }
+
+  bool has_narrow_accumulator() const {
+    return std::ranges::any_of(std::views::iota(size_t{0}, nest_.buffers.size()), [&](size_t c) {
+      return type_of_total(c) != nest_.buffers[c].dtype();
+    });
+  }
+
+  // `values` in the types of `buffers`.
+  static Tuple cast_for(const std::vector<ir::Buffer>& buffers, Tuple values) {
+    for (size_t c = 0; c < values.size(); ++c) values[c] = cast(buffers[c].dtype(), values[c]);
+    return values;
   }
 
   // Whether computing elements outside the tensor can do no harm.
@@ -159,20 +171,19 @@ class ReductionBuilder {
   Stmt fold(size_t level, const std::vector<ir::Buffer>& totals, const Tuple& at,
             const Guards& guards, const Guards& kept) const {
     const bool is_padded = kept.size() < guards.size();
-    const Tuple before = loads_at(totals, at);
-    Tuple after = reduction_.combiner(before, reduction_.sources);
+    const Tuple before = cast_for(nest_.buffers, loads_at(totals, at));
+    const bool starts_at_identity = totals != nest_.buffers || reduction_.init.empty();
+    const ir::Combiner combine =
+        starts_at_identity ? combiner_in_order(nest_, level) : reduction_.combiner;
+    Tuple after = combine(before, reduction_.sources);
     if (is_padded) {  // a branch on a value from outside the tensor would be a branch on junk
       for (size_t c = 0; c < after.size(); ++c)
         after[c] = select(reduction_.where, after[c], before[c]);
       after = builder_.padded_loads(after, nest_.inside, still_held(guards, kept));
     }
     return builder_.loops(builder_.levels(level, end_), kept, [&](Guards left) {
-      if (!is_padded) {
-        left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
-        // On a GPU the branch would keep the loads from being wide.
-        if (!is_on_gpu()) left.push_back({Guard::Kind::Reduce, may_change(before, after), 0});
-      }
-      return builder_.store(totals, at, after, left);
+      if (!is_padded) left.push_back({Guard::Kind::Reduce, reduction_.where, 0});
+      return builder_.store(totals, at, cast_for(totals, after), left);
     });
   }
 
@@ -233,18 +244,18 @@ class ReductionBuilder {
       at.push_back(nest_.loops[level].variable);
     }
     std::vector<ir::Buffer> totals;
-    for (const ir::Buffer& result : nest_.buffers) {
-      totals.push_back(
-          ir::make_buffer({result.name() + ".acc", shape, result.dtype(), Scope::Local}));
+    for (size_t c = 0; c < nest_.buffers.size(); ++c) {
+      totals.push_back(ir::make_buffer(
+          {nest_.buffers[c].name() + ".acc", shape, type_of_total(c), Scope::Local}));
     }
-    const Tuple total = loads_at(totals, at);
+    const Tuple total = cast_for(nest_.buffers, loads_at(totals, at));
     const auto write_back = [&](const Tuple& values) {
       return builder_.bare_loops(tile, spatial_guards(guards), [&](const Guards& left) {
         return builder_.store(pick(nest_.buffers), address_, pick(values), left);
       });
     };
     const Stmt clear = builder_.bare_loops(tile, {}, [&](const Guards&) {
-      return builder_.store(totals, at, reduction_.combiner.identity, {});
+      return builder_.store(totals, at, cast_for(totals, reduction_.combiner.identity), {});
     });
     const Stmt share = across_.empty()
                            ? ir::nothing()

@@ -5,6 +5,7 @@
 
 #include "ir/arith/simplify.h"
 #include "ir/errors.h"
+
 #include "ir/limits.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
@@ -78,11 +79,10 @@ ir::ExprSet relaxed_variables(const Nest& nest, const Use& use, const Plan& plan
 
 // An axis that is left among the loops' variables belongs to a reduction that stayed in the body.
 bool is_plain_index(const Expr& e) {
-  const auto is_axis = [](const Var& variable) { return !variable->variable().range.empty(); };
-  return e->is_pure() && std::ranges::none_of(ir::free_variables({e}), is_axis);
+  return e->is_pure() && std::ranges::none_of(ir::free_variables({e}), ir::is_axis);
 }
 
-// A bound that only the range of i64 gives, as for `X(i) / 2`, would make the box's extent wrap.
+// Two bounds that only the range of i64 gives, as for `X(i) / 2`, may be too far apart to subtract.
 bool is_from_type_range(const Expr& bound) {
   return std::ranges::any_of(ir::find_all({bound}, ir::Op::Constant), [](const Expr& number) {
     const int64_t value = number.as_int().value_or(0);
@@ -130,15 +130,15 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
     std::optional<Expr> low, high;
     for (size_t u = 0; u < uses.size(); ++u) {
       const auto [from, to] = uses[u].facts.bounds(uses[u].indices[d], relaxed[u]);
-      if (!from || !to || !is_plain_index(*from) || !is_plain_index(*to) ||
-          (!from->same_as(*to) && (is_from_type_range(*from) || is_from_type_range(*to)))) {
+      if (!from || !to || !is_plain_index(*from) || !is_plain_index(*to)) {
         low.reset();
         break;
       }
       low = arith::simplify(low ? minimum(*low, *from) : *from, nest.outside);
       high = arith::simplify(high ? maximum(*high, *to) : *to, nest.outside);
     }
-    if (!low) continue;
+    if (!low || (!low->same_as(*high) && (is_from_type_range(*low) || is_from_type_range(*high))))
+      continue;
     const auto extent = widest(arith::simplify(*high - *low + 1, nest.outside), nest, plan);
     if (!extent) continue;
     // A constant extent can be unrolled and kept in registers, even where a symbolic one is less.

@@ -177,11 +177,7 @@ Stmt NestBuilder::with_attached(size_t level, const Stmt& body) const {
   statements.push_back(body);
   const Stmt whole =
       buffers.empty() ? body : ir::make(ir::Allocate{buffers, ir::sequence(statements)});
-  if (loop.axis->prefetches.empty()) return whole;
-  arith::Facts facts = nest.outside;
-  for (size_t l = 0; l <= level; ++l)
-    facts = facts.with_loop(nest.loops[l].variable, nest.loops[l].extent);
-  return with_prefetches(plan, loop, facts, whole);
+  return loop.axis->prefetches.empty() ? whole : with_prefetches(plan, nest, level, whole);
 }
 
 Stmt NestBuilder::store(const std::vector<ir::Buffer>& buffers, const Tuple& indices,

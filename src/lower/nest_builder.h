@@ -61,9 +61,8 @@ Tuple loads_at(const std::vector<ir::Buffer>& buffers, const Tuple& indices);
 ir::Stmt build_nest(const Plan& plan, const Nest& nest);
 /// The loops of a reduction. `stored` gets the buffers that it writes.
 ir::Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored);
-/// `body`, after the prefetches asked for at `loop`. `facts` hold inside the loop.
-ir::Stmt with_prefetches(const Plan& plan, const Loop& loop, const arith::Facts& facts,
-                         const ir::Stmt& body);
+/// `body`, after the prefetches asked for at the nest's loop `level`.
+ir::Stmt with_prefetches(const Plan& plan, const Nest& nest, size_t level, const ir::Stmt& body);
 
 /// Computes the reductions that stand in `exprs`, in plain loops, before the statement that `use`
 /// makes from the expressions that are left.

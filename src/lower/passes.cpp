@@ -19,8 +19,8 @@ constexpr Pass kCpuPasses[] = {
     {"unroll", unroll},                          // unrolled loops are expanded
     {"mask_loads", mask_loads},                  // every node is safe to evaluate
     {"flatten", flatten},                        // addresses are one-dimensional
-    {"sieve", sieve},                            // a search passes over most elements in lanes
-    {"plan_storage", plan_storage},              // every buffer has a place and a lifetime
+
+    {"plan_storage", plan_storage},  // every buffer has a place and a lifetime
 };
 
 constexpr Pass kGpuPasses[] = {

@@ -17,7 +17,7 @@ using Observer = std::function<void(std::string_view pass, const Function& resul
 /// - an access has one flat index, or none at rank 0;
 /// - no Unrolled loop is left;
 /// - an Allocate has an arena, or else is small and of constant size.
-/// For a CPU, loops are Serial, Sieve, Vector or Parallel, and Parallel loops do not nest.
+/// For a CPU, loops are Serial, Vector or Parallel, and Parallel loops do not nest.
 /// For a GPU, every store lies in a Launch, and loops are Serial, Vector or UnrollHint.
 Function finish(const Function& function, const ir::Machine& machine, const Observer& observe = {});
 
@@ -27,7 +27,7 @@ Function resolve_tails(const Function& function, const ir::Machine& machine);
 Function unroll(const Function& function, const ir::Machine& machine);
 Function mask_loads(const Function& function, const ir::Machine& machine);
 Function flatten(const Function& function, const ir::Machine& machine);
-Function sieve(const Function& function, const ir::Machine& machine);
+
 Function plan_storage(const Function& function, const ir::Machine& machine);
 
 }  // namespace tenter::lowering

@@ -61,14 +61,11 @@ std::optional<ir::Buffer> buffer_of(const Tensor& tensor, const Plan& plan) {
   return producer != nullptr ? std::optional(producer->buffer_of(tensor)) : std::nullopt;
 }
 
-// Whether the loop's stage names `tensor` in its definition, itself or through inlined stages.
-bool is_named_by(const Tensor& tensor, const Loop& loop, const scheduling::State& schedule) {
-  std::vector<const scheduling::StageState*> pending;
-  for (const scheduling::StageState& stage : schedule.stages) {
-    const auto is_it = [&](const scheduling::AxisState& axis) { return &axis == loop.axis; };
-    if (std::ranges::any_of(stage.axes, is_it)) pending.push_back(&stage);
-  }
-  if (std::ranges::count(pending[0]->results, tensor) > 0) return true;
+// Whether a stage names `tensor` in its definition, itself or through inlined stages.
+bool is_named_by(const Tensor& tensor, const scheduling::StageState& stage,
+                 const scheduling::State& schedule) {
+  if (std::ranges::count(stage.results, tensor) > 0) return true;
+  std::vector<const scheduling::StageState*> pending{&stage};
   std::unordered_set<Tensor> seen;
   for (size_t next = 0; next < pending.size(); ++next) {
     for (const Tensor& input : pending[next]->definition.inputs()) {
@@ -80,6 +77,12 @@ bool is_named_by(const Tensor& tensor, const Loop& loop, const scheduling::State
     }
   }
   return seen.contains(tensor);
+}
+
+// Whether `tensor` is an argument whose elements match the nest's, one for one.
+bool lies_alongside(const Tensor& tensor, const Nest& nest, const Plan& plan) {
+  return plan.arguments.contains(tensor) &&
+         std::ranges::equal(tensor.shape(), nest.stage->definition.shape, ir::ByIdentity());
 }
 
 Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const arith::Facts& facts) {
@@ -107,17 +110,25 @@ Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const ar
 
 }  // namespace
 
-Stmt with_prefetches(const Plan& plan, const Loop& loop, const arith::Facts& facts,
-                     const Stmt& body) {
+Stmt with_prefetches(const Plan& plan, const Nest& nest, size_t level, const Stmt& body) {
+  const Loop& loop = nest.loops[level];
+  arith::Facts facts = nest.outside;
+  for (size_t l = 0; l <= level; ++l)
+    facts = facts.with_loop(nest.loops[l].variable, nest.loops[l].extent);
+  ir::ExprSet inner;
+  for (size_t l = level + 1; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+
   std::vector<Stmt> statements;
   for (const auto& [tensor, distance, origin] : loop.axis->prefetches) {
     std::optional<Footprint> box;
     if (const auto buffer = buffer_of(tensor, plan))
       box.emplace(Footprint{*buffer}).add(body, facts, {});
-    const bool is_touched = box && box->is_touched;
-    // Reads that were simplified away leave nothing to fetch.
-    if (!is_touched && is_named_by(tensor, loop, *plan.schedule)) continue;
-    if (!is_touched || box->is_computed_inside) {
+    if (!box || !box->is_touched) {
+      // Reads that were simplified away leave nothing to fetch.
+      if (is_named_by(tensor, *nest.stage, *plan.schedule)) continue;
+      if (lies_alongside(tensor, nest, plan)) box->add(nest.element, nest.at_init, inner);
+    }
+    if (!box || !box->is_touched || box->is_computed_inside) {
       refuse<ScheduleError>(
           "{}: {} is not touched inside that loop, or is only computed there. "
           "Prefetch a tensor that is stored outside the loop and used in it.",

@@ -66,7 +66,7 @@ class FullTile {
   }
 
   Tuple needs;            // conditions on variables outside the tile
-  ir::ExprSet variables;  // that the stripped conditions used
+  ir::ExprSet variables;  // that its conditions on indices use
 
  private:
   Expr strip(const Expr& e, const Facts& facts, const ir::ExprSet& tile) {
@@ -99,19 +99,33 @@ class FullTile {
   bool assume(const Expr& condition, const Facts& facts, const ir::ExprSet& tile) {
     const auto slack = condition->is_pure() ? arith::slack(condition) : std::nullopt;
     const auto least = slack ? facts.bounds(*slack, tile).low : std::nullopt;
-    if (!least || (*least)->reads_memory() || facts.proves(*least < 0)) return false;
-    needs.push_back(*least >= 0);
+    if (!least || (*least)->reads_memory()) return false;
     for (const Var& variable : ir::free_variables({condition})) variables.insert(variable);
+    if (facts.proves(*least < 0)) return false;
+    needs.push_back(*least >= 0);
     return true;
   }
 };
+
+bool only_prefetches(const Stmt& stmt) {
+  const bool is_frame = ir::as<ir::Block>(stmt) || ir::as<ir::For>(stmt);
+  return ir::as<ir::Prefetch>(stmt) ||
+         (is_frame && std::ranges::all_of(ir::children(stmt), only_prefetches));
+}
 
 // `for v { if v is in the middle, a, else b }` as up to three loops, which takes the test out of
 // the long one. An edge of one iteration then has constant masks and indices.
 Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   const auto* loop = ir::as<ir::For>(stmt);
-  const auto* branch =
-      loop != nullptr && loop->kind == LoopKind::Serial ? ir::as<ir::If>(loop->body) : nullptr;
+  if (loop == nullptr || loop->kind != LoopKind::Serial) return stmt;
+  // Prefetches come first in a body, and go into each part.
+  std::vector<Stmt> hints =
+      ir::as<ir::Block>(loop->body) ? ir::children(loop->body) : std::vector{loop->body};
+
+  const Stmt last = hints.back();
+  hints.pop_back();
+  const Stmt prefetches = ir::sequence(hints);
+  const auto* branch = only_prefetches(prefetches) ? ir::as<ir::If>(last) : nullptr;
   if (branch == nullptr || ir::is_nothing(branch->otherwise) || loop->extent->reads_memory() ||
       branch->condition->reads_memory() || !is_tile(branch->otherwise)) {
     return stmt;
@@ -134,7 +148,8 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   end = arith::simplify(maximum(end, begin), facts);
   const auto part = [&](const Expr& from, const Expr& to, const Stmt& body) {
     return ir::loop(loop->variable, to - from,
-                    ir::substitute(body, {{loop->variable, loop->variable + from}}));
+                    ir::substitute(ir::sequence({prefetches, body}),
+                                   {{loop->variable, loop->variable + from}}));
   };
   const Stmt& edge = branch->otherwise;
   const Stmt parts = ir::sequence(
@@ -155,7 +170,7 @@ Stmt versioned(const Stmt& stmt, const Facts& facts, bool is_gpu) {
          outer = ir::as<ir::For>(outer->body)) {
       tests_serial_loop = tests_serial_loop || tile.variables.contains(outer->variable);
     }
-    if (tile.needs.empty()) return stmt;
+    if (!tests_serial_loop && tile.needs.empty()) return stmt;
     if (!tests_serial_loop)
       return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
   }

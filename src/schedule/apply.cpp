@@ -85,8 +85,7 @@ size_t Edit::position(size_t place) const {
 std::optional<std::string> work_on_loop(const State& state, const AxisState& loop) {
   const std::string& name = loop.axis.name();
   switch (loop.kind) {
-    case ir::LoopKind::Serial:
-    case ir::LoopKind::Sieve: break;
+    case ir::LoopKind::Serial: break;
     case ir::LoopKind::Parallel: return name + " is parallel";
     case ir::LoopKind::Vector: return name + " is vectorized";
     case ir::LoopKind::Unrolled:

@@ -24,8 +24,7 @@ using scheduling::Step;
 
 std::string loop_keyword(const AxisState& loop) {
   switch (loop.kind) {
-    case ir::LoopKind::Serial:
-    case ir::LoopKind::Sieve: return "";
+    case ir::LoopKind::Serial: return "";
     case ir::LoopKind::Parallel: return "parallel ";
     case ir::LoopKind::Vector: return "vectorize ";
     case ir::LoopKind::Unrolled:

@@ -94,6 +94,32 @@ TEST_CASE("a prefetch of a read that is simplified away does nothing") {
   matches_definition(s, {{A, random_array({9})}}, Q);
 }
 
+TEST_CASE("a stage prefetches an argument of its shape that a later stage writes") {
+  const Tensor X = placeholder({5, 37}, f32, "X");
+  const Tensor slow = compute({5, 37}, [&](Var i, Var j) { return exp(X(i, j)); }, "slow");
+  const Tensor Y = compute({5, 37}, [&](Var i, Var j) { return slow(i, j) * 2; }, "Y");
+  Schedule s(Y);
+  s[slow].compute_at(s[Y], s[Y].axes()[0]);
+  s[slow].prefetch(Y, s[slow].split(s[slow].axes()[1], 16)[0], 0);
+  CHECK(has_text(lower(s, {X, Y}), "prefetch Y[i, j.outer * 16"));
+  matches_definition(s, {{X, random_array({5, 37})}}, Y);
+}
+
+TEST_CASE("only the last vector of a reduction in lanes has a guard, prefetched or not") {
+  const Tensor X = placeholder({101}, f32, "X");
+  const Axis k = reduce_axis(101, "k");
+  const Tensor Y = compute({}, [&] { return sum(X(k), k); }, "Y");
+  Schedule s(Y);
+  Stage partial = s[s.rfactor(Y, s[Y].split(k, 8)[1])];
+  partial.reorder({partial.reduce_axes()[0], partial.axes()[0]}).vectorize(partial.axes()[0]);
+  if (GENERATE(false, true)) partial.prefetch(X, partial.reduce_axes()[0]);
+  const std::string text = ir_after("unroll", lower(s, {X, Y}));
+  INFO(text);
+  CHECK(text.find("for k.outer in 0..12 {") != std::string::npos);
+  CHECK(text.find("if k.outer") == std::string::npos);
+  matches_definition(s, {{X, random_array({101})}}, Y);
+}
+
 TEST_CASE("a stencil's region is constant for symbolic shapes") {
   const Var n = size("n");
   const Tensor A = placeholder({n + 2}, f32, "A");

@@ -48,8 +48,9 @@ Value load_dense(const Access& access, int64_t first, unsigned count) {
 Value load_dense(const Access& access, int64_t first, Value mask, const ir::Machine& machine) {
   const Value zero = zero_of(access, mask.lanes());
   const auto masked = [&] {
-    return tagged(call_masked("llvm.masked.load", LLVMTypeOf(zero.ref), {address(access, first)},
-                              {mask, zero}),
+    // With every lane off the address may be on no page, and the CPU is very slow to ignore that.
+    const Value from = choose(any_lane(mask), address(access, first), mask.builder->zeros());
+    return tagged(call_masked("llvm.masked.load", LLVMTypeOf(zero.ref), {from}, {mask, zero}),
                   access);
   };
   // With no such instruction LLVM tests each lane, which a full vector can skip.
@@ -179,9 +180,7 @@ Value load_cluster(const Access& access, Value mask) {
   std::vector<Value> firsts, picks;
   Value spread = offsets.like(0), is_inside = b.integer(1, 1);
   for (int64_t lane = 0; lane < offsets.lanes(); lane += kWidth) {
-    std::vector<int64_t> lanes = counting(kWidth);
-    for (int64_t& one : lanes) one += lane;
-    const Value own = pick_lanes(offsets, offsets, lanes);
+    const Value own = pick_lanes(offsets, offsets, counting(kWidth, lane));
     picks.push_back(own - pick_lanes(own, own, std::vector<int64_t>(kWidth)));
     firsts.push_back(resize(lane_of(own, 0), 64, true));
     spread = spread | picks.back();

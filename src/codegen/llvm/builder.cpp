@@ -119,11 +119,19 @@ Value Builder::function(const std::string& name, std::vector<LLVMTypeRef> parame
 }
 
 Value Builder::branch(Value condition, const std::function<Value()>& then,
-                      const std::function<Value()>& otherwise) {
+                      const std::function<Value()>& otherwise, Odds odds) {
   if (LLVMIsAConstantInt(condition.ref)) return LLVMIsNull(condition.ref) ? otherwise() : then();
   LLVMBasicBlockRef arms[] = {new_block("then"), new_block("else")};
   LLVMBasicBlockRef merge = new_block("merge");
-  LLVMBuildCondBr(raw(), condition.ref, arms[0], arms[1]);
+  LLVMValueRef fork = LLVMBuildCondBr(raw(), condition.ref, arms[0], arms[1]);
+  if (odds == Odds::Usual) {
+    constexpr std::string_view kWeights = "branch_weights";
+    LLVMMetadataRef parts[] = {LLVMMDStringInContext2(context(), kWeights.data(), kWeights.size()),
+                               LLVMValueAsMetadata(integer(1000, 32).ref),
+                               LLVMValueAsMetadata(integer(1, 32).ref)};
+    LLVMSetMetadata(fork, LLVMGetMDKindIDInContext(context(), "prof", 4),
+                    LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), parts, 3)));
+  }
   LLVMValueRef results[2];
   for (int arm : {0, 1}) {
     continue_in(arms[arm]);
@@ -182,9 +190,9 @@ void Builder::continue_in(LLVMBasicBlockRef block) {
   LLVMPositionBuilderAtEnd(raw(), block);
 }
 
-std::vector<int64_t> counting(size_t count) {
+std::vector<int64_t> counting(size_t count, int64_t first) {
   std::vector<int64_t> numbers(count);
-  std::iota(numbers.begin(), numbers.end(), 0);
+  std::iota(numbers.begin(), numbers.end(), first);
   return numbers;
 }
 
@@ -210,6 +218,14 @@ Value lane_of(Value value, unsigned lane) {
 Value pick_lanes(Value a, Value b, const std::vector<int64_t>& picks) {
   const Value order = a.builder->integers(picks, 32);
   return {a.builder, LLVMBuildShuffleVector(a.builder->raw(), a.ref, b.ref, order.ref, "")};
+}
+
+Value fold_halves(Value value, unsigned lanes, const std::function<Value(Value, Value)>& combine) {
+  for (unsigned half = value.lanes() / 2; half >= lanes; half /= 2) {
+    value = combine(pick_lanes(value, value, counting(half)),
+                    pick_lanes(value, value, counting(half, half)));
+  }
+  return value;
 }
 
 Value any_lane(Value mask) {

@@ -43,6 +43,9 @@ struct Value {
   LLVMValueRef integer_like(int64_t number) const;
 };
 
+/// How often a condition holds. LLVM keeps the spills out of the usual arm.
+enum class Odds : uint8_t { Even, Usual };
+
 /// Owns a module, and appends instructions to it.
 class Builder {
  public:
@@ -81,7 +84,7 @@ class Builder {
                  const std::function<void(const std::vector<Value>&)>& body);
   /// Branches on a scalar, and merges the values of the arms, if they give any.
   Value branch(Value condition, const std::function<Value()>& then,
-               const std::function<Value()>& otherwise);
+               const std::function<Value()>& otherwise, Odds odds = Odds::Even);
   /// Runs `then` only if a scalar `condition` holds.
   void when(Value condition, const std::function<void()>& then);
   /// Runs `body` once, and again while what it returns holds.
@@ -98,8 +101,8 @@ class Builder {
   LLVMValueRef zeros_;
 };
 
-/// 0, 1 and so on: the numbers of `count` lanes.
-std::vector<int64_t> counting(size_t count);
+/// The numbers of `count` lanes in a row.
+std::vector<int64_t> counting(size_t count, int64_t first = 0);
 /// `element`, or a vector of it if `lanes` is not 0.
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
 /// A scalar repeated in `lanes` lanes; a vector as it is.
@@ -108,6 +111,8 @@ Value splat(Value value, unsigned lanes);
 Value lane_of(Value value, unsigned lane);
 /// The lanes `picks` of `a` followed by `b`.
 Value pick_lanes(Value a, Value b, const std::vector<int64_t>& picks);
+/// Combines the halves of a vector until it has at most `lanes`.
+Value fold_halves(Value value, unsigned lanes, const std::function<Value(Value, Value)>& combine);
 /// Whether a mask holds in any lane.
 Value any_lane(Value mask);
 /// Whether a mask holds in all lanes.

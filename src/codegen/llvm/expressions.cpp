@@ -174,7 +174,7 @@ Value Expressions::compute_low_half(const Expr& expr) {
   const Op op = expr->op;
   const Tuple& args = expr->args;
   if (!varies(expr)) return resize(value(expr), 32, true);
-  if (op == Op::Cast && !args[0].dtype().is_float()) {
+  if (op == Op::Cast && (!args[0].dtype().is_float() || fits_in_half({expr}))) {
     return emit_cast(value(args[0]), args[0].dtype(), i32, machine_);
   }
   if (op == Op::Blend) {
@@ -216,14 +216,16 @@ Access Expressions::access(const ir::Buffer& buffer, const Tuple& indices) {
   return result;
 }
 
-// Indices that the caller supplies are more likely to be scattered than those that are worked out.
+// Indices from a table are scattered if it is shorter than their range, and likely to be if the
+// caller supplies it.
 bool Expressions::may_cluster(const Expr& varying) const {
-  const auto is_supplied = [&](const Expr& e) {
+  if (arith::affine_in(varying, site_.lanes->variable) || !fits_in_half({varying})) return false;
+  const int64_t range = *site_.facts.highest(varying) - *site_.facts.lowest(varying);
+  return std::ranges::none_of(ir::post_order({varying}), [&](const Expr& e) {
     return (e->op == Op::Load || e->op == Op::MaskedLoad) &&
-           bindings_.buffers.at(e->buffer()).is_argument;
-  };
-  return !arith::affine_in(varying, site_.lanes->variable) && fits_in_half({varying}) &&
-         std::ranges::none_of(ir::post_order({varying}), is_supplied);
+           (bindings_.buffers.at(e->buffer()).is_argument ||
+            ir::product(e->buffer().shape()).as_int().value_or(range) < range);
+  });
 }
 
 std::vector<Value> Expressions::lane_offsets(const Expr& varying) {

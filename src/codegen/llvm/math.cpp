@@ -103,22 +103,21 @@ Value less_doublings(Value x, Value n) {
   return mul_add(n, -format.ln2_low, mul_add(n, -format.ln2_high, x));
 }
 
-// exp(x) as 2^n times a power near 1.
-std::pair<Whole, Value> split_exp(Value x, int offset) {
-  const Whole n = nearest(x, std::numbers::log2e, offset);
+// exp(x) over 2^n.
+Value exp_of_rest(Value x, const Whole& n) {
   const Value r = less_doublings(x, n.real);
-  return {n, mul_add(mul_add(horner(r, format_of(x).exp), r, 1), r, 1)};
+  return mul_add(mul_add(horner(r, format_of(x).exp), r, 1), r, 1);
 }
 
 Value exp_of_any(Value x) {
   const Format& format = format_of(x);
   // Lanes that vanish compute exp(0) instead, since an underflow is slow on some CPUs.
   const Value vanishes = x < format.exp_low;
-  const auto [n, power] =
-      split_exp(choose(vanishes, x.like(0), at_most(x, format.exp_high)), 2 * format.bias);
+  x = choose(vanishes, x.like(0), at_most(x, format.exp_high));
+  const Whole n = nearest(x, std::numbers::log2e, 2 * format.bias);
   // 2^n in two factors, as it may be out of range itself.
   const Value half = n.bits >> 1;
-  const Value scaled = power * as_float(half << format.mantissa_bits);
+  const Value scaled = exp_of_rest(x, n) * as_float(half << format.mantissa_bits);
   return choose(vanishes, x.like(0), scaled * as_float((n.bits - half) << format.mantissa_bits));
 }
 
@@ -156,14 +155,19 @@ Value unless_huge(Value x, Value result, std::string_view exact) {
 Value emit_exp(Value x) {
   if (x.lanes() == 0) return exp_of_any(x);  // with no branch, LLVM can take it out of a loop
   const Format& format = format_of(x);
+  // Where the result is a normal number, one step scales it to the same bits.
+  const int most = format.bias - 2;
+  const Whole n = nearest(x, std::numbers::log2e, 0);
+  const Value above_least = n.bits - as_bits(x.like(std::ldexp(1.5, format.mantissa_bits) - most));
   const auto ordinary = [&] {
-    const auto [n, power] = split_exp(x, 0);
-    return as_float(as_bits(power) + (n.bits << format.mantissa_bits));
+    return as_float(as_bits(exp_of_rest(x, n)) + (n.bits << format.mantissa_bits));
   };
-  // Where the result is a normal number, both give the same bits. x may be a padding lane.
-  const double limit = (format.bias - 2) * std::numbers::ln2;
-  return x.builder->branch(all_lanes(freeze(magnitude(x) < limit)), ordinary,
-                           [&] { return exp_of_any(x); });
+  // x may be a padding lane.
+  const Value widest = fold_halves(freeze(above_least), 256 / x.bits(),
+                                   [](Value a, Value b) { return intrinsic("llvm.umax", {a, b}); });
+  return x.builder->branch(
+      all_lanes(compare(LLVMIntULE, widest, widest.like(2 * most))), ordinary,
+      [&] { return exp_of_any(x); }, Odds::Usual);
 }
 
 Value emit_log(Value x) {

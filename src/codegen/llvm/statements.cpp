@@ -23,7 +23,7 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
-constexpr int64_t kBytesToStream = 16 << 20;
+constexpr int64_t kBytesToStream = 24 << 20;
 
 // Numbers texts in order of first use.
 struct Numbering {
@@ -112,7 +112,7 @@ class Statements {
         !has_atomic_store(loop.body)) {
       return emit_vector(loop, site);
     }
-    if (loop.kind == ir::LoopKind::Sieve) return emit_sieve(loop, site);
+
     const Value extent = expressions(site).index(loop.extent);
     // The body may overwrite what the extent was read from.
     const Site inside{loop.extent->reads_memory()
@@ -138,27 +138,9 @@ class Statements {
     if (count > kMaxLanes || !std::has_single_bit<uint64_t>(count)) {
       return emit(in_chunks(loop), site);
     }
-    emit_with(loop, b_.integers(counting(count), 64), in_lanes(loop, site));
-  }
-
-  static Site in_lanes(const ir::For& loop, const Site& site) {
-    return {site.facts.with_loop(loop.variable, loop.extent),
-            Lanes{loop.variable, static_cast<unsigned>(*loop.extent.as_int())}};
-  }
-
-  // Where no iteration passes the branches at the start, none stores, so none passes later.
-  void emit_sieve(const ir::For& loop, const Site& site) {
-    Site wide = in_lanes(loop, site);
-    frames_.bindings().variables[loop.variable] = b_.integers(counting(wide.lanes->count), 64);
-    const std::function<void(const Stmt&)> sift = [&](const Stmt& stmt) {
-      const auto* branch = ir::as<ir::If>(stmt);
-      if (branch == nullptr) return emit(ir::For{loop.variable, loop.extent, loop.body}, site);
-      const Value holds = splat(expressions(wide).value(branch->condition), wide.lanes->count);
-      Value& mask = wide.lanes->mask;
-      mask = mask ? mask & holds : holds;
-      b_.when(any_lane(mask), [&] { sift(branch->then); });
-    };
-    sift(loop.body);
+    emit_with(loop, b_.integers(counting(count), 64),
+              {site.facts.with_loop(loop.variable, loop.extent),
+               Lanes{loop.variable, static_cast<unsigned>(count)}});
   }
 
   // A Vector loop as whole chunks and a remainder. LLVM keeps a buffer in registers only if each

@@ -1,4 +1,4 @@
-// A search that lanes pass over must still find the first best element.
+// An argmax that no longer compares positions, or keeps them narrow, must find the same one.
 #include <tenter/tenter.h>
 
 #include <algorithm>
@@ -27,19 +27,17 @@ Array awkward_rows(int64_t length, DType dtype) {
 
 }  // namespace
 
-TEST_CASE("a sieve finds the first extreme of a row, or its first NaN") {
+TEST_CASE("a search in lanes finds the first extreme of a row, or its first NaN") {
   const DType dtype = GENERATE(f32, f64, f16, u8, i32);
   const bool is_max = GENERATE(true, false);
-  const Var rows = size("rows"), n = size("n");
-  const Tensor X = placeholder({rows, n}, dtype, "X");
+  const int64_t constant_length = GENERATE(0, 257);
+  const Expr n = constant_length != 0 ? Expr(constant_length) : size("n");
+  const Tensor X = placeholder({7, n}, dtype, "X");
   const Axis k = reduce_axis(n, "k");
-  const Tensor Y =
-      compute({rows}, [&](Var i) { return (is_max ? argmax : argmin)(X(i, k), k); }, "Y");
-  const Function function = lower(auto_schedule({Y}), {X, Y});
-  CHECK(ir_after("sieve", function).find("sieve for") != std::string::npos);
-
-  const Kernel kernel = compile(function);
-  for (const int64_t length : {1, 31, 64, 257, 1021}) {
+  const Tensor Y = compute({7}, [&](Var i) { return (is_max ? argmax : argmin)(X(i, k), k); }, "Y");
+  const Kernel kernel = build(auto_schedule({Y}), {X, Y});
+  for (const int64_t length : {1, 31, 257, 1021}) {
+    if (constant_length != 0 && length != constant_length) continue;
     const Array x = fenced(awkward_rows(length, dtype));
     const Array y = fenced(junk({x.shape()[0]}, i64));
     kernel(x, y);
@@ -54,8 +52,19 @@ TEST_CASE("a sieve finds the first extreme of a row, or its first NaN") {
   }
 }
 
-TEST_CASE("a search across memory is left as it is") {
-  const Tensor X = placeholder({300, 7}, f32, "X");
-  const Tensor Y = ops::reduce(X, ops::Reduction::Argmax, {0});
-  CHECK(ir_after("sieve", lower(Schedule(Y), {X, Y})).find("sieve for") == std::string::npos);
+TEST_CASE("positions are compared unless they only rise, and are narrow where they fit") {
+  const Tensor X = placeholder({7, 12}, f32, "X");
+  const Tensor Y = ops::reduce(X, ops::Reduction::Argmax, {1});
+  Schedule s(Y);
+  const auto [outer, inner] = s[Y].split(s[Y].reduce_axes()[0], 4);
+  const bool rises = GENERATE(true, false);
+  if (!rises) s[Y].reorder({inner, outer});
+  const std::string text = to_string(lower(s, {X, Y}));
+  INFO(text);
+  CHECK(text.find("reduce.acc: i32") != std::string::npos);
+  CHECK((text.find("i64(reduce.acc[]) <=") == std::string::npos) == rises);
+
+  const Array x = awkward_rows(12, f32), y = junk({7}, i64);
+  build(s, {X, Y})(x, y);
+  CHECK(to_doubles(y) == to_doubles(evaluate({Y}, {{X, x}})[0]));
 }
