@@ -119,7 +119,7 @@ TEST_CASE("auto_schedule: a sliding window is skewed into outer products") {
 
 TEST_CASE("auto_schedule: chains run a row or a strip at a time") {
   takes_steps(checked_steps({{23, 272}}, [](const Inputs& x) { return ops::softmax(x[0]); }),
-              {"compute_at", "rfactor", "stream_stores"});
+              {"compute_at", "rfactor", "prefetch(softmax_t"});
   takes_steps(checked_steps({{23, 131}, {131}, {131}},
                             [](const Inputs& x) { return ops::layer_norm(x[0], x[1], x[2]); }),
               {"compute_at"});
@@ -148,9 +148,9 @@ TEST_CASE("auto_schedule: an image is enlarged by a ratio with no short period")
 
 TEST_CASE("auto_schedule: reductions along rows go through rfactor") {
   for (const auto kind : {ops::Reduction::Sum, ops::Reduction::Argmax}) {
-    takes_steps(checked_steps({{11, kind == ops::Reduction::Sum ? 523 : 131}},
-                              [&](const Inputs& x) { return ops::reduce(x[0], kind, {1}); }),
-                {"rfactor"});
+    takes_steps(
+        checked_steps({{11, 523}}, [&](const Inputs& x) { return ops::reduce(x[0], kind, {1}); }),
+        {"rfactor"});
   }
   takes_steps(
       checked_steps({{1031, 523}},

@@ -122,14 +122,19 @@ class CpuSketch {
     schedule_[tensor].compute_inline();
   }
 
+  bool has_same_shape(size_t a, size_t b) const {
+    return std::ranges::equal(flow_.definitions[a]->shape, flow_.definitions[b]->shape,
+                              ir::ByIdentity());
+  }
+
   bool has_epilogue(size_t s) const {
     if (schedule_->stages[s].is_output || flow_.readers[s].size() != 1) return false;
     const Definition& reader = *flow_.definitions[flow_.readers[s][0]];
-    const auto is_same = [](const Expr& a, const Expr& b) { return a.same_as(b); };
+
     return !reader.reduction && roles_[flow_.readers[s][0]].kind == Role::Kind::Map &&
-           std::ranges::equal(reader.shape, flow_.definitions[s]->shape, is_same) &&
+           has_same_shape(s, flow_.readers[s][0]) &&
            std::ranges::all_of(reads_of(s, reader), [&](const Expr& read) {
-             return std::ranges::equal(read->args, reader.axes, is_same);
+             return std::ranges::equal(read->args, reader.axes, ir::ByIdentity());
            });
   }
 
@@ -225,12 +230,14 @@ class CpuSketch {
   }
 
   void schedule_group(size_t root, const std::vector<size_t>& members) {
-    const Job leader = job(root);
+    Job leader = job(root);
     if (roles_[root].strip != 0) return schedule_strips(leader, members);
     size_t shallowest = leader.definition.shape.size(), deepest = 0;
     for (const size_t s : members) {
       shallowest = std::min(shallowest, roles_[s].rows.size());
       deepest = std::max(deepest, roles_[s].rows.size());
+      leader.has_slow_pass =
+          leader.has_slow_pass || (job(s).is_heavy_map() && has_same_shape(s, root));
     }
     std::vector<Axis> loops = leader.stage().axes();
     if (!members.empty()) {
@@ -246,6 +253,9 @@ class CpuSketch {
       for (const auto& dimension : roles_[s].rows) {
         if (dimension) member.limits[*dimension] = 1;
       }
+      const scheduling::StageState& sink = schedule_->stages[root];
+      if (sink.is_output && !sink.is_streamed && has_same_shape(s, root))
+        member.sink = leader.tensor;
       member.stage().compute_at(leader.stage(), loops[roles_[s].rows.size() - 1]);
       schedule_stage(member, 0);
     }
@@ -318,6 +328,8 @@ bool Job::is_worth_threads() const {
          (is_unknown ||
           iterations(definition) * (2 + cost_of(body_of(definition))) >= kWorkForThreads);
 }
+
+bool Job::is_heavy_map() const { return !definition.reduction && cost_of(definition.values) > 8; }
 
 int64_t Job::choose(const std::string& knob, int64_t preferred,
                     std::vector<int64_t> options) const {

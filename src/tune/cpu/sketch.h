@@ -16,6 +16,9 @@ struct Job {
   const scheduling::Definition& definition;  ///< with the inlined stages expanded
   std::vector<int64_t> limits = {};  ///< for each dimension, the most that is computed at once
   bool is_attached = false;
+  std::optional<Tensor> sink =
+      {};                      ///< the output of its shape that it is attached to, unless streamed
+  bool has_slow_pass = false;  ///< whether a stage attached to it will prefetch it as its `sink`
 
   /// The stage, in the schedule.
   Stage stage() const { return schedule[tensor]; }
@@ -25,6 +28,8 @@ struct Job {
   int64_t lanes() const;
   /// Whether it has enough work to repay waking the threads.
   bool is_worth_threads() const;
+  /// Whether it is a map whose arithmetic takes longer than its memory.
+  bool is_heavy_map() const;
   /// A knob of this stage's. `preferred` is the default, and need not be among `options`.
   int64_t choose(const std::string& knob, int64_t preferred, std::vector<int64_t> options) const;
 };

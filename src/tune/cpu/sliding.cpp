@@ -73,28 +73,68 @@ std::optional<Sliding> sliding_of(const Job& job, const Operand& fixed, const Op
   return std::nullopt;
 }
 
-// A copy of an operand in which the rows that one step after another reads lie side by side.
-Tensor copy_by_rows(const Job& job, const Operand& operand, const Axis& row, bool in_panels) {
-  Tensor cache = job.schedule.cache_read(operand.read->tensor(), Scope::Global, {job.tensor});
-  Stage copy = job.schedule[cache];
+// The axes of a copy of an operand, by what indexes them. Its last axis is left out.
+struct CopyAxes {
+  std::vector<Axis> others, rows, summed;
+};
+
+CopyAxes axes_of_copy(const Job& job, const Operand& operand, const Stage& copy, const Axis& row) {
+  CopyAxes sorted;
   const std::vector<Axis> axes = copy.axes();
-  const auto [panel, lane] = copy.split(axes.back(), job.lanes());
-  std::vector<Axis> order, summed;
   for (size_t d = 0; d + 1 < axes.size(); ++d) {
     const Expr& index = operand.read->args[d];
     const auto is_used = [&](const ir::Domain& domain) { return ir::uses(index, domain.axis); };
-    const bool is_summed =
-        !ir::uses(index, row) && std::ranges::any_of(job.definition.reduction->domain, is_used);
-    (is_summed ? summed : order).push_back(axes[d]);
+    const bool is_summed = std::ranges::any_of(job.definition.reduction->domain, is_used);
+    (ir::uses(index, row) ? sorted.rows
+     : is_summed          ? sorted.summed
+                          : sorted.others)
+        .push_back(axes[d]);
   }
-  std::vector<Axis> layout = order;
-  if (in_panels) layout.push_back(panel);
-  layout.insert(layout.end(), summed.begin(), summed.end());
-  layout.push_back(in_panels ? lane : axes.back());
-  order.insert(order.end(), summed.begin(), summed.end());
-  order.insert(order.end(), {panel, lane});
-  copy.store_as(layout).reorder(order).vectorize(lane);
-  if (!in_panels) run_in_parallel(job, copy, {order.begin(), order.end() - 2});
+  return sorted;
+}
+
+std::vector<Axis> joined(std::initializer_list<std::vector<Axis>> lists) {
+  std::vector<Axis> all;
+  for (const std::vector<Axis>& list : lists) all.insert(all.end(), list.begin(), list.end());
+  return all;
+}
+
+// Copies a band of the fixed image, so that a tile reads it as one unbroken run of memory.
+Stage copy_fixed(const Job& job, const Sliding& sliding) {
+  Stage copy = job.schedule[job.schedule.cache_read(sliding.fixed.read->tensor(), Scope::Global,
+                                                    {job.tensor})];
+  const Axis& row = job.definition.axes[sliding.row_dimension];
+  auto [others, rows, summed] = axes_of_copy(job, sliding.fixed, copy, row);
+  const auto [panel, lane] = copy.split(copy.axes().back(), job.lanes());
+  const auto follows_row = [&](const Expr& index) {
+    return arith::simplify(index - row, arith::Facts()).as_int().has_value();
+  };
+  std::vector<Axis> of_tile;
+  if (rows.size() == 1 && std::ranges::any_of(sliding.fixed.read->args, follows_row)) {
+    const auto [within, phase] = copy.split(rows[0], sliding.rows_per_shift);
+    of_tile = {within};
+    rows = {phase};
+  }
+  return copy.store_as(joined({others, rows, {panel}, summed, of_tile, {lane}}))
+      .reorder(joined({others, summed, of_tile, rows, {panel, lane}}))
+      .vectorize(lane);
+}
+
+// Copies the moving image, so that the rows that one step after another reads lie side by side.
+Tensor copy_moving(const Job& job, const Sliding& sliding) {
+  Tensor cache =
+      job.schedule.cache_read(sliding.moving.read->tensor(), Scope::Global, {job.tensor});
+  Stage copy = job.schedule[cache];
+  const Axis across = copy.axes().back();
+  const auto [others, rows, summed] =
+      axes_of_copy(job, sliding.moving, copy, job.definition.axes[sliding.row_dimension]);
+  const std::vector<Axis> outer = joined({others, rows, summed});
+  copy.store_as(joined({outer, {across}}));
+  // Rows a power of two apart would share a few sets of the cache.
+  if (estimate(across.extent()) % (4 * job.lanes()) == 0) copy.pad_rows(job.lanes());
+  const auto [steps, lane] = copy.split(across, job.lanes());
+  copy.reorder(joined({outer, {steps, lane}})).vectorize(lane);
+  run_in_parallel(job, copy, outer);
   return cache;
 }
 
@@ -131,7 +171,10 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   const auto [across, column] = sum.split(shifts[1], sliding.columns);
   const auto [steps, lane] = sum.split(axes.back(), job.lanes());
   std::vector<Axis> reduce = sum.reduce_axes();
-  const auto [block, within] = sum.split(reduce[0], job.choose("depth", 32, {16, 24, 48, 64, 128}));
+  // A short reduction is done at once, which spares adding up its parts.
+  const int64_t depth = estimate(reduce[0].extent()) <= 64 ? 64 : 32;
+  const auto [block, within] =
+      sum.split(reduce[0], job.choose("depth", depth, {16, 24, 32, 48, 64, 128}));
   reduce[0] = within;
 
   const auto others = [&](const std::vector<Axis>& all, const Axis& last) {
@@ -163,11 +206,13 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   run_in_parallel(job, sink, bands);
   const Axis each_band = sink.loops().end()[-1 - static_cast<ptrdiff_t>(inside)];
   if (epilogue) sum.compute_at(sink, each_band);
-  job.schedule[copy_by_rows(job, sliding.fixed, axes[sliding.row_dimension], true)].compute_at(
-      sink, each_band);
-  const Tensor moving = copy_by_rows(job, sliding.moving, axes[sliding.row_dimension], false);
+  copy_fixed(job, sliding).compute_at(sink, each_band);
+  const Tensor moving = copy_moving(job, sliding);
   // Each step takes a new cache line, too far on for the hardware to guess.
   sum.prefetch(moving, within, *within.extent().as_int());
+  if (epilogue && job.schedule->stages[job.schedule->stage_index.at(*epilogue)].is_output &&
+      job.choose("stream", 0, {0, 1}))
+    sink.stream_stores();
 }
 
 }  // namespace tenter::tuning::cpu

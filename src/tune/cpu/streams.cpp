@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "ir/walk.h"
-#include "lower/sieve.h"
+
 #include "tune/cpu/sketch.h"
 
 namespace tenter::tuning::cpu {
@@ -14,6 +14,7 @@ namespace {
 constexpr int64_t kElementsOfATask = 1 << 14;
 // Elements this far apart share no cache line.
 constexpr int64_t kFarStride = 16;
+constexpr int64_t kPageBytes = 4096;
 
 // At most `wanted` lanes, and no more than an extent can fill.
 int64_t lanes_within(int64_t wanted, int64_t extent) {
@@ -46,17 +47,33 @@ std::optional<size_t> transposed_axis(const Job& job, size_t from, size_t last) 
   return std::nullopt;
 }
 
-// Hardware prefetchers stop while a row's other passes run, and fall behind streamed stores.
+// In `steps`, prefetches each input that the cache cannot hold and that is read only along `axis`.
 // Looking past the end of a row reaches the next one.
-void prefetch_inputs(const Job& job, const Axis& steps, int64_t distance) {
-  for (const Expr& read : reads_in(job.definition)) {
-    const bool is_input = read->tensor()->kind == ir::Operation::Kind::Placeholder;
-    const auto is_axis = [](const Expr& index, const Axis& axis) { return index.same_as(axis); };
-    if (is_input && std::ranges::equal(read->args, job.definition.axes, is_axis) &&
-        job.choose("prefetch", 1, {0, 1}) == 1) {
-      job.stage().prefetch(read->tensor(), steps, std::min(distance, kElementsOfATask));
+void prefetch_inputs(const Job& job, Stage stage, const Axis& axis, const Axis& steps,
+                     int64_t distance) {
+  const Tuple reads = ir::find_all(job.definition.expressions(), ir::Op::Read);
+  for (const Expr& read : reads) {
+    const Tensor& input = read->tensor();
+    const auto is_of_input = [&](const Expr& other) { return other->tensor() == input; };
+    const auto is_simple = [](const Expr& index) { return index->args.empty(); };
+    const double bytes = estimate(input.shape()) * input.dtype().bytes();
+    if (input->kind == ir::Operation::Kind::Placeholder &&
+        bytes > static_cast<double>(job.machine.l2_bytes) && read->args.back().same_as(axis) &&
+        std::ranges::all_of(read->args, is_simple) &&
+        std::ranges::count_if(reads, is_of_input) == 1 && job.choose("prefetch", 1, {0, 1}) == 1) {
+      stage.prefetch(input, steps, std::min(distance, kElementsOfATask));
     }
   }
+}
+
+// A store waits for its line, and hardware prefetchers do not look far enough ahead for stores.
+void prefetch_result(const Job& job, const Axis& steps, int64_t width) {
+  const int64_t bytes = job.tensor.dtype().bytes();
+  const double total = estimate(job.definition.shape) * static_cast<double>(bytes);
+  if (job.is_attached || job.has_slow_pass || total < 4 * static_cast<double>(job.machine.l2_bytes))
+    return;
+  const int64_t pages = job.choose("pages_ahead", 2, {0, 1, 4});
+  if (pages != 0) job.stage().prefetch(job.tensor, steps, pages * kPageBytes / bytes / width);
 }
 
 // Whether to write a map's rows of `run` elements around the caches, which it would only flush.
@@ -69,16 +86,17 @@ bool is_worth_streaming(const Job& job, int64_t run) {
   // A server's figure is for all its dies, but a core fills only its own die's share.
   const auto cache = static_cast<double>(std::min<int64_t>(job.machine.l3_bytes, 32 << 20));
   const bool has_whole_lines = run * bytes % 64 == 0 || run > kElementsOfATask;
-  return job.schedule->stages[job.index].is_output && has_whole_lines && total >= cache / 16 &&
-         job.choose("stream", total >= cache / 2 ? 1 : 0, {0, 1}) == 1;
+  return job.schedule->stages[job.index].is_output && total >= cache / 8 &&
+         job.choose("stream",
+                    total >= cache * 0.75 && has_whole_lines && !job.has_slow_pass ? 1 : 0,
+                    {0, 1}) == 1;
 }
 
-// Gives `tensor`, which reduces over `axis`, partial results in `width` lanes.
-void reduce_in_lanes(const Job& job, const Tensor& tensor, const Axis& axis, int64_t width,
-                     const std::optional<Axis>& place, bool has_rows) {
+// Gives `tensor`, which reduces over `axis`, partial results in `width` lanes, and returns them.
+Tensor reduce_in_lanes(const Job& job, const Tensor& tensor, const Axis& axis, int64_t width,
+                       const std::optional<Axis>& place, bool has_rows) {
   Stage stage = job.schedule[tensor];
-  const Tensor partial =
-      job.schedule.rfactor(tensor, stage.split(axis, width)[1], stage.axes().size());
+  Tensor partial = job.schedule.rfactor(tensor, stage.split(axis, width)[1], stage.axes().size());
   Stage lanes = job.schedule[partial];
   const std::vector<Axis> axes = lanes.axes();
   std::vector<Axis> order = lanes.reduce_axes();
@@ -86,21 +104,7 @@ void reduce_in_lanes(const Job& job, const Tensor& tensor, const Axis& axis, int
   lanes.reorder(order).vectorize(order.back());
   if (has_rows) lanes.unroll(order.end()[-2]);
   if (place) lanes.compute_at(stage, *place).set_scope(Scope::Local);
-}
-
-// Lanes that each kept a best of their own would change it far more often than one search does.
-bool is_left_to_sieve(const Job& job, size_t along) {
-  const ir::Reduction& reduction = *job.definition.reduction;
-  const ir::Domain& domain = reduction.domain[along];
-  const Tuple best(reduction.combiner.left.begin(), reduction.combiner.left.end());
-  const auto is_dense = [&](const Expr& read) {
-    return !ir::uses(read, domain.axis) || stride_of(read, domain.axis) == 1;
-  };
-  return along + 1 == reduction.domain.size() &&
-         !ir::is_true(lowering::may_change(best, reduction.combiner.result)) &&
-         estimate(domain.extent) >= 8 * lowering::kVectorsOfASieve * job.lanes() &&
-         std::ranges::all_of(reads_in(job.definition), is_dense) &&
-         job.choose("sieve", 1, {0, 1}) == 1;
+  return partial;
 }
 
 }  // namespace
@@ -127,9 +131,9 @@ void schedule_map(const Job& job, size_t pinned) {
   const Axis row = first == last ? axes[last] : stage.fuse({at(first), at(end)});
 
   // Several vectors at once hide the latency of a long body.
-  const bool is_heavy = cost_of(job.definition.values) > 8;
-  const int64_t preferred = is_heavy && run % (4 * job.lanes()) == 0                 ? 4
-                            : run % (2 * job.lanes()) == 0 || run > 32 * job.lanes() ? 2
+  const bool is_heavy = job.is_heavy_map();
+  const int64_t preferred = is_heavy && (run % (4 * job.lanes()) == 0 || run > 32 * job.lanes()) ? 4
+                            : run % (2 * job.lanes()) == 0 || run > 32 * job.lanes()             ? 2
                                                                                      : 1;
   const int64_t width =
       lanes_within(job.choose("vectors", preferred, {1, 2, 4}) * job.lanes(), run);
@@ -137,6 +141,7 @@ void schedule_map(const Job& job, size_t pinned) {
   auto [steps, lanes] = stage.split(row, width);
   stage.vectorize(lanes);
   const auto across = transposed_axis(job, pinned, first == last ? last : 0);
+
   const bool is_streamed = !across && is_worth_streaming(job, run);
   if (is_streamed) stage.stream_stores();
   if (across) {
@@ -152,11 +157,18 @@ void schedule_map(const Job& job, size_t pinned) {
     steps = within;
   }
   if (pinned == 0) run_in_parallel(job, stage, outer);
-  if (last + 1 == axes.size() && (is_streamed || (job.is_attached && is_heavy))) {
+  // Hardware prefetchers stop while a row's other passes run, and fall behind streamed stores.
+  if (last + 1 == axes.size() &&
+      (is_streamed || (job.is_attached ? is_heavy : pinned != 0 && !job.has_slow_pass))) {
     constexpr int64_t kAhead = 1024;
     const bool has_passes = pinned != 0 || job.is_attached;
-    prefetch_inputs(job, steps, (has_passes ? run : kAhead) / width + 1);
+    prefetch_inputs(job, stage, job.definition.axes.back(), steps,
+                    (has_passes ? run : kAhead) / width + 1);
   }
+  if (!is_streamed && !across) prefetch_result(job, steps, width);
+  // A slow pass also has the time to fetch the lines that a quick one will write.
+  if (job.sink && is_heavy && job.choose("prefetch_sink", 1, {0, 1}) == 1)
+    stage.prefetch(*job.sink, steps, 0);
 }
 
 void schedule_scatter(const Job& job) {
@@ -251,27 +263,48 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   }
   Stage stage = job.schedule[tensor];
   std::vector<Axis> outer = stage.axes();
-  if (!along || is_left_to_sieve(job, *along))
-    return pinned == 0 ? run_in_parallel(job, stage, outer) : void();
+  if (!along) return pinned == 0 ? run_in_parallel(job, stage, outer) : void();
 
   // Several rows at once draw more from memory than one can, and share the reads that they can.
-  const int64_t registers = job.definition.reduction->sources.size() > 1 ? 4 : 8;
+  const bool is_tuple = job.definition.reduction->sources.size() > 1;
+  const int64_t registers = is_tuple ? 4 : 8;
   const int64_t extent = estimate(job.definition.reduction->domain[*along].extent);
+  const int64_t row_bytes = extent / job.lanes() * job.machine.vector_bytes;
   const bool may_take_rows = pinned == 0 && !job.is_attached && !outer.empty() &&
                              estimate(outer.back().extent()) >= registers &&
-                             extent >= 32 * job.lanes();
+                             (is_tuple || 4 * row_bytes > 3 * kPageBytes);
   const int64_t rows = may_take_rows ? job.choose("rows", registers, {1, 2, 4, 8}) : 1;
-  if (rows > 1) outer.back() = stage.split(outer.back(), rows)[0];
+  std::optional<Axis> row;
+  if (rows > 1) {
+    const auto [block, within] = stage.split(outer.back(), rows);
+    outer.back() = block;
+    row = within;
+  }
   if (pinned == 0) run_in_parallel(job, stage, outer);
 
   // Several vectors of partial results hide the latency of the combiner, and then fold into one.
-  const bool is_short = extent < 16 * job.lanes() || job.definition.reduction->sources.size() > 1;
+  const bool is_short = extent < 16 * job.lanes() || is_tuple;
   const int64_t vectors = job.choose("vectors", is_short || rows > 1 ? 1 : 4, {1, 2, 4, 8});
   const size_t around = stage.loops().size() - reduce.size() - (rows > 1 ? 1 : 0);
   const auto place = around > 0 ? std::optional(stage.loops()[around - 1]) : std::nullopt;
-  reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place, rows > 1);
-  if (vectors > 1) reduce_in_lanes(job, tensor, stage.reduce_axes()[0], job.lanes(), place, false);
+  const Tensor partial =
+      reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place, rows > 1);
+  if (rows > 1 && tensor == job.tensor) {
+    // Short rows end before a hardware prefetcher has learnt them, so they ask for the next few.
+
+    Stage lanes = job.schedule[partial];
+    prefetch_inputs(
+        job, lanes, job.definition.reduction->domain[*along].axis, lanes.reduce_axes().back(),
+        (row_bytes <= kPageBytes ? rows * extent : 16 * job.lanes()) / (vectors * job.lanes()));
+  }
+  if (vectors > 1) {
+    Stage fold = job.schedule[reduce_in_lanes(job, tensor, stage.reduce_axes()[0], job.lanes(),
+                                              place, false)];
+    fold.unroll(fold.reduce_axes()[0]);
+  }
   stage.unroll(stage.reduce_axes()[0]);
+  // Scalar code would choose between tuples by branches.
+  if (row && is_tuple) stage.vectorize(*row);
 }
 
 }  // namespace tenter::tuning::cpu
