@@ -338,6 +338,10 @@ int64_t Job::choose(const std::string& knob, int64_t preferred,
   return trial.choose(fmt::format("stage{}.{}", index, knob), std::move(options));
 }
 
+int64_t lanes_within(int64_t wanted, int64_t extent) {
+  return std::min(wanted, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
+}
+
 void run_in_parallel(const Job& job, Stage stage, const std::vector<Axis>& loops) {
   if (loops.empty() || !job.is_worth_threads()) return;
   std::vector<Axis> fused;

@@ -6,6 +6,11 @@
 
 namespace tenter::tuning::cpu {
 
+/// Elements of one long loop that make a task for a thread.
+constexpr int64_t kElementsOfATask = 1 << 14;
+/// How far a hardware prefetcher follows a stream.
+constexpr int64_t kPageBytes = 4096;
+
 /// One stage to schedule, and what is known about it.
 struct Job {
   Schedule& schedule;
@@ -36,6 +41,18 @@ struct Job {
 
 /// Fuses enough of these adjacent spatial loops to feed the threads, and makes that parallel.
 void run_in_parallel(const Job& job, Stage stage, const std::vector<Axis>& loops);
+
+/// At most `wanted` lanes, and no more than an extent can fill.
+int64_t lanes_within(int64_t wanted, int64_t extent);
+
+/// In `steps`, prefetches each input that the cache cannot hold and that is read only along `axis`.
+/// Looking past the end of a row reaches the next one.
+void prefetch_inputs(const Job& job, Stage stage, const Axis& axis, const Axis& steps,
+                     int64_t distance);
+/// In `steps`, each of `width` elements, prefetches a map's result if it is large.
+void prefetch_result(const Job& job, const Axis& steps, int64_t width);
+/// Whether to write a map's rows of `run` elements around the caches, which it would only flush.
+bool is_worth_streaming(const Job& job, int64_t run);
 
 /// Schedules a map or a scatter in vector lanes. The first `pinned` axes are left to the caller.
 void schedule_map(const Job& job, size_t pinned);
