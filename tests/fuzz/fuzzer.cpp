@@ -1,6 +1,7 @@
 // Holds compiled schedules against both oracles, and shrinks the cases that disagree.
 #include "fuzz/fuzzer.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "fuzz/moves.h"
@@ -136,6 +137,18 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
   return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
 }
 
+// A read under an axis that is empty at the program's sizes may be out of range at all others.
+bool is_never_in_range(const Program& program) {
+  if (std::ranges::none_of(program.sizes, [](const auto& size) { return size.second <= 1; }))
+    return false;
+  try {
+    const Schedule plain(program.outputs);
+    return false;
+  } catch (const DefinitionError& error) {
+    return std::string_view(error.what()).find("is out of range") != std::string_view::npos;
+  }
+}
+
 Target target_for([[maybe_unused]] uint64_t seed, Mode mode) {
   if (mode.gpu) return testing::cuda_target();
 #ifdef __x86_64__
@@ -203,6 +216,7 @@ Schedule Case::schedule(const Program& program) const {
 Verdict Case::run() const {
   try {
     const Program program = this->program();
+    if (is_never_in_range(program)) return {Verdict::Kind::Refused, "a read is never in range"};
     const Verdict verdict = check(program, schedule(program), target);
     const bool may_refuse = !mode.automatic || verdict.kind != Verdict::Kind::Refused;
     return may_refuse ? verdict : wrong("refused", verdict.reason);
