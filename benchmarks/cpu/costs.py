@@ -40,9 +40,9 @@ def first_use(name: str, row: rows.Row) -> tuple[float, float]:
     return float(side.note("compiling")), (resident_kib() - before) / 1024
 
 
-def best_seconds(name: str, data: Data, *steps: str) -> list[float]:
+def best_seconds(name: str, data: Data, *steps: str, variant: str = "compile") -> list[float]:
     """The least time for each step, over a few builds in this process."""
-    builds = [native_side(name, data, 1, "compile") for _ in range(3)]
+    builds = [native_side(name, data, 1, variant) for _ in range(5)]
     return [min(float(side.note(step)) for side in builds if side) for step in steps]
 
 
@@ -62,7 +62,11 @@ def beside_halide(session: Session) -> None:
             data = Data(row)
             sides = [native_side(name, data, 1, "compile") for name in names]
             session.race(data, sides)
-            add(row, "compile, ms", [best_seconds(n, data, "compiling")[0] * 1e3 for n in names])
+            seconds = [best_seconds(name, data, "compiling")[0] for name in names]
+            add(row, "compile, ms", [step * 1e3 for step in seconds])
+            if row.operation == "matmul":
+                seconds[:1] = best_seconds("Tenter", data, "compiling", variant="hand")
+                add(row, "compile with Halide's tiles, ms", [step * 1e3 for step in seconds])
             # A heap of huge pages would have up to 2 MiB resident already.
             tunables = os.environ["GLIBC_TUNABLES"].replace("hugetlb=1", "hugetlb=0")
             with (patch.dict(os.environ, GLIBC_TUNABLES=tunables),
