@@ -136,6 +136,17 @@ TEST_CASE("auto_schedule: chains run a row or a strip at a time") {
   }
 }
 
+TEST_CASE("auto_schedule: a slow stage prefetches the result of a tuple that is the output") {
+  const auto define = [](const Inputs& x) {
+    const Tensor powers =
+        compute(x[0].shape(), [&](Var i, Var j) { return exp(x[0](i, j)); }, "powers");
+    return compute_tuple(
+        x[0].shape(),
+        [&](Var i, Var j) { return Tuple{powers(i, j), powers(i, j) - powers(i, 0)}; }, "pair")[1];
+  };
+  takes_steps(checked_steps({{23, 131}}, define), {"prefetch(pair_1"});
+}
+
 TEST_CASE("auto_schedule: an image is enlarged by a ratio with no short period") {
   for (const auto method : {ops::Interpolation::Nearest, ops::Interpolation::Cubic}) {
     takes_steps(checked_steps({{1, 3, 29, 37}},

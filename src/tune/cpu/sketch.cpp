@@ -253,9 +253,8 @@ class CpuSketch {
       for (const auto& dimension : roles_[s].rows) {
         if (dimension) member.limits[*dimension] = 1;
       }
-      const scheduling::StageState& sink = schedule_->stages[root];
-      if (sink.is_output && !sink.is_streamed && has_same_shape(s, root))
-        member.sink = leader.tensor;
+      if (!schedule_->stages[root].is_streamed && has_same_shape(s, root))
+        member.sink = leader.output();
       member.stage().compute_at(leader.stage(), loops[roles_[s].rows.size() - 1]);
       schedule_stage(member, 0);
     }
@@ -303,6 +302,12 @@ class CpuSketch {
 };
 
 }  // namespace
+
+std::optional<Tensor> Job::output() const {
+  const std::vector<Tensor>& results = schedule->stages[index].results;
+  const auto found = std::ranges::find_first_of(results, schedule->outputs);
+  return found != results.end() ? std::optional(*found) : std::nullopt;
+}
 
 int64_t Job::extent(size_t dimension) const {
   return std::clamp<int64_t>(estimate(definition.shape[dimension]), 1, limits[dimension]);

@@ -27,6 +27,8 @@ struct Job {
 
   /// The stage, in the schedule.
   Stage stage() const { return schedule[tensor]; }
+  /// Its first result that is an output, if any is.
+  std::optional<Tensor> output() const;
   /// The estimated extent of a dimension, as the stage is computed.
   int64_t extent(size_t dimension) const;
   /// How many of its narrowest values a vector register holds.

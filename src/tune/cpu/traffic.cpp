@@ -35,13 +35,13 @@ void prefetch_inputs(const Job& job, Stage stage, const Axis& axis, const Axis& 
 
 // A store waits for its line, and hardware prefetchers do not look far enough ahead for stores.
 void prefetch_result(const Job& job, const Axis& steps, int64_t width) {
+  const Tensor result = job.output().value_or(job.tensor);
   if (job.is_attached || job.has_slow_pass ||
-      bytes_at_most(job.tensor) < 4 * static_cast<double>(job.machine.l2_bytes))
+      bytes_at_most(result) < 4 * static_cast<double>(job.machine.l2_bytes))
     return;
   const int64_t pages = job.choose("pages_ahead", 2, {0, 1, 4});
   if (pages != 0)
-    job.stage().prefetch(job.tensor, steps,
-                         pages * kPageBytes / job.tensor.dtype().bytes() / width);
+    job.stage().prefetch(result, steps, pages * kPageBytes / result.dtype().bytes() / width);
 }
 
 bool is_worth_streaming(const Job& job, int64_t run) {
