@@ -180,7 +180,12 @@ Iteration iterate(const StageState& stage, const Definition& definition, const T
     roots.emplace(axis, ir::substitute(begin, roots) + offset);
   }
   // An extent may use an axis fused with an earlier one, so it can take a round for each.
-  for (size_t round = 0; round < known.size(); ++round) {
+  const size_t rounds = known.size();
+  for (size_t round = 0; round <= rounds; ++round) {
+    // One that still needs itself is refused by the caller, unless its loop is empty anyway.
+    if (round == rounds) {
+      for (Expr& extent : known | std::views::values) extent = ir::constant(i64, 1);
+    }
     iteration.extents = ir::substitute(iteration.extents, known);
     for (AxisGuard& guard : iteration.guards) guard.holds = ir::substitute(guard.holds, known);
     for (const size_t root : stage.roots) {

@@ -34,11 +34,13 @@ void add_tensor(State& state, const Tensor& tensor) {
   state.tensors.push_back(tensor);
 }
 
-// Each iteration of such an axis of a scatter has elements of its own.
-bool indexes_destination(const Definition& definition, const Axis& axis) {
-  return definition.destination && std::ranges::any_of(*definition.destination, [&](const Expr& i) {
-           return i.same_as(axis);
-         });
+// Each iteration of such an axis of a scatter has elements of its own. A loop counts from the
+// axis's begin, so that must not move with an axis whose iterations collide.
+bool indexes_destination(const Definition& definition, const ir::Domain& domain,
+                         const ir::ExprSet& colliding) {
+  return definition.destination && !ir::uses_any(domain.begin, colliding) &&
+         std::ranges::any_of(*definition.destination,
+                             [&](const Expr& i) { return i.same_as(domain.axis); });
 }
 
 // The stage of `tensor`, whose operation has been lifted to `flat`.
@@ -103,8 +105,10 @@ void reset_loops(StageState& stage) {
     for (const Axis& axis : definition.axes) stage.axes.push_back({axis, false});
   }
   if (definition.reduction) {
+    ir::ExprSet colliding;
     for (const ir::Domain& domain : definition.reduction->domain) {
-      stage.axes.push_back({domain.axis, !indexes_destination(definition, domain.axis)});
+      if (!indexes_destination(definition, domain, colliding)) colliding.insert(domain.axis);
+      stage.axes.push_back({domain.axis, colliding.contains(domain.axis)});
     }
   }
   stage.roots.resize(stage.axes.size());

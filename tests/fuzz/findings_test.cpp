@@ -241,3 +241,28 @@ TEST_CASE_METHOD(Finding, "found: a reduction lifted out of an axis that data le
       "Y");
   is_right(Schedule(Y), Y);
 }
+
+TEST_CASE_METHOD(Finding,
+                 "found: an extent fused with the empty axis that it needs was left open") {
+  const Tensor L = input({0}), X = input({0, 4});
+  const Axis none = reduce_axis(0, "none"), k = reduce_axis(L(none), "k");
+  const Tensor Y = compute({}, [&] { return sum(X(none, k), {none, k}); }, "Y");
+  Schedule s(Y);
+  s.rfactor(Y, s[Y].split(s[Y].fuse({none, k}), 2)[0]);
+  is_right(s, Y);
+}
+
+TEST_CASE_METHOD(Finding,
+                 "found: a scatter's axis that began at a reduce axis passed for spatial") {
+  const Tensor X = input({16});
+  const Axis from = reduce_axis(16, "from"), to = reduce_axis(from, 18, "to");
+  const Tensor suffixes = scatter({18}, {from, to}, {to}, X(from));
+  Schedule s(suffixes);
+  refuses<ScheduleError>([&] { s[suffixes].parallel(to); }, {"to is a reduce axis"});
+  is_right(auto_schedule({suffixes}), suffixes);
+
+  const Tensor triangle = scatter({16, 18}, {from, to}, {from, to}, X(from));
+  Schedule both(triangle);
+  both[triangle].reorder({to, from}).parallel(to);
+  is_right(both, triangle);
+}
