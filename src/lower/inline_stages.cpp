@@ -28,8 +28,7 @@ class Inliner {
   Expr expand(const Expr& e, uint32_t depth) {
     if (!e->contains(ir::Op::Read)) return e;
     if (const auto found = done_.find(e); found != done_.end()) return found->second;
-    if (depth > ir::kMaxDepth)
-      too_much(fmt::format("nests more than {} operations", ir::kMaxDepth));
+    if (depth > ir::kMaxDepth) too_much("nests", ir::kMaxDepth, "operations");
     std::vector<Expr> args;
     for (const Expr& arg : e->args) args.push_back(expand(arg, depth + 1));
     const bool is_inlined = e->op == ir::Op::Read && inlined(e->tensor()) != nullptr;
@@ -41,8 +40,7 @@ class Inliner {
 
   Expr expand_read(const Tensor& tensor, const Tuple& indices, uint32_t depth) {
     const scheduling::StageState& stage = *inlined(tensor);
-    if (++reads_ > ir::kMaxInlinedReads)
-      too_much(fmt::format("expands more than {} reads", ir::kMaxInlinedReads));
+    if (++reads_ > ir::kMaxInlinedReads) too_much("expands", ir::kMaxInlinedReads, "reads");
     // In normal form, the many ways to reach one element of a chain of stencils become one.
     ir::ExprMap<Expr> at;
     for (size_t d = 0; d < indices.size(); ++d) {
@@ -60,9 +58,11 @@ class Inliner {
     return stage.is_inlined ? &stage : nullptr;
   }
 
-  [[noreturn]] void too_much(const std::string& what) const {
-    refuse<ScheduleError>("inlining into stage {} {}. Store some of the inlined stages instead.",
-                          reader_->name, what);
+  // It makes the text itself, which keeps the frames of the recursion small.
+  [[noreturn]] void too_much(const char* verb, size_t limit, const char* things) const {
+    refuse<ScheduleError>(
+        "inlining into stage {} {} more than {} {}. Store some of the inlined stages instead.",
+        reader_->name, verb, limit, things);
   }
 
   const scheduling::State& schedule_;

@@ -40,9 +40,9 @@ tbb::task_arena& arena_of(int threads) {
     pthread_atfork(nullptr, nullptr, [] { is_forked = true; });
     // By default the pool has no more threads than there are cores.
     if (threads > tbb::info::default_concurrency()) {
-      static const tbb::global_control* const limit =
+      // Volatile, so that it is kept where a leak checker can see it.
+      [[maybe_unused]] static const tbb::global_control* volatile limit =
           new tbb::global_control(tbb::global_control::max_allowed_parallelism, kMaxThreads);
-      static_cast<void>(limit);
     }
     arenas[threads] = new tbb::task_arena(threads);
   });

@@ -7,6 +7,7 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <memory>
 #include <utility>
 
 using tenter::testing::SeenLaunch;
@@ -153,7 +154,11 @@ int cuMemAllocAsync(void** address, size_t bytes, void*) {
 }
 int cuMemFreeAsync(void* address, void* stream) {
   --stand_in().held;
-  return call(__func__, [&] { return enqueue(stream, [=] { std::free(address); }); });
+  return call(__func__, [&] {
+    // Owned, since a test may end before its stream does.
+    return enqueue(
+        stream, [memory = std::shared_ptr<void>(address, std::free)]() mutable { memory.reset(); });
+  });
 }
 
 int cuModuleLoadData(Module** module, const char* image) {

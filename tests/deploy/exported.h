@@ -43,7 +43,8 @@ class Exported {
   /// Exports it for `target`.
   explicit Exported(const Function& function, const Target& target = Target::host()) {
     export_kernel(function, folder_ / "test.so", target);
-    library_.reset(dlopen((folder_ / "test.so").c_str(), RTLD_NOW), dlclose);
+    // It stays loaded, as what it has given to the GPU does.
+    library_.reset(dlopen((folder_ / "test.so").c_str(), RTLD_NOW | RTLD_NODELETE), dlclose);
     REQUIRE(library_);
   }
 
