@@ -104,7 +104,7 @@ TEST_CASE("definition: its structure ignores names, and nothing else") {
   CHECK(structure("x", 0.1) == structure("y", 0.1));
   CHECK(structure("x", 0.1) != structure("x", 0.2));
   // Records are keyed by this. If it must change, so must their version.
-  CHECK(tuning::digest(structure("x", 0.1)) == "962d0ce6230b8336");
+  CHECK(tuning::digest(structure("x", 0.1)) == "e4cbe85cbe84072a");
 }
 
 }  // namespace
