@@ -36,9 +36,16 @@ std::optional<size_t> transposed_axis(const Job& job, size_t from, size_t last) 
   return std::nullopt;
 }
 
-// Several vectors at once hide the latency of a long body. A short row must have no tail for it.
+// Several vectors at once hide the latency of a long body, unless gathers fill the registers with
+// addresses. A short row must have no tail for it.
 int64_t vectors_for(const Job& job, int64_t run) {
-  int64_t vectors = job.is_heavy_map() ? 4 : 2;
+  const auto is_gather = [&](const Expr& read) {
+    return std::ranges::any_of(read->args, [&](const Expr& index) {
+      return index->reads_memory() && ir::uses(index, job.definition.axes.back());
+    });
+  };
+  int64_t vectors =
+      job.is_heavy_map() && std::ranges::none_of(reads_in(job.definition), is_gather) ? 4 : 2;
   while (vectors > 1 && run <= 32 * job.lanes() && run % (vectors * job.lanes()) != 0) vectors /= 2;
   return job.choose("vectors", vectors, {1, 2, 4});
 }
