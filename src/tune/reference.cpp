@@ -11,6 +11,7 @@
 #include "ir/operation.h"
 #include "runtime/array_node.h"
 #include "tenter/auto_schedule.h"
+#include "tune/analysis.h"
 #include "tune/definition.h"
 
 namespace tenter::tuning {
@@ -74,12 +75,23 @@ long double rounding_allowance(const Array& want) {
   return std::ldexp(magnitude * kUnitsInLastPlace, -fraction_bits);
 }
 
+// A product that walks down columns is tens of times slower. No element's order of terms changes.
+void put_columns_innermost(Schedule& schedule, const Tensor& tensor) {
+  const scheduling::Definition& definition =
+      schedule->stages[schedule->stage_index.at(tensor)].definition;
+  if (definition.destination || definition.axes.size() < 2 || !has_plain_bounds(definition)) return;
+  std::vector<Axis> order = schedule[tensor].reduce_axes();
+  order.push_back(schedule[tensor].axes().back());
+  schedule[tensor].reorder(order);
+}
+
 // On a CPU, plain loops with the outermost in parallel. A GPU needs every stage bound to threads.
 Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& target) {
   if (target->is_gpu()) return auto_schedule(outputs, target);
   Schedule schedule(outputs);
   for (const Tensor& tensor : schedule.tensors()) {
     if (is_input(tensor) || ir::result_index(tensor) != 0) continue;
+    put_columns_innermost(schedule, tensor);
     for (const Axis& loop : schedule[tensor].loops()) {
       if (loop.extent().as_int() == 1) continue;
       try {

@@ -8,6 +8,7 @@
 #include "runtime/array_node.h"
 #include "tenter/cuda.h"
 #include "tenter/error.h"
+#include "tenter/threads.h"
 #include "tune/channel.h"
 #include "tune/definition.h"
 #include "tune/problem.h"
@@ -33,6 +34,7 @@ class Server {
       : channel_(channel),
         target_(read_target(problem.at("target"))),
         arguments_(read_definition(problem.at("definition"), Precision::AsWritten)) {
+    set_num_threads(problem.at("threads"));
     for (size_t at = 0; at < arguments_.size(); ++at) {
       const std::vector<int64_t> shape = problem.at("shapes").at(at);
       const DType dtype = arguments_[at].dtype();

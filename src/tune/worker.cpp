@@ -13,6 +13,7 @@
 #include "ir/errors.h"
 #include "ir/machine.h"
 #include "tenter/cuda.h"
+#include "tenter/threads.h"
 
 namespace tenter::tuning {
 namespace {
@@ -68,7 +69,8 @@ void Worker::start() {
   try {
     channel_->send(one_line({{"target", write_target(problem_.target)},
                              {"definition", problem_.definition},
-                             {"shapes", problem_.shapes}}));
+                             {"shapes", problem_.shapes},
+                             {"threads", num_threads()}}));
     for (size_t at = 0; at < problem_.arguments.size(); ++at) {
       if (is_input(problem_.arguments[at])) channel_->send(reference_.arrays()[at]);
     }

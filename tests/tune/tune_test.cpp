@@ -106,6 +106,27 @@ TEST_CASE("tune: one candidate throws, one crashes, one never returns and one is
   expect_close(got, want);
 }
 
+TEST_CASE("tune: candidates run on as many threads as the caller has set") {
+  const Tensor a = placeholder({1 << 16}, f32, "A");
+  const Tensor b = compute({1 << 16}, [&](Var i) { return exp(a(i)); }, "B");
+  const auto make = [&](Trial&) {
+    Schedule s(b);
+    s[b].parallel(s[b].axes()[0]);
+    return s;
+  };
+  ptrdiff_t running = 0;
+  const auto count = [&](const TuneProgress&) {
+    const int worker = std::stoi(read_file("/proc/thread-self/children"));
+    running = std::distance(
+        std::filesystem::directory_iterator(fmt::format("/proc/{}/task", worker)), {});
+  };
+  const int before = num_threads(), wanted = GENERATE(1, 3);
+  set_num_threads(wanted);
+  tune(make, {a, b}, Target::host(), {.trials = 1, .on_progress = count});
+  set_num_threads(before);
+  CHECK((running > 1) == (wanted > 1));
+}
+
 TEST_CASE("tune: a sum that is more accurate than the plain one is not called wrong") {
   const Tensor a = placeholder({1 << 18}, f32, "A");
   const Axis k = reduce_axis(1 << 18, "k");
