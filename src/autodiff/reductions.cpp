@@ -7,6 +7,7 @@
 
 #include "autodiff/pullback.h"
 #include "ir/arith/simplify.h"
+#include "ir/extreme.h"
 #include "ir/lift.h"
 #include "ir/reduction.h"
 #include "ir/walk.h"
@@ -49,15 +50,17 @@ Tuple winner_of(ir::Reduction reduction, Op op) {
   dtypes[0] = reduction.sources[0].dtype();
   ir::Combiner combiner = ir::blank_combiner(dtypes);
   const Expr a = combiner.left[0], b = combiner.right[0];
-  const Expr earlier = comes_before(Tuple(combiner.left.begin() + 1, combiner.left.end()),
-                                    Tuple(combiner.right.begin() + 1, combiner.right.end()));
-  const Expr wins = (op == Op::Max ? a > b : a < b) || (isnan(a) && !isnan(b)) ||
-                    ((a == b || isnan(a)) && earlier);
+  const Tuple left(combiner.left.begin() + 1, combiner.left.end()),
+      right(combiner.right.begin() + 1, combiner.right.end());
+  const Expr wins =
+      ir::wins_over(op, a, b, left.size() == 1 ? left[0] <= right[0] : comes_before(left, right));
   for (size_t c = 0; c < dtypes.size(); ++c) {
     combiner.result.push_back(select(wins, combiner.left[c], combiner.right[c]));
   }
   combiner.identity = reduction.combiner.identity;
-  combiner.identity.resize(dtypes.size(), index_constant(INT64_MAX));
+  // Where every point takes part, the identity can stand for the first, as in an argmax.
+  const bool is_whole = position.size() == 1 && ir::is_true(reduction.where);
+  combiner.identity.resize(dtypes.size(), index_constant(is_whole ? 0 : INT64_MAX));
   reduction.combiner = combiner;
   reduction.sources.insert(reduction.sources.end(), position.begin(), position.end());
   if (!reduction.init.empty()) reduction.init.resize(dtypes.size(), index_constant(-1));

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "ir/errors.h"
+#include "ir/extreme.h"
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "ir/reduction.h"
@@ -85,11 +86,7 @@ Expr position_of_extreme(Op op, const Expr& source, const Axis& axis, std::strin
   ir::Combiner combiner = ir::blank_combiner({value.dtype(), i64});
   const Expr a = combiner.left[0], b = combiner.right[0];
   const Expr i = combiner.left[1], j = combiner.right[1];
-  const auto at_least = [&](const Expr& x, const Expr& y) {
-    return op == Op::Max ? x >= y : x <= y;
-  };
-  // The earlier one stays unless it is beaten. Lowering drops the test where it knows the order.
-  const Expr wins = select(i <= j, at_least(a, b) || isnan(a), !(at_least(b, a) || isnan(b)));
+  const Expr wins = ir::wins_over(op, a, b, i <= j);
   combiner.result = {select(wins, a, b), select(wins, i, j)};
   // The identity can tie only with the worst value, and if that wins, then the first point has it.
   const int64_t first =
