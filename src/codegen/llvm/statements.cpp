@@ -23,7 +23,7 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
-constexpr int64_t kBytesToStream = 24 << 20;
+constexpr int64_t kBytesToStream = 16 << 20;
 
 // Numbers texts in order of first use.
 struct Numbering {

@@ -97,7 +97,9 @@ class Tiler {
     int64_t depth = steps;
     if (is_stream(job_, tile_) && !has_epilogue_) {
       depth = job_.choose("depth", kStreams, {2, 4, 16, 32});
-      panels_ = job_.choose("columns", kColumnsOfAStream, {1024, 2048, 8192}) / width_;
+      // Blocks of columns are all that the threads can share.
+      const int64_t share = std::clamp<int64_t>(columns / num_threads(), 512, kColumnsOfAStream);
+      panels_ = rounded_up(job_.choose("columns", share, {1024, 2048, 4096, 8192}), width_);
     } else if (!packed_.empty() && (steps * columns > room || !is_constant())) {
       const int64_t fits_l1 = job_.machine.l1_bytes / 64;
       if (!has_epilogue_)
@@ -287,10 +289,20 @@ class Tiler {
     int64_t room = job_.choose("unroll", tile_.fuses_rows ? 0 : 128, {0, 64, 128, 256, 512}) / size;
     for (auto loop = reduce_.rbegin(); loop != reduce_.rend(); ++loop) {
       const int64_t extent = std::max<int64_t>(loop->extent().as_int().value_or(INT64_MAX), 1);
-      if (extent > room) break;
+      if (extent > room) return loop == reduce_.rbegin() ? unroll_in_part(*loop) : void();
       sum_.unroll(*loop);
       room /= extent;
     }
+  }
+
+  // Fewer loop instructions pay where two threads share a core. A tail would undo the gain.
+  void unroll_in_part(const Axis& loop) {
+    const auto is_even = [](const Axis& axis) {
+      return axis.extent().as_int().value_or(1) % 4 == 0;
+    };
+    if (estimate(loop.extent()) < 64 || !is_even(loop) || !is_even(reduce_roots_.back())) return;
+    const int64_t steps = job_.choose("steps", 4, {1, 2});
+    if (steps > 1) sum_.unroll(sum_.split(loop, steps)[1]);
   }
 
   const Job& job_;

@@ -49,7 +49,7 @@ bool is_worth_streaming(const Job& job, int64_t run) {
   // A server's figure is for all its dies, but a core fills only its own die's share.
   const auto cache = static_cast<double>(std::min<int64_t>(job.machine.l3_bytes, 32 << 20));
   const bool has_whole_lines = run * job.tensor.dtype().bytes() % 64 == 0 || run > kElementsOfATask;
-  const bool pays = total >= cache * 0.75 && has_whole_lines && !job.has_slow_pass;
+  const bool pays = total >= cache / 2 && has_whole_lines && !job.has_slow_pass;
   return job.schedule->stages[job.index].is_output && total >= cache / 8 &&
          job.choose("stream", pays ? 1 : 0, {0, 1}) == 1;
 }
