@@ -266,3 +266,24 @@ TEST_CASE_METHOD(Finding,
   both[triangle].reorder({to, from}).parallel(to);
   is_right(both, triangle);
 }
+
+TEST_CASE_METHOD(Finding, "found: a strided load under a partly constant mask passed its array") {
+  const Tensor L = input({3}, i16), X = input({11, 3});
+  const Reducer at_max({-32768, 0}, [](const Tuple& a, const Tuple& b) {
+    return Tuple{maximum(a[0], b[0]),
+                 select(b[0] <= a[0], a[1], 0) + select(a[0] <= b[0], b[1], 0)};
+  });
+  const Axis k = reduce_axis(3, "k");
+  const Tensor Y = compute(
+      {11, 11},
+      [&](Var i, Var j) {
+        return at_max({L(k), X(j, k)}, k, {.where = k != 1 && (2 < i || k == i)})[1];
+      },
+      "Y");
+  if (GENERATE(false, true)) input({1});  // moves the guard pages to the other side
+  Schedule s(Y);
+  const auto [i, j] = s[Y].axes<2>();
+  const auto [io, jo, ii, ji] = s[Y].tile(i, j, 6, 16);
+  s[Y].reorder({io, jo, k, ii, ji}).vectorize(ji).unroll(ii).unroll(k);
+  is_right(s, Y);
+}

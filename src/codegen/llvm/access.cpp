@@ -30,6 +30,13 @@ Value address(const Access& access, int64_t offset) {
 
 unsigned lanes_of(const Access& access) { return access.pattern.size() + access.offsets.size(); }
 
+// With AVX masks, LLVM 19 can take a piece of a mask that it finds late to be all off for all on,
+// and so touch memory past the end of an array. A fence keeps it from looking.
+Value opaque(Value mask, const ir::Machine& machine) {
+  if (LLVMIsConstant(mask.ref) || !has_feature(machine, "avx")) return mask;
+  return as_bits(intrinsic("llvm.arithmetic.fence", {as_float(resize(mask, 32, true))})) < 0;
+}
+
 // Calls llvm.masked.load or .store. Before LLVM 22 they take an alignment after the address.
 Value call_masked(std::string_view name, LLVMTypeRef vector, std::vector<Value> data_and_address,
                   const std::vector<Value>& rest) {
@@ -50,7 +57,8 @@ Value load_dense(const Access& access, int64_t first, Value mask, const ir::Mach
   const auto masked = [&] {
     // With every lane off the address may be on no page, and the CPU is very slow to ignore that.
     const Value from = choose(any_lane(mask), address(access, first), mask.builder->zeros());
-    return tagged(call_masked("llvm.masked.load", LLVMTypeOf(zero.ref), {from}, {mask, zero}),
+    return tagged(call_masked("llvm.masked.load", LLVMTypeOf(zero.ref), {from},
+                              {opaque(mask, machine), zero}),
                   access);
   };
   // With no such instruction LLVM tests each lane, which a full vector can skip.
@@ -86,7 +94,7 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
   const auto plain = [&] { return tagged(store(value, address(access, first)), access); };
   const auto masked = [&] {
     return tagged(call_masked("llvm.masked.store", LLVMTypeOf(value.ref),
-                              {value, address(access, first)}, {mask}),
+                              {value, address(access, first)}, {opaque(mask, machine)}),
                   access);
   };
   if (!mask && access.streams && value.lanes() * value.bits() >= 128) {
