@@ -2,6 +2,7 @@
 #include "lower/choices.h"
 
 #include <limits>
+#include <utility>
 
 #include "ir/arith/linear.h"
 #include "ir/limits.h"
@@ -63,15 +64,13 @@ ir::Combiner combiner_in_order(const Nest& nest, size_t level) {
 
 DType accumulator_type(const Nest& nest, size_t component) {
   const ir::Reduction& reduction = *nest.definition.reduction;
-  const auto fits = [&](const Expr& e) {
-    using Narrow = std::numeric_limits<int32_t>;
-    return nest.inside.proves(e >= Narrow::min() && e <= Narrow::max());
-  };
+  using Narrow = std::numeric_limits<int32_t>;
   const Expr& source = reduction.sources[component];
-  return picks_position(reduction, component) && fits(source) &&
-                 fits(reduction.combiner.identity[component])
-             ? i32
-             : source.dtype();
+  if (!picks_position(reduction, component)) return source.dtype();
+  // The identity is stored even for an empty domain, inside which anything can be proved.
+  const bool fits = std::in_range<int32_t>(*reduction.combiner.identity[component].as_int()) &&
+                    nest.inside.proves(source >= Narrow::min() && source <= Narrow::max());
+  return fits ? i32 : i64;
 }
 
 }  // namespace tenter::lowering

@@ -287,3 +287,15 @@ TEST_CASE_METHOD(Finding, "found: a strided load under a partly constant mask pa
   s[Y].reorder({io, jo, k, ii, ji}).vectorize(ji).unroll(ii).unroll(k);
   is_right(s, Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: the identity of an argmax that is always empty was narrowed") {
+  const Tensor X = input({4}, f32);
+  const Tensor Y = compute(
+      {4},
+      [&](Var i) {
+        const Axis k = reduce_axis(i, 0, "k");
+        return argmax(X(k), k);
+      },
+      "Y");
+  is_right(Schedule(Y), Y);
+}
