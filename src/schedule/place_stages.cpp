@@ -2,6 +2,7 @@
 // every reader lies inside an attachment depends on steps still to come, so lowering checks that.
 #include <algorithm>
 
+#include "ir/limits.h"
 #include "schedule/primitives.h"
 #include "schedule/relations.h"
 
@@ -103,6 +104,10 @@ void store_as(const Edit& edit) {
   }
   if (!covers_spatial_roots(stage, edit.step.axes)) {
     edit.refuse("list each spatial axis exactly once: itself, or all the parts it was split into.");
+  }
+  if (edit.step.axes.size() > ir::kMaxRank) {
+    edit.refuse("a buffer has at most {} dimensions. List axes that were split less.",
+                ir::kMaxRank);
   }
   stage.layout = edit.step.axes;
   stage.storage_origin = edit.origin;

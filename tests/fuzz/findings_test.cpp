@@ -299,3 +299,11 @@ TEST_CASE_METHOD(Finding, "found: the identity of an argmax that is always empty
       "Y");
   is_right(Schedule(Y), Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: a layout gave a buffer more dimensions than the limit") {
+  const Tensor X = input({4}), Y = compute({4}, [&](Var i) { return X(i); }, "Y");
+  Schedule s(Y);
+  Stage copy = s[s.cache_read(X, Scope::Global, {Y})];
+  const std::vector<Axis> parts = copy.split(copy.axes()[0], std::vector<int64_t>(16, 2));
+  refuses<ScheduleError>([&] { copy.store_as(parts); }, {"at most 16 dimensions"});
+}

@@ -7,6 +7,7 @@
 
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/limits.h"
 #include "ir/walk.h"
 #include "tune/cpu/sketch.h"
 
@@ -147,7 +148,9 @@ std::optional<Sliding> find_sliding(const Job& job) {
     return std::nullopt;
   const std::vector<Operand> operands = operands_of(job);
   const auto is_image = [&](const Operand& o) {
-    return !o.read->args.empty() && step_of(o.read->args.back(), definition.axes.back()) == 1 &&
+    // Its copy has two more dimensions.
+    return !o.read->args.empty() && o.read->args.size() + 2 <= ir::kMaxRank &&
+           step_of(o.read->args.back(), definition.axes.back()) == 1 &&
            std::ranges::none_of(o.read->args,
                                 [](const Expr& index) { return index->reads_memory(); });
   };
