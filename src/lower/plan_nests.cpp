@@ -58,7 +58,11 @@ size_t depth_of(const Tuple& exprs, const std::vector<Loop>& loops) {
 }
 
 void add_guard(Nest& nest, Guard::Kind kind, const Expr& condition) {
-  const arith::Facts& facts = kind == Guard::Kind::Reduce ? nest.inside : nest.at_init;
+  // A guard that keeps an extent's reads in range must hold even if a loop further in is empty.
+  const bool guards_extent =
+      std::ranges::any_of(nest.loops, [](const Loop& l) { return l.extent->reads_memory(); });
+  const arith::Facts& facts =
+      kind == Guard::Kind::Reduce && !guards_extent ? nest.inside : nest.at_init;
   for (const Expr& holds : ir::conjuncts(arith::simplify(condition, facts))) {
     const auto is_same = [&](const Guard& g) { return g.kind == kind && g.holds.same_as(holds); };
     if (std::ranges::any_of(nest.guards, is_same)) continue;

@@ -307,3 +307,14 @@ TEST_CASE_METHOD(Finding, "found: a layout gave a buffer more dimensions than th
   const std::vector<Axis> parts = copy.split(copy.axes()[0], std::vector<int64_t>(16, 2));
   refuses<ScheduleError>([&] { copy.store_as(parts); }, {"at most 16 dimensions"});
 }
+
+TEST_CASE_METHOD(Finding, "found: an empty inner loop took the guard from a bound from data") {
+  const Tensor L = input({13}), X = input({13, 0});
+  const Axis row = reduce_axis(13, "row"), k = reduce_axis(L(row), "k");
+  const Axis none = reduce_axis(input({0}, i64)(k), 0, "none");
+  const Tensor Y = compute({}, [&] { return sum(X(row, none), {row, k, none}); }, "Y");
+  program.inputs[0].second = Array({13}, i32);  // so that no bound is read from the empty input
+  Schedule s(Y);
+  s[Y].split(row, 2);
+  is_right(s, Y);
+}
