@@ -74,12 +74,14 @@ struct Node {
 
   /// Whether this node or one under it is an `other`.
   bool contains(Op other) const { return (ops_below >> static_cast<int>(other) & 1) != 0; }
-  /// Whether its value depends on memory.
+  /// Whether its value depends on memory. A Fail counts: it stands for a read, and needs its
+  /// guards.
   bool reads_memory() const {
-    return contains(Op::Read) || contains(Op::Load) || contains(Op::MaskedLoad);
+    return contains(Op::Read) || contains(Op::Load) || contains(Op::MaskedLoad) ||
+           contains(Op::Fail);
   }
   /// Whether it is arithmetic on variables alone, which needs no guard and may stand anywhere.
-  bool is_pure() const { return !reads_memory() && !contains(Op::Fail) && !contains(Op::Reduce); }
+  bool is_pure() const { return !reads_memory() && !contains(Op::Reduce); }
 };
 
 /// Hashes and compares expressions by identity, for containers. Never iterate over one of these.

@@ -32,7 +32,7 @@ Expr may_run_inside(const Nest& nest, size_t level) {
   for (size_t l = level; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
   Expr runs = ir::constant(boolean, 1);
   const auto require = [&](const std::optional<Expr>& slack) {
-    if (!slack || (*slack)->reads_memory() || (*slack)->contains(ir::Op::Fail)) return;
+    if (!slack || (*slack)->reads_memory()) return;
     const std::optional<Expr> most = nest.at_init.bounds(*slack, inner).high;
     if (most && !(*most)->reads_memory() && !ir::uses_any(*most, inner)) runs = runs && *most >= 0;
   };

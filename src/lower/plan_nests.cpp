@@ -74,8 +74,10 @@ void add_guard(Nest& nest, Guard::Kind kind, const Expr& condition) {
       return e->reads_memory() ? 1 + depth_of(ir::find_all({e}, ir::Op::Read), nest.loops) : 0;
     };
     const auto is_later = [&](const Guard& other) { return rank(other.holds) > rank(holds); };
+    // One that can fail the call stays inside its axis's loops, which may be empty.
+    const size_t depth = depth_of({holds->contains(ir::Op::Fail) ? condition : holds}, nest.loops);
     nest.guards.insert(std::ranges::find_if(nest.guards, is_later),
-                       {kind, holds, std::max(least, depth_of({holds}, nest.loops))});
+                       {kind, holds, std::max(least, depth)});
   }
 }
 

@@ -63,12 +63,16 @@ Tuple boxed_extents(const Definition& definition) {
   }
   Tuple extents;
   bool is_from_data = false;  // a bound through data would be its type's whole range
+  Expr is_reached = ir::constant(boolean, 1);  // as far as earlier extents from data decide
   for (const auto& [axis, begin, extent] : definition.reduction->domain) {
     Expr bound = arith::simplify(extent, arith::Facts());
     if (!bound->reads_memory() && ir::uses_any(bound, outer) && !is_from_data) {
       const auto high = facts.bounds(bound, outer).high;
       if (high && !(*high)->reads_memory()) bound = *high;
     }
+    // Reorder may put this axis outside an earlier one that is empty, and then it must not fail.
+    if (bound->contains(ir::Op::Fail)) bound = select(is_reached, bound, 0);
+    if (bound->reads_memory()) is_reached = ir::and_then(is_reached, bound >= 1);
     extents.push_back(arith::simplify(maximum(bound, 0), arith::Facts()));
     is_from_data = is_from_data || begin->reads_memory() || extent->reads_memory();
     facts = facts.with_range(axis, begin, extent);

@@ -318,3 +318,18 @@ TEST_CASE_METHOD(Finding, "found: an empty inner loop took the guard from a boun
   s[Y].split(row, 2);
   is_right(s, Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: a bound failed the call though data left an earlier axis empty") {
+  const int64_t length = GENERATE(0, 3);  // the read fails for certain, or for this data
+  const Tensor L = input({}, i64), at = input({}, i64), X = input({5});
+  const Axis none = reduce_axis(L(), "none");
+  const Axis k = reduce_axis(input({length}, i64)(at()), "k");
+  const Tensor Y = compute({}, [&] { return sum(X(none % 5), {none, k}); }, "Y");
+  program.inputs[0].second = Array::from<int64_t>({0}, {});
+  program.inputs[1].second = Array::from<int64_t>({7}, {});
+  Schedule s(Y);
+  is_right(s, Y);
+  const auto [first, second] = s[Y].reduce_axes<2>();
+  s[Y].reorder({second, first});
+  is_right(s, Y);
+}

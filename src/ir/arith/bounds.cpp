@@ -25,9 +25,7 @@ class Relaxer {
   }
 
  private:
-  bool varies(const Expr& e) const {
-    return e->reads_memory() || e->contains(Op::Fail) || ir::uses_any(e, relaxed_);
-  }
+  bool varies(const Expr& e) const { return e->reads_memory() || ir::uses_any(e, relaxed_); }
 
   /// Replaces the varying atoms by their bounds, the innermost first, so that an extent that uses
   /// an outer variable can cancel it.
