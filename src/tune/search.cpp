@@ -16,7 +16,7 @@ constexpr int kMostMisses = 400;  // proposals in a row that give nothing new: t
 constexpr double kTimingBudget = 0.03;  // seconds, for a candidate and for a turn in the final
 constexpr size_t kFinalists = 4;
 constexpr int kFinalRounds = 8;
-constexpr double kShareForFinal = 0.1;  // of the time limit
+constexpr double kLeastForFinal = 0.1, kMostForFinal = 0.35;  // shares of the time limit
 // Stands for anything longer, such as a duration's max(), which would wrap the clock.
 constexpr std::chrono::seconds kForever = std::chrono::years(10);
 
@@ -51,13 +51,25 @@ class Searcher {
     return start_ + std::chrono::duration_cast<Clock::duration>(*options_.time_limit * share);
   }
 
+  // Leaves the time that a final would take: without one, the luckiest measurement wins.
+  Clock::time_point end_of_search() const {
+    const double turn = kTimingBudget + 2 * progress_.best_seconds.value_or(0);
+    const Seconds needed((kFinalists + 1) * (seconds_for_each() + kFinalRounds * turn));
+    const double share =
+        needed / std::max(options_.time_limit.value_or(kForever), std::chrono::seconds(1));
+    return deadline(1 - std::clamp(share, kLeastForFinal, kMostForFinal));
+  }
+
+  double seconds_for_each() const {
+    return Seconds(Clock::now() - start_).count() / std::max(progress_.measured, 1);
+  }
+
   // The defaults come first, and are measured however little time there is.
   void explore() try {
     try_candidate({});
-    const Clock::time_point end = deadline(1 - kShareForFinal);
-    worker_.set_deadline(end);
-    for (int misses = 0;
-         progress_.measured < options_.trials && misses < kMostMisses && Clock::now() < end;) {
+    for (int misses = 0; progress_.measured < options_.trials && misses < kMostMisses &&
+                         Clock::now() < end_of_search();) {
+      worker_.set_deadline(end_of_search());
       const int before = progress_.measured;
       try_candidate(proposer_.propose(misses));
       misses = progress_.measured == before ? misses + 1 : 0;
@@ -103,9 +115,10 @@ class Searcher {
       first_failure_ = record.failure;
     }
     progress_.failure = record.failure;
-    const double each = Seconds(Clock::now() - start_).count() / std::max(progress_.measured, 1);
-    progress_.seconds_left = std::clamp(Seconds(deadline(1) - Clock::now()).count(), 0.0,
-                                        each * (options_.trials - progress_.measured));
+
+    progress_.seconds_left =
+        std::clamp(Seconds(deadline(1) - Clock::now()).count(), 0.0,
+                   seconds_for_each() * (options_.trials - progress_.measured));
     display_.update(progress_);
   }
 
@@ -123,12 +136,12 @@ class Searcher {
     return finalists;
   }
 
-  // Times drift between candidates, so the finalists take turns. One that fails is recorded, and
-  // the final starts again without it.
+  // Times drift between candidates, so the finalists take turns, and the median discounts a lucky
+  // turn. One that fails is recorded, and the final starts again without it.
   void hold_final() {
     worker_.set_deadline(deadline(1));
     std::vector<Record> finalists = pick_finalists();
-    std::vector<double> least(finalists.size(), HUGE_VAL);
+    std::vector<std::vector<double>> rounds;
     size_t at = 0;
     try {
       for (at = 0; at < finalists.size(); ++at) {
@@ -137,19 +150,21 @@ class Searcher {
         worker_.run(static_cast<int>(at), std::nullopt);
       }
       for (int round = 0; round < (finalists.size() > 1 ? kFinalRounds : 1); ++round) {
-        std::vector<double> times = least;
+        std::vector<double> times;
         for (at = 0; at < finalists.size(); ++at) {
-          times[at] = std::min(least[at], worker_.time(static_cast<int>(at), kTimingBudget));
+          times.push_back(worker_.time(static_cast<int>(at), kTimingBudget));
         }
-        least = times;
+        rounds.push_back(times);
       }
     } catch (const CandidateFailure& failure) {
       records_.add({finalists[at].knobs, finalists[at].trace, std::nullopt, failure.reason});
       return hold_final();
     } catch (const OutOfTime&) {  // the rounds that were finished still count
     }
-    for (at = 0; at < finalists.size() && least[at] < HUGE_VAL; ++at) {
-      records_.add({finalists[at].knobs, finalists[at].trace, least[at], "", true});
+    for (at = 0; at < finalists.size() && !rounds.empty(); ++at) {
+      std::ranges::sort(rounds, {}, [&](const std::vector<double>& times) { return times[at]; });
+      const double median = rounds[(rounds.size() - 1) / 2][at];
+      records_.add({finalists[at].knobs, finalists[at].trace, median, "", true});
     }
   }
 
