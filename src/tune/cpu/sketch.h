@@ -47,6 +47,8 @@ void run_in_parallel(const Job& job, Stage stage, const std::vector<Axis>& loops
 /// At most `wanted` lanes, and no more than an extent can fill.
 int64_t lanes_within(int64_t wanted, int64_t extent);
 
+/// The part of the last cache that one core can fill.
+int64_t last_cache_bytes(const Job& job);
 /// In `steps`, prefetches each input that the cache cannot hold and that is read only along `axis`.
 /// Looking past the end of a row reaches the next one.
 void prefetch_inputs(const Job& job, Stage stage, const Axis& axis, const Axis& steps,

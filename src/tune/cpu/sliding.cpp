@@ -27,7 +27,7 @@ bool choose_tile(const Job& job, Sliding& sliding, int64_t down) {
       if (sliding.across % columns != 0) continue;
       const auto size = static_cast<double>(rows * columns);
       // Most loads of the moving image straddle two halves of a cache line.
-      const double cycles = std::max({size / 2, 0.75 * static_cast<double>(rows + columns), 5.0}) /
+      const double cycles = std::max({size / 2, 0.75 * static_cast<double>(rows + columns), 4.5}) /
                             size * static_cast<double>(down + rows - 1) / static_cast<double>(down);
       if (cycles >= fewest) continue;
       fewest = cycles;
@@ -100,15 +100,16 @@ std::vector<Axis> joined(std::initializer_list<std::vector<Axis>> lists) {
   return all;
 }
 
-// Copies a band of the fixed image, so that a tile reads it as one unbroken run of memory.
-Stage copy_fixed(const Job& job, const Sliding& sliding) {
+// Copies a band of the fixed image, so that tile after tile reads it as one unbroken run of memory.
+Stage copy_fixed(const Job& job, const Sliding& sliding, int64_t depth) {
   Stage copy = job.schedule[job.schedule.cache_read(sliding.fixed.read->tensor(), Scope::Global,
                                                     {job.tensor})];
   const Axis& row = job.definition.axes[sliding.row_dimension];
   auto [others, rows, summed] = axes_of_copy(job, sliding.fixed, copy, row);
   const auto [panel, lane] = copy.split(copy.axes().back(), job.lanes());
+  const arith::Facts in_domain = arith::Facts().with_domain(job.definition.reduction->domain);
   const auto follows_row = [&](const Expr& index) {
-    return arith::simplify(index - row, arith::Facts()).as_int().has_value();
+    return arith::simplify(index - row, in_domain).as_int().has_value();
   };
   std::vector<Axis> of_tile;
   if (rows.size() == 1 && std::ranges::any_of(sliding.fixed.read->args, follows_row)) {
@@ -116,8 +117,18 @@ Stage copy_fixed(const Job& job, const Sliding& sliding) {
     of_tile = {within};
     rows = {phase};
   }
-  return copy.store_as(joined({others, rows, {panel}, summed, of_tile, {lane}}))
-      .reorder(joined({others, summed, of_tile, rows, {panel, lane}}))
+  std::vector<Axis> blocks;
+  const auto is_channel = [&](const Expr& index) {
+    return index.same_as(job.definition.reduction->domain[0].axis);
+  };
+  if (summed.size() == 1 && estimate(summed[0].extent()) > depth &&
+      std::ranges::any_of(sliding.fixed.read->args, is_channel)) {
+    const auto [block, within] = copy.split(summed[0], depth);
+    blocks = {block};
+    summed[0] = within;
+  }
+  return copy.store_as(joined({others, rows, blocks, {panel}, summed, of_tile, {lane}}))
+      .reorder(joined({others, blocks, summed, of_tile, rows, {panel, lane}}))
       .vectorize(lane);
 }
 
@@ -129,13 +140,12 @@ Tensor copy_moving(const Job& job, const Sliding& sliding) {
   const Axis across = copy.axes().back();
   const auto [others, rows, summed] =
       axes_of_copy(job, sliding.moving, copy, job.definition.axes[sliding.row_dimension]);
-  const std::vector<Axis> outer = joined({others, rows, summed});
-  copy.store_as(joined({outer, {across}}));
+  copy.store_as(joined({others, rows, summed, {across}}));
   // Rows a power of two apart would share a few sets of the cache.
   if (estimate(across.extent()) % (4 * job.lanes()) == 0) copy.pad_rows(job.lanes());
-  const auto [steps, lane] = copy.split(across, job.lanes());
-  copy.reorder(joined({outer, {steps, lane}})).vectorize(lane);
-  run_in_parallel(job, copy, outer);
+  const std::vector<Axis> axes = copy.axes();
+  copy.vectorize(copy.split(across, job.lanes())[1]);
+  run_in_parallel(job, copy, {axes.begin(), axes.end() - 1});
   return cache;
 }
 
@@ -148,8 +158,8 @@ std::optional<Sliding> find_sliding(const Job& job) {
     return std::nullopt;
   const std::vector<Operand> operands = operands_of(job);
   const auto is_image = [&](const Operand& o) {
-    // Its copy has two more dimensions.
-    return !o.read->args.empty() && o.read->args.size() + 2 <= ir::kMaxRank &&
+    // Its copy has three more dimensions.
+    return !o.read->args.empty() && o.read->args.size() + 3 <= ir::kMaxRank &&
            step_of(o.read->args.back(), definition.axes.back()) == 1 &&
            std::ranges::none_of(o.read->args,
                                 [](const Expr& index) { return index->reads_memory(); });
@@ -175,9 +185,9 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   const auto [steps, lane] = sum.split(axes.back(), job.lanes());
   std::vector<Axis> reduce = sum.reduce_axes();
   // A short reduction is done at once, which spares adding up its parts.
-  const int64_t depth = estimate(reduce[0].extent()) <= 64 ? 64 : 32;
-  const auto [block, within] =
-      sum.split(reduce[0], job.choose("depth", depth, {16, 24, 32, 48, 64, 128}));
+  const int64_t depth =
+      job.choose("depth", estimate(reduce[0].extent()) <= 64 ? 64 : 32, {16, 24, 32, 48, 64, 128});
+  const auto [block, within] = sum.split(reduce[0], depth);
   reduce[0] = within;
 
   const auto others = [&](const std::vector<Axis>& all, const Axis& last) {
@@ -208,11 +218,16 @@ void schedule_sliding(const Job& job, Sliding sliding, const std::optional<Tenso
   const size_t inside = sink.loops().size() - bands.size();
   run_in_parallel(job, sink, bands);
   const Axis each_band = sink.loops().end()[-1 - static_cast<ptrdiff_t>(inside)];
-  if (epilogue) sum.compute_at(sink, each_band);
-  copy_fixed(job, sliding).compute_at(sink, each_band);
+  // The padding keeps a tile's sums from sharing a few sets of the cache.
+  if (epilogue) sum.compute_at(sink, each_band).pad_rows(job.lanes());
+  copy_fixed(job, sliding, depth).compute_at(sink, each_band);
   const Tensor moving = copy_moving(job, sliding);
+  // Unrolled steps pay only where the reduction has no tail.
+  const bool is_even = job.definition.reduction->domain[0].extent.as_int().value_or(1) % 4 == 0;
+  const int64_t together = is_even ? job.choose("steps", 2, {1, 4}) : 1;
+  const auto [rounds, step] = sum.split(within, together);
   // Each step takes a new cache line, too far on for the hardware to guess.
-  sum.prefetch(moving, within, *within.extent().as_int());
+  sum.unroll(step).prefetch(moving, rounds, depth / together);
   if (epilogue && job.schedule->stages[job.schedule->stage_index.at(*epilogue)].is_output &&
       job.choose("stream", 0, {0, 1}))
     sink.stream_stores();

@@ -101,9 +101,10 @@ class Tiler {
       const int64_t share = std::clamp<int64_t>(columns / num_threads(), 512, kColumnsOfAStream);
       panels_ = rounded_up(job_.choose("columns", share, {1024, 2048, 4096, 8192}), width_);
     } else if (!packed_.empty() && (steps * columns > room || !is_constant())) {
-      const int64_t fits_l1 = job_.machine.l1_bytes / 64;
+      // Shallower blocks are wider, so there are fewer to read the other operand again.
+      const int64_t preferred = job_.machine.l1_bytes / (uncached_rows() != nullptr ? 128 : 64);
       if (!has_epilogue_)
-        depth = job_.choose("depth", fits_l1, {128, 192, 256, 384, 512, 768, 1024, 2048});
+        depth = job_.choose("depth", preferred, {128, 192, 256, 384, 512, 768, 1024, 2048});
       const int64_t block =
           job_.choose("block_kib", room * bytes >> 10, {64, 96, 128, 192, 256, 384, 512, 1024}) *
           1024 / bytes;
@@ -120,6 +121,22 @@ class Tiler {
       reduce_block_ = block;
       reduce_[0] = within;
     }
+  }
+
+  // The operand whose rows a tile runs along, if it is too large to wait in the last cache.
+  const Operand* uncached_rows() const {
+    const auto found = std::ranges::find_if(operands_, [&](const Operand& o) {
+      const Tensor& tensor = o.read->tensor();
+      return tile_.row_dimension && !tile_.fuses_rows &&
+             tensor->kind == ir::Operation::Kind::Placeholder &&
+             std::ranges::all_of(o.read->args, ir::is_axis) && !ir::uses(o.read, lane_axis_) &&
+             o.stride(reduce_roots_.back()) == 1 &&
+             ir::product(tensor.shape()).as_int().value_or(0) >
+                 last_cache_bytes(job_) / 4 / tensor.dtype().bytes();
+    });
+    const bool is_alone =
+        operands_.size() == 2 && operands_[0].read->tensor() != operands_[1].read->tensor();
+    return is_alone && found != operands_.end() ? &*found : nullptr;
   }
 
   bool is_constant() const {
@@ -302,7 +319,14 @@ class Tiler {
     };
     if (estimate(loop.extent()) < 64 || !is_even(loop) || !is_even(reduce_roots_.back())) return;
     const int64_t steps = job_.choose("steps", 4, {1, 2});
-    if (steps > 1) sum_.unroll(sum_.split(loop, steps)[1]);
+    const auto [rounds, step] = sum_.split(loop, steps);
+    sum_.unroll(step);
+    const Operand* rows = uncached_rows();
+    if (rows == nullptr || job_.choose("prefetch", 1, {0}) == 0) return;
+    // That far along its own row lies the same place in the next tile's.
+    const int64_t stride = rows->stride(job_.definition.axes[*tile_.row_dimension]).value_or(0);
+    sum_.prefetch(rows->read->tensor(), rounds,
+                  std::min(tile_.rows * stride / steps, kElementsOfATask));
   }
 
   const Job& job_;

@@ -16,6 +16,11 @@ double bytes_at_most(const Tensor& tensor) {
 
 }  // namespace
 
+// A server's figure is for all its dies, but a core fills only its own die's share.
+int64_t last_cache_bytes(const Job& job) {
+  return std::min<int64_t>(job.machine.l3_bytes, 32 << 20);
+}
+
 void prefetch_inputs(const Job& job, Stage stage, const Axis& axis, const Axis& steps,
                      int64_t distance) {
   const Tuple reads = ir::find_all(job.definition.expressions(), ir::Op::Read);
@@ -46,8 +51,7 @@ void prefetch_result(const Job& job, const Axis& steps, int64_t width) {
 
 bool is_worth_streaming(const Job& job, int64_t run) {
   const double total = bytes_at_most(job.tensor);  // with a symbolic shape, each call decides
-  // A server's figure is for all its dies, but a core fills only its own die's share.
-  const auto cache = static_cast<double>(std::min<int64_t>(job.machine.l3_bytes, 32 << 20));
+  const auto cache = static_cast<double>(last_cache_bytes(job));
   const bool has_whole_lines = run * job.tensor.dtype().bytes() % 64 == 0 || run > kElementsOfATask;
   const bool pays = total >= cache / 2 && has_whole_lines && !job.has_slow_pass;
   return job.schedule->stages[job.index].is_output && total >= cache / 8 &&
