@@ -29,7 +29,8 @@ Value float_extreme(Op op, Value a, Value b) {
   if (known_b && !std::isnan(*known_b)) return choose(beats(b, a), b, a);
   if (known_a && !std::isnan(*known_a)) return choose(op == Op::Max ? a >= b : a <= b, a, b);
   const Value best = choose(beats(b, a), b, a);
-  if (best.lanes() == 0) return choose(is_nan(b), b, best);
+  // Unfrozen, LLVM would merge the two choices into one, and then branch on it.
+  if (best.lanes() == 0) return choose(is_nan(b), b, freeze(best));
   // A lane of ones is a NaN, and an `or` is quicker than a blend.
   return as_float(as_bits(best) | resize(is_nan(b), b.bits(), true));
 }
