@@ -36,6 +36,14 @@ std::optional<size_t> transposed_axis(const Job& job, size_t from, size_t last) 
   return std::nullopt;
 }
 
+// Whether neighbouring lanes read whole pages apart, and so all from one set of the cache.
+bool crowds_one_set(const Job& job) {
+  return std::ranges::any_of(reads_in(job.definition), [&](const Expr& read) {
+    const int64_t stride = stride_of(read, job.definition.axes.back()).value_or(0);
+    return stride != 0 && stride % (kPageBytes / read.dtype().bytes()) == 0;
+  });
+}
+
 // Several vectors at once hide the latency of a long body, unless gathers fill the registers with
 // addresses. A short row must have no tail for it.
 int64_t vectors_for(const Job& job, int64_t run) {
@@ -46,6 +54,7 @@ int64_t vectors_for(const Job& job, int64_t run) {
   };
   int64_t vectors =
       job.is_heavy_map() && std::ranges::none_of(reads_in(job.definition), is_gather) ? 4 : 2;
+  if (crowds_one_set(job)) vectors = 1;
   while (vectors > 1 && run <= 32 * job.lanes() && run % (vectors * job.lanes()) != 0) vectors /= 2;
   return job.choose("vectors", vectors, {1, 2, 4});
 }
@@ -82,7 +91,8 @@ void schedule_map(const Job& job, size_t pinned) {
   const bool is_streamed = !across && is_worth_streaming(job, run);
   if (is_streamed) stage.stream_stores();
   if (across) {
-    const auto [block, within] = stage.split(axes[*across], job.choose("block", 32, {8, 16, 64}));
+    const auto [block, within] = stage.split(
+        axes[*across], job.choose("block", crowds_one_set(job) ? 64 : 32, {8, 16, 32, 64}));
     outer[*across - pinned] = block;
     std::vector<Axis> order = outer;
     order.insert(order.end(), {steps, within, lanes});
