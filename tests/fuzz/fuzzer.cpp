@@ -153,6 +153,7 @@ Target target_for([[maybe_unused]] uint64_t seed, Mode mode) {
   if (mode.gpu) return testing::cuda_target();
 #ifdef __x86_64__
   if (seed % 8 == 7) return Target::cpu("x86-64-v2");  // no masks, FMA or f16 instructions
+  if (seed % 4 == 1 && __builtin_cpu_supports("avx512f")) return Target::cpu("x86-64-v3");
 #endif
   return Target::host();
 }
