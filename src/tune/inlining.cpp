@@ -69,7 +69,12 @@ double cost_in_lanes(const scheduling::Definition& definition) {
     if (!varies) hoisted.push_back(e);
     return varies;
   });
-  return tuning::cost_of(definition.values) - 0.875 * tuning::cost_of(hoisted);
+  // Likewise a pad around whole rows: tiles in the interior drop its test.
+  const Expr& value = definition.values[0];
+  const bool pads_rows = value->op == ir::Op::Select && !value->args[0]->reads_memory() &&
+                         !varies_by_lane(value->args[0], definition);
+  return tuning::cost_of(definition.values) - 0.875 * tuning::cost_of(hoisted) -
+         (pads_rows ? 0.75 : 0);
 }
 
 // Whether a table of one dimension repeats every few entries, as for a resize by 2 or 4. In vector

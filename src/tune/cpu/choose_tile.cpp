@@ -85,10 +85,12 @@ class TileRanker {
     const auto vectors = static_cast<double>(tile.vectors), rows = static_cast<double>(tile.rows);
     double loads = 0;
     bool is_shared = false;  // if no load serves several rows, they only scatter the accesses
+    bool loads_each = false;
     for (size_t o = 0; o < operands_.size(); ++o) {
       const bool has_rows = tile.row_dimension &&
                             ir::uses(operands_[o].read, job_.definition.axes[*tile.row_dimension]);
       is_shared = is_shared || (tile.row_dimension && !has_rows);
+      loads_each = loads_each || (has_rows && loads_[o] != 0);
       loads += (loads_[o] == 0 ? 1 : loads_[o] * vectors) * (has_rows ? rows : 1);
     }
     const double operations = vectors * rows * work_;
@@ -100,9 +102,14 @@ class TileRanker {
       is_contiguous = is_contiguous && estimate(job_.definition.shape[d]) == 1;
     }
     const double write_back = is_contiguous ? 1 : 3 * static_cast<double>(lanes_);
+    // With a load for each sum, eight sums hide the latency. More only crowd the registers with
+    // the loads that neighbouring steps have in common.
+    const double for_rows = !is_shared   ? rows / 16
+                            : loads_each ? rows / 256 + std::max(vectors * rows - 8, 0.0) / 16
+                                         : 0;
     // A long reduction is written back after each block of it.
     return (step / (vectors * rows) + write_back / std::min(steps_, 384.0)) *
-           (tile.fuses_rows ? 1.01 : 1) * (is_shared ? 1 : 1 + rows / 16);
+           (tile.fuses_rows ? 1.01 : 1) * (1 + for_rows);
   }
 
   const Job& job_;

@@ -82,7 +82,11 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   const bool may_take_rows = pinned == 0 && !job.is_attached && !outer.empty() &&
                              estimate(outer.back().extent()) >= registers &&
                              (is_tuple || 4 * row_bytes > 3 * kPageBytes);
-  const int64_t rows = may_take_rows ? job.choose("rows", registers, {1, 2, 4, 8}) : 1;
+  const bool is_short = extent < 16 * job.lanes();
+  const bool has_shared_read = std::ranges::any_of(
+      operands_of(job), [](const Operand& operand) { return operand.reuse > 1; });
+  const int64_t preferred = job.has_wide_vectors() && !is_short && !has_shared_read ? 1 : registers;
+  const int64_t rows = may_take_rows ? job.choose("rows", preferred, {1, 2, 4, 8}) : 1;
   std::optional<Axis> row;
   if (rows > 1) {
     const auto [block, within] = stage.split(outer.back(), rows);
@@ -92,8 +96,8 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   if (pinned == 0) run_in_parallel(job, stage, outer);
 
   // Several vectors of partial results hide the latency of the combiner, and then fold into one.
-  const bool is_short = extent < 16 * job.lanes() || is_tuple;
-  const int64_t vectors = job.choose("vectors", is_short || rows > 1 ? 1 : 4, {1, 2, 4, 8});
+  const int64_t enough = !is_tuple ? 4 : job.has_wide_vectors() ? 2 : 1;
+  const int64_t vectors = job.choose("vectors", is_short || rows > 1 ? 1 : enough, {1, 2, 4, 8});
   const size_t around = stage.loops().size() - reduce.size() - (rows > 1 ? 1 : 0);
   const auto place = around > 0 ? std::optional(stage.loops()[around - 1]) : std::nullopt;
   const Tensor partial =
@@ -105,11 +109,14 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
         job, lanes, job.definition.reduction->domain[*along].axis, lanes.reduce_axes().back(),
         (row_bytes <= kPageBytes ? rows * extent : 16 * job.lanes()) / (vectors * job.lanes()));
   }
-  if (vectors > 1) {
-    Stage fold = job.schedule[reduce_in_lanes(job, tensor, stage.reduce_axes()[0], job.lanes(),
-                                              place, false)];
+  const auto fold_into = [&](int64_t width) {
+    Stage fold =
+        job.schedule[reduce_in_lanes(job, tensor, stage.reduce_axes()[0], width, place, false)];
     fold.unroll(fold.reduce_axes()[0]);
-  }
+  };
+  if (vectors > 1) fold_into(job.lanes());
+  // Taken one by one, so many lanes would make a long chain.
+  if (rows == 1 && job.lanes() >= 16) fold_into(4);
   stage.unroll(stage.reduce_axes()[0]);
   // Scalar code would choose between tuples by branches.
   if (row && is_tuple) stage.vectorize(*row);

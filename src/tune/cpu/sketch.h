@@ -33,6 +33,9 @@ struct Job {
   int64_t extent(size_t dimension) const;
   /// How many of its narrowest values a vector register holds.
   int64_t lanes() const;
+  /// Whether a vector is a whole cache line. One stream of such loads keeps the memory busy, and
+  /// more only get in its way.
+  bool has_wide_vectors() const { return machine.vector_bytes >= 64; }
   /// Whether it has enough work to repay waking the threads.
   bool is_worth_threads() const;
   /// Whether it is a map whose arithmetic takes longer than its memory.

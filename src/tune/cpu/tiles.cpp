@@ -349,8 +349,14 @@ bool finishes_in_registers(const Job& job, const Tile& tile) {
 }
 
 void schedule_tiles(const Job& job, const std::optional<Tensor>& epilogue) {
-  const std::vector<Tile> tiles = possible_tiles(job, !epilogue && !job.is_attached);
+  std::vector<Tile> tiles = possible_tiles(job, !epilogue && !job.is_attached);
   if (tiles.empty()) return;
+  // Rows of a stream are read best in step, a cache line from each.
+  if (const Tile best = tiles[0]; job.has_wide_vectors() && is_stream(job, best)) {
+    std::ranges::stable_partition(tiles, [&](const Tile& t) {
+      return t.vectors == 1 && t.rows == best.rows && t.lane_dimension == best.lane_dimension;
+    });
+  }
   constexpr size_t kTilesToTry = 12;
   std::vector<int64_t> ranks(std::min(tiles.size(), kTilesToTry));
   std::iota(ranks.begin(), ranks.end(), 0);
