@@ -62,7 +62,7 @@ class ReductionBuilder {
   }
 
  private:
-  // The level of the outermost reduce loop that accumulators can span, or `end_`.
+  // The level of the outermost loop that accumulators can span, or `end_`.
   size_t find_run() const {
     size_t run = end_, threads_left = across_.size();
     double elements = 1;
@@ -81,6 +81,7 @@ class ReductionBuilder {
             "and is too large or is bound itself. Reorder it outside.",
             nest_.stage->name, loop.variable.name());
       }
+      if (loop.kind == LoopKind::Matrix) run = level;  // the unit holds its whole tile at once
     }
     return run;
   }

@@ -61,7 +61,7 @@ struct Nest {
   scheduling::Definition definition = {};  ///< in the loops' variables, inlined stages expanded
   Tuple element = {};                      ///< the indices that an iteration computes or updates
 
-  /// The level of the outermost reduce loop, or the number of loops.
+  /// The level of the outermost reduce loop or matrix loop, or the number of loops.
   size_t first_reduce() const;
   /// Whether its innermost loops run on a matrix unit.
   bool is_tensorized() const { return !loops.empty() && loops.back().kind == ir::LoopKind::Matrix; }

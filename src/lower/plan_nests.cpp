@@ -251,8 +251,9 @@ class Planner {
 }  // namespace
 
 size_t Nest::first_reduce() const {
-  const auto found =
-      std::ranges::find_if(loops, [](const Loop& loop) { return loop.axis->is_reduce; });
+  const auto found = std::ranges::find_if(loops, [](const Loop& loop) {
+    return loop.axis->is_reduce || loop.kind == ir::LoopKind::Matrix;
+  });
   return static_cast<size_t>(found - loops.begin());
 }
 

@@ -72,6 +72,18 @@ struct Dense {
     on_matrix_units(s, product, {a, b}, t);
     return s;
   }
+
+  // Gives each warp 32 by 32 sums and all their terms, and leaves the product's loops to `finish`.
+  Schedule fetched_once(const std::function<void(Stage)>& finish) const {
+    const Tiling t{1, 1, 32, 32, 16, 1};
+    Schedule s(out);
+    const Axis warp = bind_warps(s[out], t);
+    finish(s[product].compute_at(s[out], warp));
+    for (const Tensor& operand : {a, b})
+      fetch_together(s[s.cache_read(operand, Scope::Shared, {product})].compute_at(s[out], warp), t,
+                     8);
+    return s;
+  }
 };
 
 TEST_CASE("matrix units take either type, either operand transposed, and ragged sizes") {
@@ -85,6 +97,19 @@ TEST_CASE("matrix units take tiles of any shape, at any depth of pipeline") {
                                  Tiling{2, 2, 16, 64, 24, 4}, Tiling{1, 1, 16, 16, 128, 5});
   const Dense d{33, 21, 104};
   expect_right(d.schedule(tiling), random_inputs({d.a, d.b, d.bias}), {d.out});
+}
+
+TEST_CASE("matrix units take a tile with no reduce loop right around it") {
+  const Dense d{37, 40, GENERATE(16, 43)};
+  const bool has_steps = GENERATE(false, true);
+  const Schedule s = d.fetched_once([&](Stage sums) {
+    const auto [i, j] = sums.axes<2>();
+    if (!has_steps) return void(sums.tensorize(i, j, d.k));
+    const auto [step, term] = sums.split(d.k, 16);
+    const auto [half, row] = sums.split(i, 16);
+    sums.reorder({step, half, row, j, term}).tensorize(row, j, term);
+  });
+  expect_right(s, random_inputs({d.a, d.b, d.bias}), {d.out});
 }
 
 TEST_CASE("matrix units take symbolic sizes, and spare terms never meet an infinity") {
@@ -224,6 +249,16 @@ TEST_CASE("tensorize says why a tile does not suit a warp") {
   };
   refused({256, 256, 64}, {1, 1, 128, 64}, "at most 4096 sums");
   refused({16, 32, 1 << 17}, {1, 1, 16, 32, 1 << 16, 1}, "too long");
+
+  const Dense d{32, 32, 16};
+  const Schedule s = d.fetched_once([&](Stage sums) {
+    const auto [step, term] = sums.split(d.k, 16);
+    const auto [every_other, parity] = sums.split(sums.axes()[0], 2);
+    sums.reorder({step, parity, every_other, sums.axes()[1], term}).unroll(parity);
+    sums.tensorize(every_other, sums.axes()[1], term);
+  });
+  refuses<ScheduleError>([&] { build(s, {d.a, d.b, d.bias, d.out}, cuda_target()); },
+                         {"in whole tiles", "multiple of 16"});
 }
 
 TEST_CASE("tensorize and pipeline say why a kernel cannot have them") {

@@ -94,11 +94,12 @@ void schedule_product(Schedule& s, const Genes& genes) {
   Stage sums = s[product];
   if (product != out)
     sums.set_scope(choose.pick({Scope::Local, Scope::Local, Scope::Shared})).compute_at(s[out], wj);
-  const Axis row = product == out ? i : sums.axes()[1],
-             column = product == out ? j : sums.axes()[2];
+  Axis row = product == out ? i : sums.axes()[1];
+  const Axis column = product == out ? j : sums.axes()[2];
   const auto [r, k] = sums.reduce_axes<2>();
   const auto [step, part, term] = sums.split(k, choose.pick({1, 1, 2}), 16);
   sums.reorder({r, step, part, row, column, term});
+  if (choose.one_in(5)) row = sums.split(row, 16)[1];
   const bool is_flipped = choose.one_in(4);
   if (is_flipped) sums.reorder({column, row});
   sums.tensorize(is_flipped ? column : row, is_flipped ? row : column, term);
