@@ -71,7 +71,7 @@ std::vector<double> scaled_and_reversed(const Array& a, double scale) {
 }
 
 TEST_CASE_METHOD(OnStandIn, "driver: arrays go to a chosen device and back") {
-  REQUIRE(cuda::device_count() == 2);
+  REQUIRE(cuda::device_count() == 3);
   CHECK(Target::cuda().name() == "sm_80");
   cuda::set_device(1);
   CHECK(Target::cuda().name() == "sm_90");
@@ -82,7 +82,9 @@ TEST_CASE_METHOD(OnStandIn, "driver: arrays go to a chosen device and back") {
   expect_close(there, a, 0);
   expect_close(Array({3}, i32, Device::Cuda), {0, 0, 0});
   CHECK(Array({0, 3}, f32).to(Device::Cuda).to(Device::Cpu).size() == 0);
-  refuses<DeviceError>([] { cuda::set_device(2); }, {"no GPU 2", "has 2"});
+  refuses<DeviceError>([] { cuda::set_device(3); }, {"no GPU 3", "has 3"});
+  cuda::set_device(2);
+  refuses<DeviceError>([] { Target::cuda(); }, {"GPU 2 is sm_70", "sm_75 or later"});
 }
 
 TEST_CASE_METHOD(OnStandIn, "driver: launches are queued on the chosen stream") {

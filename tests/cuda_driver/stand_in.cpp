@@ -33,7 +33,7 @@ struct Function {
 };
 using Module = std::deque<Function>;
 
-Context contexts[] = {{0, 8, 163 << 10}, {1, 9, 227 << 10}};
+Context contexts[] = {{0, 8, 163 << 10}, {1, 9, 227 << 10}, {2, 7, 96 << 10}};
 bool initialized = false;
 thread_local std::vector<Context*> pushed;
 std::map<void*, std::vector<std::function<void()>>> streams;
@@ -101,7 +101,7 @@ int cuGetErrorName(int code, const char** name) {
 int cuGetErrorString(int, const char** text) { return give(text, +"out of memory"); }
 
 int cuDeviceGetCount(int* count) {
-  return call(__func__, [&] { return give(count, 2); }, false);
+  return call(__func__, [&] { return give(count, 3); }, false);
 }
 int cuDeviceGet(int* device, int index) { return give(device, index); }
 int cuDeviceGetAttribute(int* value, int attribute, int device) {

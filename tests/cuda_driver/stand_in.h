@@ -17,8 +17,9 @@ struct SeenLaunch {
   int device;
 };
 
-/// Two GPUs, an sm_80 and an sm_90, whose memory is the host's. As on a real one, a stream's work
-/// is put off until it is waited for, and a call that breaks the driver's rules returns an error.
+/// Three GPUs, sm_80, sm_90 and sm_70, whose memory is the host's. As on a real one, a stream's
+/// work is put off until it is waited for, and a call that breaks the driver's rules returns an
+/// error.
 struct StandIn {
   /// Gives the work of a launch. The arguments last only until it returns.
   std::function<std::function<void()>(const SeenLaunch&, void** arguments)> kernel;

@@ -11,11 +11,10 @@ namespace {
 
 using Inputs = std::vector<Tensor>;
 
-// Checks the default schedule and a few others, and returns the default's steps.
+// Checks the default schedule and a few others at two vector widths, and returns the last default.
 std::string checked_steps(const std::vector<std::vector<int64_t>>& shapes,
                           const std::function<Tensor(const Inputs&)>& define) {
   ir::Machine machine;
-  machine.vector_bytes = 32;
   machine.has_fma = true;
   machine.l1_bytes = 2 << 10;
   machine.l2_bytes = 8 << 10;
@@ -38,11 +37,14 @@ std::string checked_steps(const std::vector<std::vector<int64_t>>& shapes,
   std::mt19937 engine(next_seed());
   Knobs knobs;
   std::string steps;
-  for (int round = 0; round < 3; ++round) {
-    Trial trial(knobs);
+  for (int round = 0; round < 5; ++round) {
+    const bool is_default = round == 0 || round == 2;
+    machine.vector_bytes = round < 2 ? 64 : 32;
+    machine.vector_registers = round < 2 ? 32 : 16;
+    Trial trial(is_default ? Knobs() : knobs);
     const Schedule s = tuning::sketch({output}, machine, trial);
     INFO(s.to_cpp());
-    if (round == 0) steps = s.to_cpp();
+    if (is_default) steps = s.to_cpp();
     arrays.back() = fenced(junk(want.shape(), want.dtype()));
     build(s, arguments).call(arrays);
     expect_close(arrays.back(), want, 1e-3);
@@ -82,6 +84,15 @@ TEST_CASE("auto_schedule: products are tiled, packed and blocked") {
                               }),
                 {"unroll", "vectorize"});
   }
+}
+
+TEST_CASE("auto_schedule: a pad is inlined into a small window over channels") {
+  takes_steps(checked_steps({{1, 11, 13, 37}, {37, 1, 3, 3}},
+                            [](const Inputs& x) {
+                              return ops::conv2d(x[0], x[1],
+                                                 {.layout = "NHWC", .padding = 1, .groups = 37});
+                            }),
+              {"compute_inline", "vectorize"});
 }
 
 TEST_CASE("auto_schedule: an init may read the operand that is packed") {
