@@ -353,9 +353,10 @@ void schedule_tiles(const Job& job, const std::optional<Tensor>& epilogue) {
   if (tiles.empty()) return;
   // Rows of a stream are read best in step, a cache line from each.
   if (const Tile best = tiles[0]; job.has_wide_vectors() && is_stream(job, best)) {
-    std::ranges::stable_partition(tiles, [&](const Tile& t) {
+    const auto narrow = std::ranges::find_if(tiles, [&](const Tile& t) {
       return t.vectors == 1 && t.rows == best.rows && t.lane_dimension == best.lane_dimension;
     });
+    if (narrow != tiles.end()) std::rotate(tiles.begin(), narrow, narrow + 1);
   }
   constexpr size_t kTilesToTry = 12;
   std::vector<int64_t> ranks(std::min(tiles.size(), kTilesToTry));
