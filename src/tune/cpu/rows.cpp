@@ -102,12 +102,14 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   const auto place = around > 0 ? std::optional(stage.loops()[around - 1]) : std::nullopt;
   const Tensor partial =
       reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place, rows > 1);
-  if (rows > 1 && tensor == job.tensor) {
-    // Short rows end before a hardware prefetcher has learnt them, so they ask for the next few.
+  // Short rows end before a hardware prefetcher has learnt them, so they ask for the next few. A
+  // tuple's long combiner keeps too few loads in flight, so its one row asks from far ahead.
+  if ((rows > 1 || (is_tuple && may_take_rows)) && tensor == job.tensor) {
+    int64_t ahead = row_bytes <= kPageBytes ? rows * extent : 16 * job.lanes();
+    if (rows == 1) ahead = 2 * kPageBytes / job.machine.vector_bytes * job.lanes();
     Stage lanes = job.schedule[partial];
-    prefetch_inputs(
-        job, lanes, job.definition.reduction->domain[*along].axis, lanes.reduce_axes().back(),
-        (row_bytes <= kPageBytes ? rows * extent : 16 * job.lanes()) / (vectors * job.lanes()));
+    prefetch_inputs(job, lanes, job.definition.reduction->domain[*along].axis,
+                    lanes.reduce_axes().back(), ahead / (vectors * job.lanes()));
   }
   const auto fold_into = [&](int64_t width) {
     Stage fold =
