@@ -1,6 +1,8 @@
 // Halide's JIT as a peer, with schedules written by hand. Its dimensions run innermost first.
 #include <Halide.h>
 
+#include <algorithm>
+
 #include "job.h"
 
 namespace benchmark {
@@ -27,11 +29,12 @@ void add(Definition& d) {
 void matmul(Definition& d, int depth) {
   Var i, j, io, jo, jm, ji, ii, lane, panel, row;
   const RDom k(0, depth);
+  const int width = std::max(2 * d.lanes, 16);
   Func packed, product;
-  packed(lane, row, panel) = d.b(panel * 16 + lane, row);
-  product(j, i) += d.a(k, i) * packed(j % 16, k, j / 16);
+  packed(lane, row, panel) = d.b(panel * width + lane, row);
+  product(j, i) += d.a(k, i) * packed(j % width, k, j / width);
   d.out(j, i) = product(j, i);
-  d.out.split(j, jo, ji, 64, TailStrategy::RoundUp).split(ji, jm, ji, 16).split(i, io, ii, 6);
+  d.out.split(j, jo, ji, 64, TailStrategy::RoundUp).split(ji, jm, ji, width).split(i, io, ii, 6);
   d.out.reorder(ji, ii, jm, io, jo).vectorize(ji).unroll(ii).parallel(jo);
   product.compute_at(d.out, jm).vectorize(j).unroll(i);
   product.update().reorder(j, i, k).vectorize(j).unroll(i);

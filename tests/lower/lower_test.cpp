@@ -37,7 +37,7 @@ void matches_definition(const Schedule& s, const std::vector<std::pair<Tensor, A
 
 TEST_CASE("the example's matmul is right at ragged, tiny and empty sizes") {
   const example::Matmul any{size("m"), size("n"), size("depth")};
-  const Kernel kernel = build(any.schedule(), {any.A, any.B, any.C});
+  const Kernel kernel = build(any.schedule(GENERATE(16, 32)), {any.A, any.B, any.C});
   for (const auto& [m, n, depth] : {std::array<int64_t, 3>{1, 1, 1},
                                     {0, 3, 2},
                                     {3, 0, 2},
