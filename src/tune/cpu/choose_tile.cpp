@@ -102,14 +102,17 @@ class TileRanker {
       is_contiguous = is_contiguous && estimate(job_.definition.shape[d]) == 1;
     }
     const double write_back = is_contiguous ? 1 : 3 * static_cast<double>(lanes_);
-    // With a load for each sum, eight sums hide the latency. More only crowd the registers with
-    // the loads that neighbouring steps have in common.
-    const double for_rows = !is_shared   ? rows / 16
-                            : loads_each ? rows / 256 + std::max(vectors * rows - 8, 0.0) / 16
-                                         : 0;
+    double penalty = 0;
+    if (!is_shared) {
+      penalty = rows / 16;
+    } else if (loads_each) {
+      // With a load for each sum, eight sums hide the latency. More only crowd the registers with
+      // the loads that neighbouring steps have in common.
+      penalty = rows / 256 + std::max(vectors * rows - 8, 0.0) / 16;
+    }
     // A long reduction is written back after each block of it.
     return (step / (vectors * rows) + write_back / std::min(steps_, 384.0)) *
-           (tile.fuses_rows ? 1.01 : 1) * (1 + for_rows);
+           (tile.fuses_rows ? 1.01 : 1) * (1 + penalty);
   }
 
   const Job& job_;

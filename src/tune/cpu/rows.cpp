@@ -36,6 +36,15 @@ Tensor shared_among_threads(const Job& job, std::vector<Axis>& reduce) {
   return job.schedule.rfactor(job.tensor, task, 0);
 }
 
+// How far ahead to prefetch, when `rows` rows of `extent` elements are reduced together.
+int64_t elements_ahead(const Job& job, int64_t rows, int64_t extent) {
+  const int64_t vectors_in_page = kPageBytes / job.machine.vector_bytes;
+  // Alone, a row with a tuple's long combiner keeps too few loads in flight.
+  if (rows == 1) return 2 * vectors_in_page * job.lanes();
+  // Short rows end before a hardware prefetcher has learnt them, so they ask for the next few.
+  return extent / job.lanes() <= vectors_in_page ? rows * extent : 16 * job.lanes();
+}
+
 }  // namespace
 
 std::optional<size_t> reduce_lanes(const Job& job) {
@@ -102,11 +111,8 @@ void schedule_row_reduction(const Job& job, std::optional<size_t> along, size_t 
   const auto place = around > 0 ? std::optional(stage.loops()[around - 1]) : std::nullopt;
   const Tensor partial =
       reduce_in_lanes(job, tensor, reduce[*along], vectors * job.lanes(), place, rows > 1);
-  // Short rows end before a hardware prefetcher has learnt them, so they ask for the next few. A
-  // tuple's long combiner keeps too few loads in flight, so its one row asks from far ahead.
   if ((rows > 1 || (is_tuple && may_take_rows)) && tensor == job.tensor) {
-    int64_t ahead = row_bytes <= kPageBytes ? rows * extent : 16 * job.lanes();
-    if (rows == 1) ahead = 2 * kPageBytes / job.machine.vector_bytes * job.lanes();
+    const int64_t ahead = elements_ahead(job, rows, extent);
     Stage lanes = job.schedule[partial];
     prefetch_inputs(job, lanes, job.definition.reduction->domain[*along].axis,
                     lanes.reduce_axes().back(), ahead / (vectors * job.lanes()));
