@@ -1,8 +1,6 @@
 // Partitioning: which stages run together as one kernel, a tile at a time.
 #pragma once
 
-#include <functional>
-
 #include "autoschedule/dataflow.h"
 #include "autoschedule/price.h"
 #include "autoschedule/space.h"
@@ -15,8 +13,9 @@ struct Tiling {
   /// overlap.
   std::vector<std::vector<double>> regions;
   double tiles = 1;
-  double bytes = 0;  ///< that one tile touches
-  Cycles one_thread = 0, merit = 0;
+  double bytes = 0;       ///< that one tile touches
+  Cycles merit = 0;       ///< what tilings are ranked by
+  Cycles one_thread = 0;  ///< on a CPU
   bool is_bound_by_misses = false;
 };
 
@@ -27,17 +26,24 @@ struct Group {
 };
 
 /// What partitioning needs to know about a target.
-struct Prices {
-  const target::Core& core;
-  double threads;
-  /// The time of a stage over `region`, apart from its misses, when it runs `tiles` times.
-  std::function<Cycles(size_t stage, const std::vector<double>& region, double tiles)> work;
+class Prices {
+ public:
+  virtual ~Prices() = default;
+
   /// A stage's plain space.
-  std::function<const Space&(size_t stage)> space;
+  virtual const Space& space(size_t stage) = 0;
+  /// Whether it is worth asking what a stage would save in its readers' kernel.
+  virtual bool may_gain(size_t stage) = 0;
+  /// The merit of a stage as a kernel of its own.
+  virtual Cycles alone(size_t stage) = 0;
+  /// The ways to run `stages` as one kernel, the best first. There may be none.
+  virtual std::vector<Tiling> tilings(const std::vector<size_t>& stages) = 0;
+  /// What it takes for one kernel to hand so many bytes to another.
+  virtual Cycles round_trip(double bytes) = 0;
 };
 
 /// The groups of the stored stages that have no steps, consumers first.
 std::vector<Group> partition(const scheduling::State& schedule, const Dataflow& flow,
-                             const Freedoms& freedoms, const Prices& prices);
+                             const Freedoms& freedoms, Prices& prices);
 
 }  // namespace tenter::autoschedule

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "autoschedule/cpu/rough_prices.h"
+#include "autoschedule/cpu/group_prices.h"
 #include "autoschedule/cpu/steps.h"
 #include "autoschedule/merge.h"
 #include "autoschedule/partition.h"
@@ -52,8 +52,7 @@ class Sketch {
         freedoms_(freedoms) {}
 
   TimeModel run() {
-    const Prices prices{core_, threads_, std::bind_front(&RoughPrices::work, &rough_),
-                        std::bind_front(&RoughPrices::space, &rough_)};
+    GroupPrices prices(state_, rough_, core_, threads_);
     const std::vector<Group> groups = partition(state_, flow_, freedoms_, prices);
     for (const Group& group : groups) {
       if (group.stages.size() == 1 && freedoms_.may_move(group.stages[0]))

@@ -1,0 +1,120 @@
+#include "autoschedule/cpu/group_prices.h"
+
+#include <algorithm>
+#include <set>
+
+#include "autoschedule/sort_by.h"
+
+namespace tenter::autoschedule::cpu {
+namespace {
+
+// A tile twice as large must save this share.
+constexpr double kGainOfHalving = 0.025;
+
+// Tiles of whole rows, with one index of each dimension before them; strips, which keep those
+// whole; and pieces of rows that are very long.
+std::set<std::vector<double>> group_tiles(const std::vector<double>& shape,
+                                          const target::Core& core) {
+  std::set<std::vector<double>> tiles;
+  for (size_t cut = 0; cut < shape.size(); ++cut) {
+    const bool is_last = cut + 1 == shape.size();
+    for (double power = 1; power < shape[cut] && power <= core.page_bytes; power *= 2) {
+      const double even = std::ceil(shape[cut] / std::ceil(shape[cut] / power));
+      for (const double size : {power, 3 * power, even}) {
+        if (size >= shape[cut] || (is_last && size != power)) continue;
+        std::vector<double> tile = shape;
+        tile[cut] = size;
+        if (size == power) tiles.insert(tile);
+        std::fill_n(tile.begin(), cut, 1);
+        tiles.insert(tile);
+        if (cut + 2 == shape.size() && shape.back() > core.page_bytes / 4 && size >= 8) {
+          tile.back() = core.page_bytes / 8;
+          tiles.insert(tile);
+        }
+      }
+    }
+  }
+  return tiles;
+}
+
+}  // namespace
+
+Regions GroupPrices::regions_of(const std::vector<size_t>& stages) {
+  return {schedule_, stages, std::bind_front(&RoughPrices::space, &rough_)};
+}
+
+Tiling GroupPrices::price(const std::vector<size_t>& stages, const Regions& group,
+                          const std::vector<double>& tile) {
+  const std::vector<Regions::Buffer>& buffers = group.buffers();
+  Tiling tiling;
+  for (size_t d = 0; d < tile.size(); ++d) tiling.tiles *= std::ceil(group.shape()[d] / tile[d]);
+  const std::vector<std::vector<double>> regions = group.of_tile(tile);
+  tiling.regions.assign(regions.begin(), regions.begin() + std::ssize(stages));
+  Cycles work = 0;
+  for (size_t s = 0; s < stages.size(); ++s) {
+    // A stage starts only as the one before it drains.
+    const Cycles drain = core_.window_instructions / core_.instructions_per_cycle;
+    work += tiling.tiles * (rough_.work(stages[s], regions[s], tiling.tiles) + drain);
+  }
+  double outside_bytes = 0;
+  for (size_t b = 0; b < buffers.size(); ++b) {
+    tiling.bytes += buffers[b].footprint(regions[b]).bytes();
+    if (!group.is_member(b)) outside_bytes += buffers[b].footprint(buffers[b].extents).bytes();
+  }
+  std::array<Cycles, 3> fills{};
+  Cycles stalls = 0;
+  for (size_t level = 0; level < fills.size(); ++level) {
+    const target::Cache& cache = core_.caches[level];
+    const double spilled = miss_share(tiling.bytes, cache), cold = miss_share(outside_bytes, cache);
+    for (size_t b = 0; b < buffers.size(); ++b) {
+      const Regions::Buffer& buffer = buffers[b];
+      const analysis::Footprint footprint = buffer.footprint(regions[b]);
+      const double each_tile = tiling.tiles * bytes_in_lines(footprint, core_);
+      // What a tile shares with the one before it is still in the cache.
+      const double once =
+          group.is_member(b)
+              ? 0
+              : (b == 0 ? 2 : 1) * std::min(each_tile, buffer.footprint(buffer.extents).bytes());
+      const double bytes = spilled * buffer.passes * each_tile + (1 - spilled) * cold * once;
+      fills[level] += bytes / cache.fill_bytes_per_cycle;
+      if (level > 0 && !group.is_member(b) && footprint.runs > core_.prefetch_streams)
+        stalls += stall(bytes, footprint, cache, core_);
+    }
+  }
+  const Cycles one = together({work, fills[0] + fills[1] + fills[2]}) + stalls;
+  // A stage alone can share out its own loops.
+  const double tasks = stages.size() == 1 ? 16 * threads_ : tiling.tiles;
+  const Cycles all = threads_ > 1 ? std::min(one, shared_out(one, tasks, threads_, core_)) : one;
+  tiling.one_thread = one;
+  tiling.is_bound_by_misses = fills[0] + fills[1] + fills[2] + stalls > work;
+  tiling.merit = std::sqrt(one * all);
+  return tiling;
+}
+
+bool GroupPrices::may_gain(size_t stage) {
+  double bytes = 0;
+  space(stage).for_each_access(
+      [&](const Access& access) { bytes = std::max(bytes, access.tensor_bytes); });
+  return bytes > core_.caches[0].bytes;
+}
+
+Cycles GroupPrices::alone(size_t stage) {
+  const Regions group = regions_of({stage});
+  return price({stage}, group, group.shape()).merit;
+}
+
+std::vector<Tiling> GroupPrices::tilings(const std::vector<size_t>& stages) {
+  const Regions group = regions_of(stages);
+  std::vector<Tiling> all;
+  for (const std::vector<double>& tile : group_tiles(group.shape(), core_))
+    all.push_back(price(stages, group, tile));
+  // The smaller the tile, the more one stage's misses overlap with another's work.
+  sort_by(all, [](const Tiling& t) { return t.merit * (1 + kGainOfHalving * std::log2(t.bytes)); });
+  return all;
+}
+
+Cycles GroupPrices::round_trip(double bytes) {
+  return 2 * bytes / core_.caches[1].fill_bytes_per_cycle;
+}
+
+}  // namespace tenter::autoschedule::cpu
