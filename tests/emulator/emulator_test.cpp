@@ -13,7 +13,6 @@ class Text {
  public:
   Text(const std::string& in, const std::string& out, const std::string& body)
       : module_(fmt::format("extern \"C\" __global__ void k(const {}* in, {}* out) {{\n"
-                            "extern __shared__ __align__(128) unsigned char tn_shared[]; "
                             "float* s = (float*)tn_shared; "
                             "int t = threadIdx.x + blockDim.x * threadIdx.y;\n{}}}",
                             in, out, body),

@@ -1,6 +1,6 @@
 // Compiles CUDA C++ against the shim with the system's compiler, and loads the result.
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 
 #include "runtime/emulator/emulator.h"
 #include "support/process.h"
@@ -11,10 +11,23 @@ namespace {
 constexpr const char* kShim =
 #include "runtime/emulator/shim.h.in"
     ;
+constexpr const char* kHopperShim =
+#include "runtime/emulator/hopper_shim.h.in"
+    ;
+
+// Other text is spared the cost of having each load and store watched.
+bool uses_hopper(const std::string& source) {
+  return std::ranges::any_of(
+      std::array{"tn_wgmma", "tn_mbarrier", "tn_tensor_", "tn_fence_", "tn_bar_sync"},
+      [&](const char* name) { return source.find(name) != source.npos; });
+}
 
 support::Library compile(const std::string& source, const std::vector<std::string>& symbols) {
   const support::PrivateFolder folder;
-  std::string text = kShim + source + '\n';
+  const bool is_hopper = uses_hopper(source);
+  std::string text =
+      fmt::format("{}{}{}#line 1 \"kernel.cu\"\n{}\n", is_hopper ? "#define TN_HOPPER\n" : "",
+                  kShim, is_hopper ? kHopperShim : "", source);
   for (const std::string& symbol : symbols) {
     text += fmt::format(
         "extern \"C\" TN_EXPORT void tn_run_{0}(tn_host* tn_h, void** tn_a) {{ tn_run({0}, tn_h, "
@@ -29,7 +42,8 @@ support::Library compile(const std::string& source, const std::vector<std::strin
   support::run_compiler(
       {compiler != nullptr ? compiler : "c++", "-std=c++17", "-O0", "-w", "-pipe", "-shared",
        "-fPIC", "-fvisibility=hidden", "-fno-exceptions", "-ffp-contract=off", "-fno-builtin",
-       "-fsanitize=alignment", "-nostdinc", "-nostdlib", input, "-o", output},
+       is_hopper ? "-fsanitize=alignment,thread" : "-fsanitize=alignment", "-nostdinc", "-nostdlib",
+       input, "-o", output},
       folder,
       "The CUDA emulator needs g++ or clang++: install one, or name it in TENTER_EMULATOR_CXX.");
   return support::Library({output},
@@ -45,11 +59,10 @@ void Module::launch(const std::string& symbol, const std::array<unsigned, 3>& bl
                     const std::array<unsigned, 3>& threads, size_t shared_bytes,
                     void** arguments) const {
   auto* const kernel = library_.find<void(ThreadView*, void**)>("tn_run_" + symbol);
-  auto* const shared = library_.find<unsigned char>("tn_shared");
+  auto* const shared = library_.find<std::byte>("tn_shared");
   const std::lock_guard lock(running_);
-  run_threads(
-      blocks, threads, [&] { std::memset(shared, 0xff, shared_bytes); },
-      [&](ThreadView* thread) { kernel(thread, arguments); });
+  run_threads(blocks, threads, {shared, shared_bytes},
+              [&](ThreadView* thread) { kernel(thread, arguments); });
 }
 
 }  // namespace tenter::runtime::emulator

@@ -3,11 +3,15 @@
 #include <algorithm>
 #include <boost/context/fiber.hpp>
 #include <boost/context/protected_fixedsize_stack.hpp>
+#include <cstring>
 #include <deque>
+#include <numeric>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "runtime/emulator/emulator.h"
+#include "runtime/emulator/hopper.h"
 #include "support/errors.h"
 #include "target/gpu.h"
 
@@ -65,20 +69,26 @@ class Fiber {
 };
 
 struct Thread : ThreadView {
-  enum class State : uint8_t { Ready, Waiting, Finished };
+  enum class State : uint8_t { Ready, Waiting, Asking, Finished };
+  uint32_t number = 0;
   State state = State::Ready;
   Fiber* fiber = nullptr;
   unsigned lanes = 0;
   int line = 0;
   const char* failure = nullptr;
+  Request* request = nullptr;  // while it is asking
 
   bool waits_with(const Thread& other) const {
     return state == State::Waiting && lanes == other.lanes && line == other.line;
   }
   [[noreturn]] void report(std::string_view what) const {
-    refuse<DeviceError>(
-        "{} at line {} of its CUDA source, in thread ({}, {}, {}) of block ({}, {}, {})", what,
-        line, thread[0], thread[1], thread[2], block[0], block[1], block[2]);
+    refuse<DeviceError>("{} {} its CUDA source, in thread ({}, {}, {}) of block ({}, {}, {})", what,
+                        line == 0 ? "in" : fmt::format("at line {} of", line), thread[0], thread[1],
+                        thread[2], block[0], block[1], block[2]);
+  }
+  [[noreturn]] void report(const Misuse& misuse) {
+    if (misuse.line != 0) line = misuse.line;
+    report(misuse.what());
   }
 };
 
@@ -95,8 +105,17 @@ void fail(ThreadView* view, const char* what, int line) {
   wait(view, 0, line);
 }
 
+// The scheduler serves the request on its own stack, where it can throw.
+void ask(ThreadView* view, Request* request) {
+  auto& self = static_cast<Thread&>(*view);
+  self.state = Thread::State::Asking;
+  self.request = request;
+  self.line = request->line;
+  self.fiber->pause();
+}
+
 // Frees each group of lanes that has all met, and returns whether there was one.
-bool release_lanes(std::span<Thread> warp) {
+bool release_lanes(std::span<Thread> warp, std::optional<Hopper>& hopper) {
   bool released = false;
   for (const Thread& first : warp) {
     if (first.state != Thread::State::Waiting || first.lanes == 0) continue;
@@ -105,16 +124,46 @@ bool release_lanes(std::span<Thread> warp) {
       met |= unsigned{warp[lane].waits_with(first)} << lane;
     }
     if (met != first.lanes) continue;
+    std::array<uint32_t, kWarp> freed;
+    size_t count = 0;
     for (size_t lane = 0; lane < warp.size(); ++lane) {
-      if ((met >> lane & 1) != 0) warp[lane].state = Thread::State::Ready;
+      if ((met >> lane & 1) == 0) continue;
+      warp[lane].state = Thread::State::Ready;
+      freed[count++] = warp[lane].number;
     }
+    if (hopper) hopper->meet({freed.data(), count});
     released = true;
   }
   return released;
 }
 
+// With no thread able to run, no request will be served. This reports the likeliest cause: a
+// warpgroup that has split although no mbarrier holds it, or else a wait on an mbarrier.
+void report_unserved(std::span<const Thread> threads, const Hopper& hopper) {
+  using Kind = Request::Kind;
+  const auto is_asking = [](const Thread& thread) { return thread.state == Thread::State::Asking; };
+  const auto is_held = [&](const Thread& thread) {
+    return is_asking(thread) && thread.request->kind == Kind::TryWait;
+  };
+  const auto is_multiplying = [&](const Thread& thread) {
+    return is_asking(thread) && !is_held(thread) && thread.request->kind != Kind::NamedBarrier;
+  };
+  const auto report_first = [&](std::span<const Thread> among, const auto& is_wanted) {
+    const auto found = std::ranges::find_if(among, is_wanted);
+    if (found != among.end()) found->report(hopper.why_stuck(*found->request));
+  };
+  for (size_t first = 0; first < threads.size(); first += kWarpgroupThreads) {
+    const std::span group =
+        threads.subspan(first, std::min<size_t>(kWarpgroupThreads, threads.size() - first));
+    if (std::ranges::none_of(group, is_held)) report_first(group, is_multiplying);
+  }
+  report_first(threads, is_held);
+  report_first(threads, is_asking);
+}
+
 // Frees the block from its barrier, and returns false if it has finished instead.
-bool release_block(std::span<Thread> threads) {
+bool release_block(std::span<Thread> threads, std::optional<Hopper>& hopper) {
+  if (hopper) report_unserved(threads, *hopper);
   const auto first = std::ranges::find(threads, Thread::State::Waiting, &Thread::state);
   if (first == threads.end()) return false;
   for (const Thread& thread : threads) {
@@ -126,6 +175,11 @@ bool release_block(std::span<Thread> threads) {
     if (!thread.waits_with(*first)) first->report("a divergent barrier");
   }
   for (Thread& thread : threads) thread.state = Thread::State::Ready;
+  if (hopper) {
+    std::vector<uint32_t> all(threads.size());
+    std::iota(all.begin(), all.end(), 0);
+    hopper->meet(all);
+  }
   return true;
 }
 
@@ -136,26 +190,58 @@ std::array<unsigned, 3> position(uint64_t number, const std::array<unsigned, 3>&
 
 class Scheduler {
  public:
-  explicit Scheduler(const std::function<void(ThreadView*)>& kernel) : kernel_(kernel) {}
+  Scheduler(const std::function<void(ThreadView*)>& kernel, std::span<Thread> threads,
+            std::span<std::byte> shared)
+      : kernel_(kernel), threads_(threads), shared_(shared) {}
 
-  void run_block(std::span<Thread> threads, bool backwards) {
-    const auto nth = [&](size_t i, size_t count) { return backwards ? count - 1 - i : i; };
-    const size_t warps = (threads.size() + kWarp - 1) / kWarp;
-    do {
-      for (size_t w = 0; w < warps; ++w) {
-        const size_t first = nth(w, warps) * kWarp;
-        const std::span warp = threads.subspan(first, std::min(kWarp, threads.size() - first));
-        do {
-          for (size_t lane = 0; lane < warp.size(); ++lane) advance(warp[nth(lane, warp.size())]);
-        } while (release_lanes(warp));
-      }
-    } while (release_block(threads));
+  void run_block(bool backwards) {
+    std::memset(shared_.data(), 0xff, shared_.size());
+    hopper_.reset();
+    while (run_warps(backwards) || release_block(threads_, hopper_)) {
+    }
+    try {
+      if (hopper_) hopper_->finish();
+    } catch (const Misuse& misuse) {
+      threads_.front().report(misuse);
+    }
   }
 
  private:
+  // Runs each warp as far as it can go, and returns whether a request was served, which may let
+  // an earlier warp go on.
+  bool run_warps(bool backwards) {
+    const auto nth = [&](size_t i, size_t count) { return backwards ? count - 1 - i : i; };
+    const size_t warps = (threads_.size() + kWarp - 1) / kWarp;
+    has_served_ = false;
+    for (size_t w = 0; w < warps; ++w) {
+      const size_t first = nth(w, warps) * kWarp;
+      const std::span warp = threads_.subspan(first, std::min(kWarp, threads_.size() - first));
+      do {
+        for (size_t lane = 0; lane < warp.size(); ++lane) {
+          Thread& thread = warp[nth(lane, warp.size())];
+          while (thread.state == Thread::State::Ready || serve(thread)) advance(thread);
+        }
+      } while (release_lanes(warp, hopper_));
+    }
+    return has_served_;
+  }
+
+  // Whether the thread had a request, and may now go on.
+  bool serve(Thread& thread) {
+    if (thread.state != Thread::State::Asking) return false;
+    if (!hopper_) hopper_.emplace(threads_.size(), shared_);
+    try {
+      if (!hopper_->serve(thread.number, *thread.request)) return false;
+    } catch (const Misuse& misuse) {
+      thread.report(misuse);
+    }
+    thread.state = Thread::State::Ready;
+    has_served_ = true;
+    return true;
+  }
+
   // Only a waiting thread keeps its fiber, so a kernel that never waits needs just one.
   void advance(Thread& thread) {
-    if (thread.state != Thread::State::Ready) return;
     if (thread.fiber == nullptr) {
       if (idle_.empty()) idle_.push_back(&fibers_.emplace_back(kernel_));
       thread.fiber = idle_.back();
@@ -169,6 +255,10 @@ class Scheduler {
   }
 
   const std::function<void(ThreadView*)>& kernel_;
+  std::span<Thread> threads_;
+  std::span<std::byte> shared_;
+  std::optional<Hopper> hopper_;  // from the block's first request on
+  bool has_served_ = false;
   std::deque<Fiber> fibers_;
   std::vector<Fiber*> idle_;
 };
@@ -176,16 +266,14 @@ class Scheduler {
 }  // namespace
 
 void run_threads(const std::array<unsigned, 3>& blocks, const std::array<unsigned, 3>& threads,
-                 const std::function<void()>& start_block,
-                 const std::function<void(ThreadView*)>& kernel) {
-  Scheduler scheduler(kernel);
+                 std::span<std::byte> shared, const std::function<void(ThreadView*)>& kernel) {
   std::vector<Thread> block(size_t{threads[0]} * threads[1] * threads[2]);
+  Scheduler scheduler(kernel, block, shared);
   for (uint64_t b = 0; b < uint64_t{blocks[0]} * blocks[1] * blocks[2]; ++b) {
-    for (size_t t = 0; t < block.size(); ++t) {
-      block[t] = {{position(t, threads), position(b, blocks), threads, wait, fail}};
+    for (uint32_t t = 0; t < block.size(); ++t) {
+      block[t] = {{position(t, threads), position(b, blocks), threads, blocks, wait, fail, ask}, t};
     }
-    start_block();
-    scheduler.run_block(block, b % 2 == 0);
+    scheduler.run_block(b % 2 == 0);
   }
 }
 
