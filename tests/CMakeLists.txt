@@ -59,6 +59,7 @@ add_executable(tenter_fuzz fuzz/main.cpp)
 target_link_libraries(tenter_fuzz PRIVATE fuzzer)
 target_link_libraries(fuzz_tests PRIVATE fuzzer)
 target_link_libraries(autodiff_tests PRIVATE fuzzer)
+target_link_libraries(scans_tests PRIVATE fuzzer)
 
 # It has the driver's name, so Tenter's loader finds it already open. It lies in a folder of its
 # own, where no other program looks.
@@ -105,6 +106,7 @@ target_sources(gpu_workloads_tests PRIVATE ${workloads}/workloads.cpp ${workload
 target_include_directories(gpu_workloads_tests PRIVATE ${workloads})
 
 target_compile_definitions(schedule_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_definitions(scans_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(deploy_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(release_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 

@@ -21,7 +21,8 @@ class Handle {
   T* get() const {
     if (!pointer_) {
       throw ArgumentError(
-          "a Tensor, Stage, Schedule or Kernel is empty: it was never assigned, or was moved from");
+          "a Tensor, Stage, Schedule or Kernel is empty: it was never assigned, or was moved from. "
+          "A tensor cannot read itself: write a recurrence with scan.");
     }
     return pointer_.get();
   }

@@ -24,6 +24,7 @@
 #include "tenter/ops.h"
 #include "tenter/profile.h"
 #include "tenter/reduce.h"
+#include "tenter/scan.h"
 #include "tenter/scatter.h"
 #include "tenter/schedule.h"
 #include "tenter/target.h"

@@ -22,6 +22,7 @@ Tuple body_of(const Definition& definition) {
   };
   return match(
       definition, [](const ir::Map& map) { return map.values; },
+      [](const ir::Scan& scan) { return scan.values; },
       [&](const ir::Reduce& reduce) { return terms(reduce.reduction, {}); },
       [&](const ir::Scatter& scatter) { return terms(scatter.reduction, scatter.destination); });
 }

@@ -38,11 +38,18 @@ class Widener {
   /// The copy of `output`.
   Tensor widen(const Tensor& output) {
     for (const Tensor& tensor : ir::dataflow({output})) {
-      if (std::ranges::none_of(tensor.inputs(), [&](auto& t) { return copies_.contains(t); }))
+      // Any step may bring a widened value into a scan's state.
+      const bool is_state = tensor->kind == ir::Operation::Kind::Previous;
+      if (!is_state &&
+          std::ranges::none_of(tensor.inputs(), [&](auto& t) { return copies_.contains(t); }))
         continue;
       ir::Operation copy = *tensor.operator->();
       copy.destination = rewritten(copy.destination);
       copy.values = rewritten(copy.scatter ? ir::make_reduce(*copy.scatter) : copy.values);
+      if (is_state || copy.scan) copy.values = in_f64(copy.values);
+      if (copy.scan) {
+        for (Tensor& previous : copy.scan->previous) previous = copies_.at(previous);
+      }
       for (size_t c = 0; c < copy.values.size(); ++c) copy.dtypes[c] = copy.values[c].dtype();
       if (copy.scatter) copy.scatter = ir::reduction_of(std::exchange(copy.values, {})[0]);
       for (const Tensor& result : ir::make_tensors(std::move(copy))) {

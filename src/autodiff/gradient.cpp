@@ -7,8 +7,10 @@
 #include <unordered_map>
 
 #include "autodiff/pullback.h"
+#include "autodiff/scans.h"
 #include "ir/arith/linear.h"
 #include "ir/print.h"
+#include "ir/scan.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 #include "support/deep_stack.h"
@@ -29,6 +31,8 @@ void check_arguments(const Tensor& output, const std::vector<Tensor>& inputs, co
   };
   require_float(output, "output", "Differentiate a tensor of floats.");
   for (const Tensor& input : inputs) require_float(input, "input", "Leave it out of the inputs.");
+  ir::require_open_steps(output);
+  std::ranges::for_each(inputs, ir::require_open_steps);
   if (head.dtype() == output.dtype() && same_shape(head.shape(), output.shape())) return;
   refuse<DefinitionError>(
       "gradient: the head {} is {}[{}], but the output {} is {}[{}]. Give the head the output's "
@@ -40,7 +44,8 @@ void check_arguments(const Tensor& output, const std::vector<Tensor>& inputs, co
 
 /// The tensor of which `tensor` is a plain copy, or else itself.
 Tensor without_copy(const Tensor& tensor) {
-  if (tensor->values.empty() || tensor->values[0]->op != Op::Read) return tensor;
+  if (tensor->kind != ir::Operation::Kind::Compute || tensor->values[0]->op != Op::Read)
+    return tensor;
   const Expr& read = tensor->values[0];
   const bool is_copy = std::ranges::equal(read->args, tensor->axes, ir::ByIdentity{}) &&
                        same_shape(read->tensor().shape(), tensor.shape());
@@ -53,7 +58,7 @@ struct View {
 };
 
 std::optional<View> as_view(const Tensor& tensor) {
-  if (tensor->values.size() != 1) return {};
+  if (tensor->kind != ir::Operation::Kind::Compute || tensor->values.size() != 1) return {};
   View view{ir::constant(boolean, 1), tensor->values[0]};
   if (const Expr value = view.read; value->op == Op::Select && !value->args[2]->reads_memory()) {
     view = {value->args[0], value->args[1]};
@@ -75,14 +80,16 @@ class Backward {
   Backward(const std::vector<Tensor>& inputs, const GradientOptions& options)
       : options_(options), inputs_(inputs.begin(), inputs.end()), active_(inputs_) {}
 
-  /// Finds the gradient of each tensor between the inputs and `output`.
-  void run(const Tensor& output, const Tensor& head) {
-    const std::vector<Tensor> order = ir::dataflow({output});
-    for (const Tensor& tensor : order) mark(tensor);
-    const Tensor copy = compute(output.shape(), [&](const Tuple& at) { return head(at); });
-    const Expr& value = copy->values[0];
-    add({output, value->args, value, points_of(*copy.operator->())});
-    for (auto tensor = order.rbegin(); tensor != order.rend(); ++tensor) step(*tensor, false);
+  /// Finds the gradient of each tensor between the inputs and `outputs`, which each have a head.
+  void run(const std::vector<Tensor>& outputs, const std::vector<Tensor>& heads) {
+    std::vector<Contribution> seeds;
+    for (size_t o = 0; o < outputs.size(); ++o) {
+      const Tensor copy =
+          compute(outputs[o].shape(), [&](const Tuple& at) { return heads[o](at); });
+      const Expr& value = copy->values[0];
+      seeds.push_back({outputs[o], value->args, value, points_of(*copy.operator->())});
+    }
+    go_back(ir::dataflow(outputs), seeds);
   }
 
   /// A new tensor each time, since each may be an output of one kernel.
@@ -95,7 +102,26 @@ class Backward {
   }
 
  private:
+  void go_back(const std::vector<Tensor>& order, const std::vector<Contribution>& seeds) {
+    for (const Tensor& tensor : order) mark(tensor);
+    for (const Contribution& seed : seeds) add(seed);
+    for (auto tensor = order.rbegin(); tensor != order.rend(); ++tensor) step(*tensor, false);
+  }
+
+  void step_through_scan(const Tensor& scan, const std::vector<std::optional<Tensor>>& gradients) {
+    const auto differentiate = [&](const auto& outputs, const auto& heads, const auto& inputs) {
+      Backward in_step(inputs, options_);
+      in_step.run(outputs, heads);
+      std::vector<Tensor> results;
+      for (const Tensor& input : inputs) results.push_back(in_step.result(input));
+      return results;
+    };
+    const auto [stacked, contributions] = through_scan(scan, gradients, differentiate);
+    go_back(stacked, contributions);
+  }
+
   void mark(const Tensor& tensor) {
+    if (tensor->kind == ir::Operation::Kind::Previous) return;  // within its step, it is given
     if (std::ranges::none_of(tensor.inputs(), [&](auto& t) { return active_.contains(t); })) return;
     leads_on_.insert(tensor);
     for (const Tensor& result : ir::siblings(tensor)) {
@@ -145,6 +171,7 @@ class Backward {
       all.insert(all.end(), arrived.mapped().begin(), arrived.mapped().end());
     }
     if (all.empty() || !leads_on_.contains(tensor)) return;
+    if (tensor->scan) return step_through_scan(tensor, gradients);
     const Prepared prepared = prepare(*tensor.operator->());
     for (const Tensor& part : prepared.parts) mark(part);
     const Guards guards = is_lifted ? reached(tensor, std::move(all)) : Guards{};
@@ -179,7 +206,7 @@ std::vector<Tensor> gradient(const Tensor& output, const std::vector<Tensor>& in
   return support::on_deep_stack([&] {
     autodiff::check_arguments(output, inputs, head);
     autodiff::Backward backward(inputs, options);
-    backward.run(output, head);
+    backward.run({output}, {head});
     std::vector<Tensor> results;
     for (const Tensor& input : inputs) results.push_back(backward.result(input));
     return results;

@@ -1,9 +1,11 @@
 #include "autoschedule/dataflow.h"
 
+#include <algorithm>
 #include <ranges>
 
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
+#include "schedule/scans.h"
 
 namespace tenter::autoschedule {
 
@@ -12,12 +14,11 @@ using scheduling::Primitive;
 Dataflow::Dataflow(const scheduling::State& schedule)
     : definitions(scheduling::inline_stages(schedule)), readers(definitions.size()) {
   for (const size_t reader : schedule.order | std::views::reverse) {
-    if (!schedule.stages[reader].is_output && readers[reader].empty()) definitions[reader].reset();
+    if (!scheduling::makes_output(schedule, reader) && readers[reader].empty())
+      definitions[reader].reset();
     if (!definitions[reader]) continue;
-    for (const Tensor& input : definitions[reader]->inputs()) {
-      const auto found = schedule.stage_index.find(input);
-      if (found == schedule.stage_index.end()) continue;
-      std::vector<size_t>& list = readers[found->second];
+    for (const size_t producer : scheduling::producers_of(schedule, reader, *definitions[reader])) {
+      std::vector<size_t>& list = readers[producer];
       if (list.empty() || list.back() != reader) list.push_back(reader);
     }
   }
@@ -39,6 +40,11 @@ Freedoms::Freedoms(const scheduling::State& schedule)
     if (step.primitive != Primitive::CacheRead) limit(step.tensor, Limit::Everything);
     if (step.primitive == Primitive::Prefetch) limit(step.others[0], Limit::Place);
   }
+}
+
+void Freedoms::settle(size_t stage) {
+  limits_.resize(std::max(limits_.size(), stage + 1), Limit::None);
+  limits_[stage] = Limit::Everything;
 }
 
 }  // namespace tenter::autoschedule

@@ -23,6 +23,8 @@ class Freedoms {
   bool may_schedule(size_t stage) const { return limit(stage) != Limit::Everything; }
   /// Whether it may also be inlined, merged or attached: no step made it, or needs its buffer.
   bool may_move(size_t stage) const { return limit(stage) == Limit::None; }
+  /// Leaves nothing open for a stage.
+  void settle(size_t stage);
 
  private:
   enum class Limit : uint8_t { None, Place, Everything };

@@ -6,6 +6,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
+#include "schedule/scans.h"
 #include "support/deep_stack.h"
 #include "tenter/auto_schedule.h"
 
@@ -26,9 +27,15 @@ constexpr double kLargestInlined = 400;
 constexpr int kMostDivided = 3;
 
 bool can_inline(const State& state, const StageState& stage) {
-  return !stage.is_output && !stage.definition.reduction() && !stage.attachment && !stage.layout &&
+  return !stage.is_output && stage.definition.is<ir::Map>() && !stage.attachment && !stage.layout &&
          stage.row_padding == 0 && stage.scope == Scope::Global && stage.pipeline_depth == 1 &&
-         !work_on_loops(state, stage);
+         !work_on_loops(state, stage) && !scheduling::holds_state(stage) &&
+         !scheduling::scan_of(state, state.stage_index.at(stage.results[0]));
+}
+
+// How often a stage is computed: once, or in each step of the scans around it.
+double runs_of(const StageState& stage) {
+  return static_cast<double>(points(scheduling::steps_around(stage)));
 }
 
 // How a stage is read.
@@ -46,7 +53,7 @@ std::vector<Demand> demands(const State& state) {
       const auto found = state.stage_index.find(read->tensor());
       if (found == state.stage_index.end()) continue;
       Demand& demand = all[found->second];
-      demand.elements += iterations(reader.definition);
+      demand.elements += iterations(reader.definition) * runs_of(reader);
       if (axes.empty() || read->args.empty()) continue;
       const Shape& shape = read->tensor().shape();
       const auto rows = std::ranges::find_if(shape, [](const Expr& e) { return e.as_int() != 1; });
@@ -127,7 +134,8 @@ void autoschedule::inline_by_cost(Schedule& schedule, double cost_of_storing) {
     if (std::ranges::any_of(reads, divides_indices)) ++divided[s];
     std::erase_if(reads, [&](const Expr& read) { return !varies_by_lane(read, stage.definition); });
     cost[s] += static_cast<double>(std::max<size_t>(reads.size(), 1) - 1);
-    const double reuse = demand[s].elements / std::max(estimate(stage.definition.shape), 1.0);
+    const double reuse =
+        demand[s].elements / std::max(estimate(stage.definition.shape) * runs_of(stage), 1.0);
     const double allowed =
         demand[s].is_by_rows ? cost_of_storing : std::max(cost_of_storing, kCostOfMemory);
     if (freedoms.may_move(s) && size[s] <= kLargestInlined && divided[s] <= kMostDivided &&

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "autoschedule/scans.h"
 #include "support/deep_stack.h"
 #include "tenter/auto_schedule.h"
 
@@ -22,11 +23,12 @@ Axis fused(Stage stage, const std::vector<Axis>& adjacent) {
 
 TimeModel finish_schedule(Schedule& schedule, const Machine& machine, Trial& trial) {
   const Freedoms freedoms(*schedule.operator->());
+  const Freedoms outside_scans = schedule_scans(schedule, freedoms, machine, trial);
   TimeModel time;
   if (machine.is_gpu()) {
-    sketch_for_gpu(schedule, freedoms, machine, trial);
+    sketch_for_gpu(schedule, outside_scans, machine, trial);
   } else {
-    time = sketch_for_cpu(schedule, freedoms, machine, trial);
+    time = sketch_for_cpu(schedule, outside_scans, machine, trial);
   }
   const Dataflow flow(*schedule.operator->());
   for (size_t s = 0; s < schedule->stages.size(); ++s) {

@@ -6,6 +6,7 @@
 
 #include "inspect/html.h"
 #include "ir/print.h"
+#include "schedule/scans.h"
 
 namespace tenter::inspect {
 namespace {
@@ -30,6 +31,8 @@ Box stage_box(const scheduling::State& schedule, const scheduling::StageState& s
   const Tensor& result = stage.results[0];
   if (stage.is_inlined) return box_of(result, stage.name, "inlined", "inlined");
   if (stage.is_output) return box_of(result, stage.name, "output", "argument");
+  if (result->kind == ir::Operation::Kind::Previous)
+    return box_of(result, stage.name, "kept from step to step", "stored");
   std::string place = "the root";
   if (stage.attachment) {
     const scheduling::StageState& host = schedule.stages[stage.attachment->stage];
@@ -116,7 +119,7 @@ std::string draw_box(const Box& box) {
 }  // namespace
 
 std::string draw_dataflow(const scheduling::State& schedule) {
-  std::vector<Box> boxes = boxes_of(schedule);
+  std::vector<Box> boxes = boxes_of(scheduling::with_steps_attached(schedule));
   const auto [width, height] = arrange(boxes);
   std::string markup = fmt::format(
       "<svg viewBox='0 0 {0} {1}' width='{0}'><marker id='arrow' viewBox='0 0 8 8' refX='8' "

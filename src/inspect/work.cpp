@@ -8,6 +8,7 @@
 #include "ir/print.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "schedule/scans.h"
 
 namespace tenter::inspect {
 namespace {
@@ -30,13 +31,16 @@ double traffic_of(const ir::Buffer& buffer) {
 }
 
 // The points that a definition asks for: its elements, times the terms of each.
-double points_of(const ir::Definition& definition, Sizes values) {
+double points_of(const scheduling::StageState& stage, Sizes values) {
+  const ir::Definition& definition = stage.definition;
   Space space;
   const auto add = [&](const Var& axis, const Expr& begin, const Expr& extent) {
     space.extents.push_back(ir::substitute(extent, values));
     space.variables.push_back(ir::make_variable(axis.name()));
     values.emplace(axis, ir::substitute(begin, values) + space.variables.back());
   };
+  for (const Axis& step : scheduling::steps_around(stage))
+    add(step, ir::constant(i64, 0), step.extent());
   for (size_t d = 0; d < definition.axes.size() && !definition.is<ir::Scatter>(); ++d) {
     add(definition.axes[d], ir::constant(i64, 0), definition.shape[d]);
   }
@@ -57,7 +61,7 @@ class WorkCounter {
         work.stages.push_back({stage.name, stage.is_inlined});
       }
       work.stages[place_of_[stage.name]].is_inlined &= stage.is_inlined;
-      tallies_[stage.name].needed += points_of(stage.definition, sizes);
+      tallies_[stage.name].needed += points_of(stage, sizes);
     }
     for (const auto& [buffer, is_output] : function->parameters) {
       add_buffer(buffer, is_output ? "output" : "input");

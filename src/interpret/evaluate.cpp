@@ -11,6 +11,7 @@
 #include "ir/operation.h"
 #include "ir/print.h"
 #include "ir/rounding.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "support/deep_stack.h"
 #include "support/errors.h"
@@ -67,15 +68,12 @@ class Evaluator : Calculator {
   }
 
   std::vector<Array> run(const std::vector<Tensor>& outputs) {
+    std::ranges::for_each(outputs, ir::require_no_steps);
     for (const Tensor& tensor : ir::dataflow(outputs)) {
-      reader_ = tensor.name();
-      switch (tensor->kind) {
-        case ir::Operation::Kind::Compute: compute(tensor); break;
-        case ir::Operation::Kind::Scatter: scatter(tensor); break;
-        case ir::Operation::Kind::Placeholder:
-          if (tables_.contains(tensor)) break;
-          refuse<ArgumentError>("evaluate: {} is read, but has no array. Add it to the inputs.",
-                                tensor.name());
+      if (tensor->steps.empty()) {
+        define(tensor);
+      } else if (tensor->kind != ir::Operation::Kind::Previous) {
+        in_step_[tensor->steps.back()].push_back(tensor);
       }
     }
     std::vector<Array> results;
@@ -89,6 +87,21 @@ class Evaluator : Calculator {
   }
 
  private:
+  void define(const Tensor& tensor) {
+    reader_ = tensor.name();
+    switch (tensor->kind) {
+      case ir::Operation::Kind::Previous:
+      case ir::Operation::Kind::Compute: compute(tensor); break;
+      case ir::Operation::Kind::Scatter: scatter(tensor); break;
+      case ir::Operation::Kind::Scan: scan(tensor); break;
+      case ir::Operation::Kind::Placeholder:
+        if (tables_.contains(tensor)) break;
+        refuse<ArgumentError>("evaluate: {} is read, but has no array. Add it to the inputs.",
+                              tensor.name());
+    }
+    memory_changed();
+  }
+
   void add_input(const Tensor& tensor, const Array& array) {
     if (tensor->kind != ir::Operation::Kind::Placeholder) {
       refuse<ArgumentError>("evaluate: {} is computed, and only a placeholder can be an input.",
@@ -150,25 +163,64 @@ class Evaluator : Calculator {
     return shape;
   }
 
-  /// Makes a table for each result of an operation, and sets its elements to `values`.
-  void fill(const Tensor& first, const Tuple& values) {
-    require_solved(first, values);
-    const std::vector<int64_t> shape = shape_of(first);
-    std::vector<const Table*> results;
-    for (const Tensor& tensor : ir::siblings(first)) {
-      const Array array(shape, tensor.dtype());
-      results.push_back(&tables_.try_emplace(tensor, tensor, array).first->second);
-    }
-    const std::vector<Term*> axes = compile(first->axes), terms = compile(values);
+  /// The table of a computed tensor. One in a scan's step is filled many times.
+  const Table& table_for(const Tensor& tensor) {
+    if (const auto found = tables_.find(tensor); found != tables_.end()) return found->second;
+    const Array array(shape_of(tensor), tensor.dtype());
+    return tables_.try_emplace(tensor, tensor, array).first->second;
+  }
+
+  /// Sets the axes of `tensor` to each element's indices, and calls `visit` with its position.
+  void for_each_element(const Tensor& tensor, const std::function<void(int64_t)>& visit) {
+    const Table& table = table_for(tensor);
+    const std::vector<Term*> axes = compile(tensor->axes);
     for (Term* axis : axes) set(axis, {});
-    for (int64_t position = 0, end = results[0]->array.size(); position < end; ++position) {
-      for (size_t at = 0; at < terms.size(); ++at)
-        results[at]->set(position, get(terms[at]).scalar);
+    for (int64_t position = 0, end = table.array.size(); position < end; ++position) {
+      visit(position);
       for (size_t d = axes.size(); d-- > 0;) {
-        const int64_t next = (axes[d]->value.scalar.bits + 1) % shape[d];
+        const int64_t next = (axes[d]->value.scalar.bits + 1) % table.shape[d];
         set(axes[d], {{next}});
         if (next != 0) break;
       }
+    }
+  }
+
+  /// Sets the elements of an operation's results to `values`.
+  void fill(const Tensor& first, const Tuple& values) {
+    require_solved(first, values);
+    std::vector<const Table*> results;
+    for (const Tensor& tensor : ir::siblings(first)) results.push_back(&table_for(tensor));
+    const std::vector<Term*> terms = compile(values);
+    for_each_element(first, [&](int64_t position) {
+      for (size_t at = 0; at < terms.size(); ++at)
+        results[at]->set(position, get(terms[at]).scalar);
+    });
+  }
+
+  void scan(const Tensor& tensor) {
+    const ir::Recurrence& recurrence = *tensor->scan;
+    for (const Tensor& result : ir::siblings(tensor)) table_for(result);
+    for (const Tensor& previous : recurrence.previous) define(previous);
+    const auto element_of = [&](size_t state) {
+      const std::vector<Axis>& axes = recurrence.previous[state]->axes;
+      return ir::sibling(tensor, state)(
+          ir::inserted(Tuple(axes.begin(), axes.end()), recurrence.position, recurrence.step));
+    };
+    const int64_t steps = table_for(tensor).shape[recurrence.position];
+    for (int64_t step = 0; step < steps; ++step) {
+      set(compile(recurrence.step), {{recurrence.reverse ? steps - 1 - step : step}});
+      for (const Tensor& part : in_step_[recurrence.step]) define(part);
+      // Every next state is recorded before any previous one is replaced.
+      for (size_t state = 0; state < tensor->values.size(); ++state) {
+        const Table& result = table_for(ir::sibling(tensor, state));
+        Term *element = compile(element_of(state)), *next = compile(tensor->values[state]);
+        for_each_element(recurrence.previous[state], [&](int64_t) {
+          result.set(position_in(result, element->args), get(next).scalar);
+        });
+      }
+      for (size_t state = 0; state < tensor->values.size(); ++state)
+        fill(recurrence.previous[state], {element_of(state)});
+      memory_changed();
     }
   }
 
@@ -226,6 +278,7 @@ class Evaluator : Calculator {
   void fail(const std::string& message, uint32_t) override { throw ArgumentError(message); }
 
   std::unordered_map<Tensor, Table> tables_;
+  ir::ExprMap<std::vector<Tensor>> in_step_;  ///< for each scan's index, producers first
   ir::ExprSet solved_;
   std::string reader_;  ///< the tensor that is being computed
 };

@@ -7,6 +7,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/bad_index.h"
 #include "ir/print.h"
+#include "ir/scan.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "support/errors.h"
@@ -233,7 +234,9 @@ bool proves_reads(const Tuple& exprs, const Facts& facts) {
 }
 
 Operation check_bounds(const Operation& operation, std::vector<Requirement>& requirements) {
-  Path path;
+  const Path in_step = Path().over(step_domains(operation));
+  const Facts of_step = Facts().with_domain(in_step.loops);
+  Path path = in_step;
   for (size_t d = 0; d < operation.axes.size(); ++d) {
     path.loops.push_back({operation.axes[d], constant(i64, 0), operation.shape[d]});
   }
@@ -245,13 +248,13 @@ Operation check_bounds(const Operation& operation, std::vector<Requirement>& req
 
   Reduction updates = *operation.scatter;
   const Tuple init = checker.guard(std::exchange(updates.init, {}), path, facts);
-  updates = reduction_of(checker.guard(make_reduce(updates), {}, Facts())[0]);
+  updates = reduction_of(checker.guard(make_reduce(updates), in_step, of_step)[0]);
   updates.init = init;
   const Tensor result = placeholder(operation.shape, operation.dtypes[0], operation.name);
   const Expr allowed =
       checker.may_write(result(operation.destination), safe.destination,
-                        Path().over(updates.domain).under(updates.where),
-                        Facts().with_domain(updates.domain).assuming(updates.where));
+                        in_step.over(updates.domain).under(updates.where),
+                        of_step.with_domain(updates.domain).assuming(updates.where));
   if (!is_true(allowed)) updates.where = select(updates.where, allowed, false);
   safe.scatter = updates;
   return safe;

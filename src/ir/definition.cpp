@@ -21,7 +21,7 @@ std::vector<Expr*> expressions_in(Definition& definition) {
     all.push_back(&reduction.where);
     for (Domain& domain : reduction.domain) all.insert(all.end(), {&domain.begin, &domain.extent});
   };
-  std::visit(Overloaded{[&](Map& map) { add(map.values); },
+  std::visit(Overloaded{[&](Map& map) { add(map.values); }, [&](Scan& scan) { add(scan.values); },
                         [&](Reduce& reduce) {
                           add_reduction(reduce.reduction);
                           if (reduce.epilogue) add(reduce.epilogue->values);
@@ -46,12 +46,14 @@ Tuple values_of(const Reduce& reduce) {
 
 const Tuple& Definition::values() const {
   static const Tuple kNone;
+  if (const auto* scan = std::get_if<Scan>(&kind)) return scan->values;
   return is<Map>() ? std::get<Map>(kind).values : kNone;
 }
 
 const Reduction* Definition::reduction() const {
   return match(
       *this, [](const Map&) -> const Reduction* { return nullptr; },
+      [](const Scan&) -> const Reduction* { return nullptr; },
       [](const Reduce& reduce) { return &reduce.reduction; },
       [](const Scatter& scatter) { return &scatter.reduction; });
 }
@@ -69,7 +71,8 @@ Epilogue* Definition::epilogue() { return const_cast<Epilogue*>(std::as_const(*t
 
 Laws Definition::laws() const {
   return match(
-      *this, [](const Map&) { return Laws(); }, [](const Reduce& reduce) { return reduce.laws; },
+      *this, [](const Map&) { return Laws(); }, [](const Scan&) { return Laws(); },
+      [](const Reduce& reduce) { return reduce.laws; },
       [](const Scatter& scatter) { return scatter.laws; });
 }
 
@@ -94,6 +97,7 @@ std::vector<Tensor> make_results(const std::string& name, const Definition& defi
   operation.axes = definition.axes;
   match(
       definition, [&](const Map& map) { operation.values = map.values; },
+      [&](const Scan& scan) { operation.values = scan.values; },
       [&](const Reduce& reduce) { operation.values = values_of(reduce); },
       [&](const Scatter& scatter) {
         operation.kind = Operation::Kind::Scatter;

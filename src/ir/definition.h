@@ -13,6 +13,7 @@ namespace tenter::ir {
 enum class AxisKind : uint8_t {
   Spatial,  ///< each has elements of its own
   Reduce,   ///< two of them may update one element
+  Ordered,  ///< each is a step of a scan, and needs the one before
 };
 
 /// Each element is a formula of its indices.
@@ -36,6 +37,13 @@ struct Scatter {
   Tuple destination;
   Laws laws = {};
 };
+/// One state of a scan. Each step replaces the state, and records it at that step's index.
+struct Scan {
+  Tuple values;     ///< the next state, as one value
+  Tensor previous;  ///< where the state is kept from step to step
+  size_t position;  ///< which of the axes is the step's index
+  bool reverse;
+};
 
 /// Every read in it is in range or guarded, and reductions inside expressions have been lifted into
 /// stages of their own. Code that must handle every kind uses `match`, so that a new kind does not
@@ -43,14 +51,14 @@ struct Scatter {
 struct Definition {
   std::vector<Axis> axes;  ///< one for each dimension
   Shape shape;
-  std::variant<Map, Reduce, Scatter> kind = {};
+  std::variant<Map, Reduce, Scatter, Scan> kind = {};
 
-  /// Whether it is a Map, a Reduce or a Scatter.
+  /// Whether it is a Map, a Reduce, a Scatter or a Scan.
   template <class Kind>
   bool is() const {
     return std::holds_alternative<Kind>(kind);
   }
-  /// A map's values; none for another kind.
+  /// The values of a Map or a Scan; none for another kind.
   const Tuple& values() const;
   /// The reduction of a Reduce or a Scatter; else null.
   const Reduction* reduction() const;

@@ -5,6 +5,7 @@
 
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "support/errors.h"
 
@@ -49,9 +50,10 @@ struct Hull {
   Expr inside;
 };
 
-std::optional<Hull> hull_of(const std::vector<Domain>& axes) {
-  const Facts facts = Facts().with_domain(axes);
+std::optional<Hull> hull_of(const std::vector<Domain>& axes, const std::vector<Domain>& steps) {
+  const Facts facts = Facts().with_domain(steps).with_domain(axes);
   ExprSet all;
+  for (const Domain& domain : steps) all.insert(domain.axis);
   for (const Domain& domain : axes) all.insert(domain.axis);
   Hull hull{{}, constant(boolean, 1)};
   for (const auto& [axis, begin, extent] : axes) {
@@ -85,7 +87,7 @@ Reduction guarded_by(const Expr& guard, Reduction reduction) {
 
 class Lifter {
  public:
-  explicit Lifter(const Operation& parent) : parent_(parent) {}
+  explicit Lifter(const Operation& parent) : parent_(parent), steps_(step_domains(parent)) {}
 
   Expr lift(const Expr& e, Surroundings& around) {
     if (!e->contains(Op::Reduce)) return e;
@@ -150,8 +152,8 @@ class Lifter {
     }
     reduction = lift_parts(renamed_apart(std::move(reduction), around), around);
     Tuple values = make_reduce(reduction);
-    auto hull = hull_of(axes_used(values, around.axes));
-    if (!hull || !proves_reads(values, Facts().with_domain(hull->box))) {
+    auto hull = hull_of(axes_used(values, around.axes), steps_);
+    if (!hull || !proves_reads(values, Facts().with_domain(steps_).with_domain(hull->box))) {
       Expr guard = constant(boolean, 1);
       for (const Expr& condition : around.conditions) guard = and_then(guard, condition);
       ++guard_uses_;
@@ -162,7 +164,7 @@ class Lifter {
       }
       reduction = guarded_by(guard, std::move(reduction));
       values = make_reduce(reduction);
-      hull = hull_of(axes_used(values, around.axes));
+      hull = hull_of(axes_used(values, around.axes), steps_);
       if (!hull) return values;
       values = make_reduce(guarded_by(hull->inside, std::move(reduction)));
     }
@@ -213,6 +215,7 @@ class Lifter {
   }
 
   const Operation& parent_;
+  std::vector<Domain> steps_;  // a lifted tensor has a value in each, and no dimension for them
   size_t guard_uses_ = 0, guarded_ = 0;
 };
 

@@ -1,29 +1,67 @@
 // Tensors as results of operations, and the graph that they form.
 #include "ir/operation.h"
 
+#include <algorithm>
+
 #include "ir/lifetime.h"
+#include "ir/scan.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 
 namespace tenter {
+namespace {
+
+// Every expression of an operation that may read a tensor.
+Tuple roots_of(const ir::Operation& operation) {
+  Tuple roots = operation.values;
+  if (operation.scatter) {
+    roots = operation.destination;
+    roots.push_back(ir::make_reduce(*operation.scatter)[0]);
+  }
+  if (operation.scan) {
+    for (const Tensor& previous : operation.scan->previous) {
+      roots.push_back(previous->values[0]);
+      roots.push_back(previous(Tuple(previous->axes.begin(), previous->axes.end())));
+    }
+  }
+  return roots;
+}
+
+// An axis that an operation uses and does not bind is the index of a scan's step.
+void add_steps(ir::Operation& operation) {
+  const Tuple roots = roots_of(operation);
+  ir::ExprSet known(operation.axes.begin(), operation.axes.end());
+  known.insert(operation.steps.begin(), operation.steps.end());
+  if (operation.scatter) {
+    for (const ir::Domain& side : operation.scatter->domain) known.insert(side.axis);
+  }
+  const auto add = [&](const Var& variable) {
+    if (ir::is_axis(variable) && known.insert(variable).second)
+      operation.steps.emplace_back(variable);
+  };
+  if (operation.scan) {
+    known.insert(operation.scan->step);
+  } else {
+    std::ranges::for_each(ir::free_variables(roots), add);
+  }
+  for (const Tensor& input : ir::tensors_read(roots)) std::ranges::for_each(input->steps, add);
+  std::ranges::sort(operation.steps, {}, [](const Axis& step) { return step->variable().serial; });
+}
+
+}  // namespace
 
 Expr Tensor::operator()(const std::vector<Expr>& indices) const {
   return ir::make(ir::Op::Read, dtype(), ir::as_indices(indices, shape(), name()), *this);
 }
 
 const std::string& Tensor::name() const { return operation_->result_names[index_]; }
-const Shape& Tensor::shape() const { return operation_->shape; }
+const Shape& Tensor::shape() const {
+  return operation_->scan ? operation_->scan->shapes[index_] : operation_->shape;
+}
 DType Tensor::dtype() const { return operation_->dtypes[index_]; }
 const Attrs& Tensor::attrs() const { return operation_->attrs; }
 
-std::vector<Tensor> Tensor::inputs() const {
-  Tuple roots = operation_->values;
-  if (operation_->scatter) {
-    roots = operation_->destination;
-    roots.push_back(ir::make_reduce(*operation_->scatter)[0]);
-  }
-  return ir::tensors_read(roots);
-}
+std::vector<Tensor> Tensor::inputs() const { return ir::tensors_read(roots_of(*operation_)); }
 
 namespace ir {
 
@@ -39,6 +77,12 @@ std::vector<Tensor> tensors_read(const Tuple& exprs) {
 std::vector<Tensor> make_tensors(Operation operation) {
   for (Tuple* part : {&operation.shape, &operation.values, &operation.destination}) {
     for (Expr& e : *part) e = typed(e);
+  }
+  add_steps(operation);
+  if (auto& scan = operation.scan) {
+    scan->shapes.clear();
+    for (const Tensor& previous : scan->previous)
+      scan->shapes.push_back(inserted(previous.shape(), scan->position, operation.shape[0]));
   }
   const size_t count = operation.dtypes.size();
   operation.result_names.assign(count, operation.name);

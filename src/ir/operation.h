@@ -5,9 +5,24 @@
 
 namespace tenter::ir {
 
-/// The results of one placeholder, compute or scatter. Immutable once a Tensor holds it.
+/// What a scan has beside its next states.
+struct Recurrence {
+  Axis step;        ///< the index `t`, over all the steps
+  size_t position;  ///< of the steps, among each result's dimensions
+  bool reverse;
+  std::vector<Tensor> previous;    ///< one for each state
+  std::vector<Shape> shapes = {};  ///< of the results; set by `make_tensors`
+};
+
+/// The results of one placeholder, compute, scatter or scan. Immutable once a Tensor holds it.
 struct Operation {
-  enum class Kind : uint8_t { Placeholder, Compute, Scatter };
+  enum class Kind : uint8_t {
+    Placeholder,
+    Compute,
+    Scatter,
+    Previous,  ///< a scan's state as its step reads it; `values` is what the first step reads
+    Scan,  ///< `shape` is the number of steps; `values` has each next state, in its Previous's axes
+  };
 
   Kind kind;
   std::string name;
@@ -21,6 +36,11 @@ struct Operation {
   /// and each point of the domain combines its source into the element at `destination`.
   std::optional<Reduction> scatter = {};
   std::vector<Expr> destination = {};
+
+  std::optional<Recurrence> scan = {};
+  /// The indices of the scans in whose every step it has another value, outermost first.
+  /// `make_tensors` adds those that it uses, itself or through what it reads.
+  std::vector<Axis> steps = {};
 
   std::vector<std::string> result_names = {};  ///< set by `make_tensors`
   uint64_t serial = 0;                         ///< order of creation; set by `make_tensors`
@@ -43,7 +63,8 @@ std::vector<Tensor> tensors_read(const Tuple& exprs);
 std::vector<Tensor> make_tensors(Operation operation);
 /// Every result of the operation that `tensor` is a result of.
 std::vector<Tensor> siblings(const Tensor& tensor);
-/// The first result of each operation that `outputs` need, placeholders too, producers first.
+/// The first result of each operation that `outputs` need, producers first. Placeholders and
+/// the tensors of scans' steps are among them.
 std::vector<Tensor> dataflow(const std::vector<Tensor>& outputs);
 
 }  // namespace tenter::ir

@@ -9,6 +9,7 @@
 
 #include "ir/expr_printer.h"
 #include "ir/operation.h"
+#include "ir/scan.h"
 #include "ir/stmt_walk.h"
 #include "support/deep_stack.h"
 
@@ -210,14 +211,34 @@ std::string printed(const T& what) {
   return printer.finish();
 }
 
+// All of a scan's states, since they advance together.
+std::string scan_definition(const Tensor& tensor) {
+  const Recurrence& scan = *tensor->scan;
+  ExprPrinter printer;
+  std::vector<std::string> states;
+  for (size_t state = 0; state < scan.previous.size(); ++state) {
+    const Tensor& previous = scan.previous[state];
+    const Tuple axes(previous->axes.begin(), previous->axes.end());
+    const std::string result =
+        printer.element(sibling(tensor, state).name(), inserted(axes, scan.position, scan.step));
+    const std::string kept = printer.element(previous.name(), axes);
+    states.push_back(
+        fmt::format("{} = {} = {}", result, kept, printer.text(tensor->values[state])));
+  }
+  return fmt::format("scan {} in 0..{}{}: {}", printable(scan.step.name()), scan.step.extent(),
+                     scan.reverse ? " backwards" : "", fmt::join(states, "; "));
+}
+
 std::string definition(const Tensor& tensor) {
+  if (tensor->scan) return scan_definition(tensor);
   ExprPrinter printer;
   const Tuple axes(tensor->axes.begin(), tensor->axes.end());
   const std::string target = printer.element(tensor.name(), axes);
   if (!tensor->scatter) {
     const Expr& value = tensor->values[result_index(tensor)];
     const std::string lets = inline_lets(printer, {value});
-    return fmt::format("{}{} = {}", lets, target, printer.text(value));
+    return fmt::format("{}{} = {}{}", lets, target, printer.text(value),
+                       tensor->kind == Operation::Kind::Previous ? " before the first step" : "");
   }
   const Reduction& scatter = *tensor->scatter;
   Tuple parts = tensor->destination;

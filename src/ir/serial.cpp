@@ -3,6 +3,7 @@
 #include "ir/serial.h"
 
 #include <bit>
+#include <ranges>
 
 #include "ir/dtypes.h"
 #include "ir/operation.h"
@@ -14,7 +15,12 @@ namespace {
 class DefinitionWriter {
  public:
   Json write(const std::vector<Tensor>& arguments) {
-    for (const Tensor& tensor : dataflow(arguments)) add_operation(tensor);
+    const std::vector<Tensor> order = dataflow(arguments);
+    // Of two scans' indices, the one that is made first is the outer.
+    for (const Tensor& tensor : order | std::views::reverse) {
+      if (tensor->scan) id(tensor->scan->step);
+    }
+    for (const Tensor& tensor : order) add_operation(tensor);
     Json places = Json::array();
     for (const Tensor& argument : arguments) places.push_back(place(argument));
     return {{"structure", {{"items", items_}, {"arguments", places}}}, {"names", names_}};
@@ -76,16 +82,28 @@ class DefinitionWriter {
             {"init", ids(reduction.init)}};
   }
 
+  Json scan(const Recurrence& recurrence) {
+    Json previous = Json::array();
+    for (const Tensor& state : recurrence.previous) previous.push_back(place(state));
+    return {{"step", id(recurrence.step)},
+            {"position", recurrence.position},
+            {"reverse", recurrence.reverse},
+            {"previous", previous}};
+  }
+
   void add_operation(const Tensor& tensor) {
     Json dtypes = Json::array();
     for (const DType dtype : tensor->dtypes) dtypes.push_back(dtype.name());
-    const Json item = {{"kind", tensor->kind},
-                       {"shape", ids(tensor->shape)},
-                       {"dtypes", dtypes},
-                       {"axes", ids(tensor->axes)},
-                       {"values", ids(tensor->values)},
-                       {"scatter", tensor->scatter ? scatter(*tensor->scatter) : Json()},
-                       {"destination", ids(tensor->destination)}};
+    Json item = {{"kind", tensor->kind},
+                 {"shape", ids(tensor->shape)},
+                 {"dtypes", dtypes},
+                 {"axes", ids(tensor->axes)},
+                 {"values", ids(tensor->values)},
+                 {"scatter", tensor->scatter ? scatter(*tensor->scatter) : Json()},
+                 {"destination", ids(tensor->destination)}};
+    // Keys that other operations lack, so that their digests stay as they are.
+    if (tensor->scan) item["scan"] = scan(*tensor->scan);
+    if (tensor->kind == Operation::Kind::Previous) item["steps"] = ids(tensor->steps);
     items_.push_back(item);
     names_.push_back(tensor->name);
     operations_.emplace(sibling(tensor, 0), operations_.size());
@@ -174,6 +192,13 @@ class DefinitionReader {
             .init = all(item.at("init"))};
   }
 
+  Recurrence scan(const Json& item) const {
+    std::vector<Tensor> previous;
+    for (const Json& place : item.at("previous")) previous.push_back(tensor(place));
+    return {Axis(expressions_.at(item.at("step"))), item.at("position"), item.at("reverse"),
+            previous};
+  }
+
   Tensor operation(const Json& item) {
     Operation made = {.kind = item.at("kind"),
                       .name = next_name(),
@@ -186,6 +211,8 @@ class DefinitionReader {
       made.dtypes.push_back(type(name, is_input ? Precision::AsWritten : precision_));
     }
     if (!item.at("scatter").is_null()) made.scatter = scatter(item.at("scatter"));
+    if (item.contains("scan")) made.scan = scan(item.at("scan"));
+    if (item.contains("steps")) made.steps = all<Axis>(item.at("steps"));
     return make_tensors(std::move(made)).front();
   }
 

@@ -7,6 +7,7 @@
 #include "ir/operation.h"
 #include "ir/print.h"
 #include "ir/reduction.h"
+#include "ir/scan.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 #include "support/errors.h"
@@ -59,12 +60,14 @@ Result trace(const Body<Result>& body, const std::vector<Axis>& axes) {
 void check_closed(const Tuple& values, const std::vector<Axis>& axes) {
   const ir::ExprSet own(axes.begin(), axes.end());
   for (const Var& variable : ir::free_variables(values)) {
-    if (own.contains(variable) || !ir::is_axis(variable)) continue;
+    if (own.contains(variable) || !ir::is_axis(variable) || ir::OpenStep::contains(variable))
+      continue;
     refuse<DefinitionError>(
         "the axis {} is used where it has no value. A reduce axis belongs in the source or where "
         "of a reduction over it, or in the bounds of a later axis, and an index in its own tensor.",
         variable);
   }
+  for (const Tensor& input : ir::tensors_read(values)) ir::require_open_steps(input);
   for (const Expr& load : ir::find_all(values, Op::Load)) {
     refuse<DefinitionError>(
         "{} is a buffer, which only a loop program can read. Use a placeholder.",

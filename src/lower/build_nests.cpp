@@ -4,6 +4,7 @@
 
 #include "ir/walk.h"
 #include "lower/nest_builder.h"
+#include "lower/scans.h"
 
 namespace tenter::lowering {
 namespace {
@@ -34,7 +35,8 @@ Stmt build_map(NestBuilder& builder, std::vector<ir::Buffer>& stored) {
 // A scatter's loops are not over its result, so the schedule has no say in how that is filled.
 Stmt fill_scatter(const NestBuilder& builder) {
   const Nest& nest = builder.nest;
-  const bool is_on_gpu = std::ranges::count(nest.loops, LoopKind::Bound, &Loop::kind) > 0;
+  const bool is_on_gpu =
+      !nest.parent && std::ranges::count(nest.loops, LoopKind::Bound, &Loop::kind) > 0;
   const int64_t width = is_on_gpu ? 256 : 16;
   const Var outer = ir::make_variable("fill.outer"), inner = ir::make_variable("fill.inner");
   const Expr count = ir::product(nest.box);
@@ -90,10 +92,18 @@ Stmt build_nest(const Plan& plan, const Nest& nest) {
         return produce(stored, reduce.epilogue ? build_with_epilogue(builder, stored)
                                                : build_reduction(builder, stored));
       },
+      [&](const ir::Scan&) { return build_state(builder); },
       [&](const ir::Scatter&) {
         return ir::sequence({produce(nest.buffers, fill_scatter(builder)),
                              produce(nest.buffers, update_scatter(builder))});
       });
+}
+
+std::vector<ir::Buffer> buffers_for(const Plan& plan, const Nest& nest, const Stmt& built) {
+  if (nest.is_follower) return {};
+  if (nest.definition.is<ir::Scan>()) return results_of_scan(nest, plan);
+  const auto* produce = ir::as<ir::Produce>(built);
+  return produce != nullptr ? produce->results : nest.buffers;
 }
 
 Stmt build_nests(const Plan& plan) {
@@ -105,8 +115,7 @@ Stmt build_nests(const Plan& plan) {
     const auto& nest = plan.nests[stage];
     if (!nest || nest->parent) continue;
     statements.push_back(build_nest(plan, *nest));
-    const auto* produce = ir::as<ir::Produce>(statements.back());
-    for (const ir::Buffer& buffer : produce != nullptr ? produce->results : nest->buffers) {
+    for (const ir::Buffer& buffer : buffers_for(plan, *nest, statements.back())) {
       if (!arguments.contains(buffer)) temporaries.push_back(buffer);
     }
   }

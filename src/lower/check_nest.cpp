@@ -6,6 +6,7 @@
 #include "ir/print.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
+#include "lower/scans.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -75,7 +76,7 @@ void check_binding(const Nest& nest, const Loop& loop, const Plan& plan) {
         "Compute it at the root, or bind threads.",
         origin);
   }
-  if (nest.scope == Scope::Shared) return;
+  if (nest.scope != Scope::Local) return;
   if (!loop.axis->is_reduce()) {
     refuse<ScheduleError>(
         "{}: each thread would fill only a part of its own Local copy. "
@@ -142,6 +143,7 @@ void check_storage(const Nest& nest, const Plan& plan) {
 }  // namespace
 
 void check_nest(const Nest& nest, const Plan& plan) {
+  check_scan(nest, plan);
   check_storage(nest, plan);
   for (const Loop& loop : nest.loops) {
     check_extent(loop);

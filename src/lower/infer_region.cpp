@@ -12,9 +12,6 @@
 namespace tenter::lowering {
 namespace {
 
-// A constant bound past this comes from the limit on sizes, and is no use as an extent.
-constexpr int64_t kLargestUsefulBound = 1 << 20;
-
 // Every loop that surrounds a use, innermost first.
 std::vector<Place> places_around(const Use& use, const Plan& plan) {
   std::vector<Place> places;
@@ -125,6 +122,8 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
       refuse_attachment(nest, use, uses, plan);
     relaxed.push_back(relaxed_variables(nest, use, plan));
   }
+  const ir::Definition& definition = nest.stage->definition;
+  if (definition.is<ir::Scatter>() || definition.is<ir::Scan>()) return last;  // whole, in a step
   for (size_t d = 0; d < shape.size(); ++d) {
     std::optional<Expr> low, high;
     for (size_t u = 0; u < uses.size(); ++u) {

@@ -3,10 +3,12 @@
 #include <ranges>
 
 #include "ir/arith/simplify.h"
+#include "ir/scan.h"
 #include "ir/signature.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
+#include "schedule/scans.h"
 #include "support/errors.h"
 
 namespace tenter {
@@ -20,6 +22,7 @@ bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedul
         "the argument {} is not computed by this schedule. Make it one of the outputs.",
         tensor.name());
   }
+  ir::require_no_steps(tensor);
   const scheduling::StageState& stage = *schedule.stage_of(tensor);
   if (stage.is_inlined || stage.attachment || stage.layout || stage.row_padding != 0 ||
       stage.scope == Scope::Shared) {
@@ -51,6 +54,12 @@ void require_known_sizes(const ir::FunctionNode& function, const scheduling::Sta
     }
   }
   ir::solve_sizes(function);
+}
+
+ir::Stmt body_of(const scheduling::State& schedule,
+                 const std::unordered_map<Tensor, ir::Buffer>& arguments) {
+  const scheduling::State placed = scheduling::with_steps_attached(schedule);
+  return build_nests(lowering::plan_nests(placed, arguments));
 }
 
 // A call on a GPU is a fixed list of launches.
@@ -108,10 +117,10 @@ Function lowering::lower_state(const scheduling::State& schedule,
     if (std::ranges::all_of(ir::free_variables({requirement.holds}), is_known))
       function.requirements.push_back(requirement);
   }
-  ir::Stmt body = build_nests(plan_nests(schedule, buffers));
+  ir::Stmt body = body_of(schedule, buffers);
   for (const auto& [condition, version] : schedule.versions | std::views::reverse) {
     for (const Tensor& argument : arguments) is_computed_argument(argument, *version);
-    body = ir::make(ir::If{condition, build_nests(plan_nests(*version, buffers)), body});
+    body = ir::make(ir::If{condition, body_of(*version, buffers), body});
   }
   if (!schedule.versions.empty()) require_cpu_versions(schedule, body, known);
   function.body = arith::simplify(body, arith::facts_of(function));

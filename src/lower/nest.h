@@ -10,6 +10,9 @@
 
 namespace tenter::lowering {
 
+/// A constant bound past this comes from the limit on sizes, and is no use as an extent.
+constexpr int64_t kLargestUsefulBound = 1 << 20;
+
 /// One loop of a nest.
 struct Loop {
   Var variable;
@@ -33,6 +36,7 @@ struct Guard {
     Tail,    ///< else the iteration has no element of its own in the buffer
     Clip,    ///< else its element is in the buffer, but is not wanted or not in the tensor
     Reduce,  ///< else it adds nothing to its element
+    Step,    ///< else it is past a scan's last step, in every thread alike
   };
   Kind kind;
   Expr holds;
@@ -42,6 +46,12 @@ struct Guard {
 /// A loop of another nest.
 struct Place {
   size_t stage, level;
+};
+
+/// What one step of one tile of a scan covers, in the variables of the lead's loops.
+struct ScanTile {
+  Tuple corner = {};  ///< the lead's first element
+  Tuple guards = {};  ///< without which there is no such tile
 };
 
 /// How one stage is computed.
@@ -57,6 +67,8 @@ struct Nest {
   Tuple base = {};     ///< the first element of the box that it computes, in outer loops' variables
   Shape box = {};      ///< the extents of that box, from sizes alone
   Tuple extents = {};  ///< of each of the stage's axes, over that box
+  Tuple origin = {};   ///< the first element that its buffers hold: `base`, except in a scan
+  Shape stored = {};   ///< the extents that they hold: `box` likewise
   std::vector<ir::Buffer> buffers = {};  ///< one for each result
   std::vector<bool> is_needed = {};      ///< whether anything reads that result
 
@@ -65,6 +77,13 @@ struct Nest {
   ir::Definition definition = {};  ///< in the loops' variables, inlined stages expanded
   Tuple element = {};              ///< the indices that an iteration computes or updates
 
+  bool is_follower = false;  ///< a member of a scan, but not its lead, which allocates its buffers
+  ScanTile tile = {};        ///< of a lead
+  std::optional<ir::Buffer> next_state = {};  ///< where a scan's state is written in each step
+
+  /// The levels from a lead's first loop over the steps to just past its last.
+  size_t steps_begin() const;
+  size_t steps_end() const;
   /// The level of the outermost reduce loop or matrix loop, or the number of loops.
   size_t first_reduce() const;
   /// Whether its innermost loops run on a matrix unit.

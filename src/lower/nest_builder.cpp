@@ -119,7 +119,8 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
   for (const Guard& guard : guards) {
     const bool is_deferred = defers_clips && guard.kind == Guard::Kind::Clip && guard.depth > 0 &&
                              nest.loops[guard.depth - 1].kind != LoopKind::Serial;
-    const bool is_ready = guard.depth <= level + 1 && uniform_depth <= level + 1 && !is_deferred;
+    const bool is_uniform = uniform_depth <= level + 1 || guard.kind == Guard::Kind::Step;
+    const bool is_ready = guard.depth <= level + 1 && is_uniform && !is_deferred;
     (is_ready ? here : later).push_back(guard);
   }
   Stmt body = open(levels.subspan(1), later, inside, attach);
@@ -186,15 +187,11 @@ Stmt NestBuilder::with_attached(size_t level, const Stmt& body) const {
   std::ranges::sort(producers, {}, &Nest::turn);
   for (const Nest* producer : producers) {
     statements.push_back(build_nest(plan, *producer));
-    if (const auto* produce = ir::as<ir::Produce>(statements.back())) {
-      buffers.insert(buffers.end(), produce->results.begin(), produce->results.end());
-    } else {
-      buffers.insert(buffers.end(), producer->buffers.begin(), producer->buffers.end());
-    }
+    std::ranges::copy(buffers_for(plan, *producer, statements.back()), std::back_inserter(buffers));
   }
   statements.push_back(body);
-  const Stmt whole =
-      buffers.empty() ? body : ir::make(ir::Allocate{buffers, ir::sequence(statements)});
+  Stmt whole = ir::sequence(statements);
+  if (!buffers.empty()) whole = ir::make(ir::Allocate{buffers, whole});
   return loop.axis->prefetches.empty() ? whole : with_prefetches(plan, nest, level, whole);
 }
 

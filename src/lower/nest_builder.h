@@ -66,6 +66,8 @@ Tuple cast_for(const std::vector<ir::Buffer>& buffers, Tuple values);
 
 /// The statement that computes a nest, as one Produce or, for a scatter, two.
 ir::Stmt build_nest(const Plan& plan, const Nest& nest);
+/// The buffers to allocate around `built`, the statement of `nest`.
+std::vector<ir::Buffer> buffers_for(const Plan& plan, const Nest& nest, const ir::Stmt& built);
 /// The loops of a reduction. `stored` gets the buffers that it writes.
 ir::Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored);
 /// The same for one with an epilogue.

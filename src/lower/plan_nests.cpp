@@ -5,10 +5,13 @@
 #include "analysis/reads.h"
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "lower/nest.h"
+#include "lower/scans.h"
 #include "schedule/inline_stages.h"
 #include "schedule/relations.h"
+#include "schedule/scans.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -23,16 +26,27 @@ bool has_bound_loop(const StageState& stage) {
                              [&](size_t l) { return stage.axes[l].kind == LoopKind::Bound; });
 }
 
-// Inside a GPU kernel there is no Global memory to allocate, so take the scope that works.
+// Whether the nest lies in a scan that binds no blocks.
+bool is_in_lone_block(const Nest& nest, const Plan& plan) {
+  const Nest* root = &nest;
+  while (root->parent) root = &*plan.nests[root->parent->stage];
+  return root->definition.is<ir::Scan>() && std::ranges::none_of(root->loops, [](const Loop& loop) {
+           return loop.kind == LoopKind::Bound && !loop.is_within_block();
+         });
+}
+
+// Of several GPU blocks, none has Global memory of its own, so take the scope that works.
 Scope scope_for(const Nest& nest, const Plan& plan, bool is_for_gpu) {
   const StageState& stage = *nest.stage;
   if (!nest.parent) return stage.scope == Scope::Local ? Scope::Global : stage.scope;
+  if (nest.is_follower) return plan.nests[nest.parent->stage]->scope;
   if (stage.scope != Scope::Global || !is_for_gpu) return stage.scope;
   const bool shares_work = std::ranges::any_of(stage.loops, [&](size_t l) {
     return stage.axes[l].kind == LoopKind::Bound && !stage.axes[l].is_reduce() &&
            stage.axes[l].binding != Gpu::Virtual;
   });
   const bool is_in_thread = std::ranges::any_of(enclosing_loops(nest, plan), &Loop::is_thread);
+  if (!is_in_thread && is_in_lone_block(nest, plan)) return Scope::Global;
   return shares_work || !is_in_thread ? Scope::Shared : Scope::Local;
 }
 
@@ -120,7 +134,7 @@ scheduling::Iteration add_loops(Nest& nest, const Definition& definition) {
 
 void add_buffers(Nest& nest, const Plan& plan) {
   const StageState& stage = *nest.stage;
-  Shape shape = nest.box;
+  Shape shape = nest.stored;
   if (stage.layout) {
     shape.clear();
     for (const size_t axis : *stage.layout)
@@ -166,6 +180,10 @@ void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple&
   const bool is_scatter = nest.definition.is<ir::Scatter>();
   const bool has_room = has_room_for_tails(nest);
   for (const auto& [axis, holds] : iteration.guards) {
+    if (stage.axes[axis].axis_kind == ir::AxisKind::Ordered && !nest.is_follower) {
+      nest.guards.push_back({Guard::Kind::Step, holds, depth_of({holds}, nest.loops)});
+      continue;
+    }
     const bool is_root = std::ranges::find(stage.roots, axis) != stage.roots.end();
     add_guard(nest,
               is_scatter || stage.axes[axis].is_reduce() ? Guard::Kind::Reduce
@@ -176,8 +194,9 @@ void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple&
   for (size_t d = 0; nest.parent && d < last.size(); ++d) {
     const Expr& index = nest.element[d];
     if (nest.box[d].same_as(stage.definition.shape[d]) && nest.base[d].as_int() == 0) continue;
-    add_guard(nest, Guard::Kind::Clip, index >= 0 && index < stage.definition.shape[d]);
-    if (!nest.outside.proves(nest.base[d] + nest.box[d] - 1 <= last[d])) {
+    add_guard(nest, nest.is_follower ? Guard::Kind::Tail : Guard::Kind::Clip,
+              index >= 0 && index < stage.definition.shape[d]);
+    if (!nest.is_follower && !nest.outside.proves(nest.base[d] + nest.box[d] - 1 <= last[d])) {
       add_guard(nest, Guard::Kind::Clip, index <= last[d]);
     }
   }
@@ -203,20 +222,27 @@ class Planner {
         uses_(schedule_.stages.size()),
         is_for_gpu_(std::ranges::any_of(schedule_.stages, has_bound_loop)) {}
 
-  void plan(size_t turn, const Definition& definition) {
+  void plan(size_t turn, Definition definition) {
     const size_t index = schedule_.order[turn];
     const StageState& stage = schedule_.stages[index];
-    std::vector<bool> is_needed;
-    for (const Tensor& result : stage.results) {
-      is_needed.push_back(plan_.arguments.contains(result) || read_.contains(result));
-    }
-    if (std::ranges::count(is_needed, true) == 0) return;
+    const scheduling::ScanState* scan = scheduling::scan_of(schedule_, index);
+    const auto is_read = [&](const scheduling::ScanState::Member& member) {
+      return is_needed(member.stage);
+    };
+    if (definition.is<ir::Scan>() ? std::ranges::none_of(scan->members, is_read)
+                                  : !is_needed(index))
+      return;
 
     Nest nest = placed_nest(stage, plan_, at_root_);
     nest.turn = turn;
-    nest.is_needed = is_needed;
+    nest.is_follower = scan != nullptr && scan->lead() != index;
+    // Every component of a reduction that is computed in a scan's step has its buffer.
+    for (const Tensor& result : stage.results)
+      nest.is_needed.push_back(is_needed(result) || (nest.is_follower && definition.reduction()));
     nest.scope = scope_for(nest, plan_, is_for_gpu_);
-    const Tuple last = infer_region(nest, uses_[index], plan_);
+    const Tuple last = add_region(nest, index);
+    if (!steps_.empty())
+      definition = definition.map([&](const Tuple& all) { return ir::substitute(all, steps_); });
     const scheduling::Iteration iteration = add_loops(nest, definition);
     const auto in_loops = [&](const Tuple& exprs, const arith::Facts& facts) {
       return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
@@ -234,11 +260,46 @@ class Planner {
     }
     add_buffers(nest, plan_);
     add_guards(nest, iteration, last);
+    if (scan != nullptr) join_scan(nest, *scan, iteration);
     check_nest(nest, plan_);
-    record_uses(index, plan_.nests[index].emplace(std::move(nest)));
+    const Nest& planned = plan_.nests[index].emplace(std::move(nest));
+    if (stage.results[0]->kind == ir::Operation::Kind::Previous)
+      plan_replacement(planned, uses_[index], plan_);
+    record_uses(index, planned);
   }
 
  private:
+  bool is_needed(const Tensor& result) const {
+    return plan_.arguments.contains(result) || read_.contains(result);
+  }
+  bool is_needed(size_t stage) const {
+    return std::ranges::any_of(schedule_.stages[stage].results,
+                               [&](const Tensor& result) { return is_needed(result); });
+  }
+
+  // Sets what the nest computes and stores, and returns its last wanted element.
+  Tuple add_region(Nest& nest, size_t index) const {
+    Tuple last =
+        nest.is_follower ? plan_slice(nest, index, plan_) : infer_region(nest, uses_[index], plan_);
+    nest.origin = nest.is_follower ? Tuple(last.size(), ir::constant(i64, 0)) : nest.base;
+    nest.stored = nest.is_follower ? nest.stage->definition.shape : nest.box;
+    if (nest.stage->definition.is<ir::Scan>() && !plan_.arguments.contains(nest.stage->results[0]))
+      fold_steps(nest, uses_[index]);
+    return last;
+  }
+
+  void join_scan(Nest& nest, const scheduling::ScanState& scan,
+                 const scheduling::Iteration& iteration) {
+    if (nest.is_follower) {
+      for (const Expr& holds : plan_.nests[scan.lead()]->tile.guards)
+        add_guard(nest, Guard::Kind::Tail, holds);
+      return;
+    }
+    cuts_of(schedule_, scan, *nest.stage, "stage " + nest.stage->name);
+    plan_tile(nest, iteration);
+    steps_.emplace(scan.step, nest.tile.corner[scan.members[0].position]);
+  }
+
   void record_uses(size_t index, const Nest& nest) {
     Tuple body = analysis::body_of(nest.definition), early;
     if (const ir::Reduction* reduction = nest.definition.reduction()) early = reduction->init;
@@ -246,6 +307,9 @@ class Planner {
       early.insert(early.end(), epilogue->values.begin(), epilogue->values.end());
     if (!nest.definition.is<ir::Scatter>())
       body.insert(body.end(), nest.element.begin(), nest.element.end());
+    // The buffer of a previous state must hold what is written to it, too.
+    if (const auto* scan = std::get_if<ir::Scan>(&nest.definition.kind))
+      body.push_back(scan->previous(ir::without(nest.element, scan->position)));
     for (const Loop& loop : nest.loops) early.push_back(loop.extent);
     for (const Guard& guard : nest.guards) early.push_back(guard.holds);
     record(index, nest.loops.size(), body, nest.inside);
@@ -270,6 +334,7 @@ class Planner {
   const scheduling::State& schedule_;
   std::vector<std::vector<Use>> uses_;
   std::unordered_set<Tensor> read_;
+  ir::ExprMap<Expr> steps_;  // each scan's index, in its lead's loops
   arith::Facts at_root_;
   bool is_for_gpu_;
 };
@@ -283,9 +348,19 @@ size_t Nest::first_reduce() const {
   return static_cast<size_t>(found - loops.begin());
 }
 
+size_t Nest::steps_begin() const {
+  const scheduling::AxisState* first = &stage->axes[stage->ordered_loops().front()];
+  return static_cast<size_t>(std::ranges::find(loops, first, &Loop::axis) - loops.begin());
+}
+
+size_t Nest::steps_end() const {
+  const scheduling::AxisState* last = &stage->axes[stage->ordered_loops().back()];
+  return static_cast<size_t>(std::ranges::find(loops, last, &Loop::axis) - loops.begin()) + 1;
+}
+
 Tuple Nest::address(const Tuple& indices) const {
   Tuple offsets;
-  for (size_t d = 0; d < indices.size(); ++d) offsets.push_back(indices[d] - base[d]);
+  for (size_t d = 0; d < indices.size(); ++d) offsets.push_back(indices[d] - origin[d]);
   if (!stage->layout) return offsets;
   Tuple values(extents.size(), ir::constant(i64, 0));
   for (size_t d = 0; d < offsets.size(); ++d) values[stage->roots[d]] = offsets[d];

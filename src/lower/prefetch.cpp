@@ -2,9 +2,11 @@
 #include <algorithm>
 
 #include "ir/arith/simplify.h"
+#include "ir/scan.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/nest_builder.h"
+#include "schedule/scans.h"
 #include "support/errors.h"
 #include "target/machine.h"
 
@@ -61,13 +63,21 @@ std::optional<ir::Buffer> buffer_of(const Tensor& tensor, const Plan& plan) {
   return producer != nullptr ? std::optional(producer->buffer_of(tensor)) : std::nullopt;
 }
 
-// Whether a stage names `tensor` in its definition, itself or through inlined stages.
+// Whether a stage names `tensor` in its definition, itself or through inlined stages. A scan's
+// lead names all that its step does.
 bool is_named_by(const Tensor& tensor, const scheduling::StageState& stage,
                  const scheduling::State& schedule) {
-  if (std::ranges::count(stage.results, tensor) > 0) return true;
   std::vector<const scheduling::StageState*> pending{&stage};
+  const auto* scan = scheduling::scan_led_by(schedule, schedule.stage_index.at(stage.results[0]));
+  for (size_t s = 0; scan != nullptr && s < schedule.stages.size(); ++s) {
+    if (scheduling::scan_of(schedule, s) == scan ||
+        ir::is_in_step(schedule.stages[s].results[0], scan->step))
+      pending.push_back(&schedule.stages[s]);
+  }
   std::unordered_set<Tensor> seen;
   for (size_t next = 0; next < pending.size(); ++next) {
+    if (std::ranges::count(pending[next]->results, tensor) > 0 && !pending[next]->is_inlined)
+      return true;
     for (const Tensor& input : pending[next]->definition.inputs()) {
       const scheduling::StageState* producer = schedule.stage_of(input);
       if (seen.insert(input).second && producer && producer->is_inlined)

@@ -39,6 +39,25 @@ bool have_same_lanes(const Stmt& a, const Stmt& b) {
          ir::as<ir::For>(a)->extent.same_as(ir::as<ir::For>(b)->extent);
 }
 
+// The unrolled steps of a scan are stages of one vector each. If `stmt` is one, and as wide as
+// `stores`, this adds a loop in their lanes for each of its Stores.
+bool add_vector_stage(const Stmt& stmt, std::vector<Stmt>& stores) {
+  const auto* produce = ir::as<ir::Produce>(stmt);
+  const auto* loop = produce != nullptr ? ir::as<ir::For>(produce->body) : nullptr;
+  if (loop == nullptr) return false;
+  const Var lane = stores.empty() ? loop->variable : ir::as<ir::For>(stores[0])->variable;
+  const bool is_block = ir::as<ir::Block>(loop->body) != nullptr;
+  std::vector<Stmt> own;
+  for (const Stmt& part : is_block ? ir::children(loop->body) : std::vector{loop->body}) {
+    if (loop->kind != ir::LoopKind::Vector || ir::as<ir::Store>(part) == nullptr) return false;
+    const Stmt store = ir::substitute(part, {{loop->variable, lane}});
+    own.push_back(ir::make(ir::For{lane, loop->extent, store, loop->kind}));
+    if (!have_same_lanes(own.back(), stores.empty() ? own[0] : stores[0])) return false;
+  }
+  stores.insert(stores.end(), own.begin(), own.end());
+  return !own.empty();
+}
+
 // An element that each lane reads or writes, as a Load, and the statement that first does so.
 struct Column {
   Expr element;
@@ -56,7 +75,8 @@ class TileTransposer {
         before_(statements.size()),
         after_(statements.size()) {}
 
-  Stmt transposed(const arith::Facts& facts) {
+  // `original` does what the statements do, and serves wherever they cannot be transposed.
+  Stmt transposed(const Stmt& original, const arith::Facts& facts) {
     collect();
     const std::vector<Columns> loaded = side_by_side(reads_), stored = side_by_side(writes_);
     for (const Columns& columns : loaded) {
@@ -65,7 +85,6 @@ class TileTransposer {
     for (const Columns& columns : stored) {
       if (may_reorder(columns[0].element->buffer())) store_together(columns);
     }
-    const Stmt original = ir::sequence({statements_.begin(), statements_.end()});
     if (registers_.empty()) return original;
 
     std::vector<Stmt> all;
@@ -241,15 +260,23 @@ Stmt with_transposes(const Stmt& stmt, const arith::Facts& facts) {
         stmt, [&](const Stmt& body) { return arith::map_children(body, facts, with_transposes); });
   }
   const auto* block = ir::as<ir::Block>(stmt);
-  if (unguarded_store(stmt) != nullptr) return TileTransposer({&stmt, 1}).transposed(facts);
+  if (unguarded_store(stmt) != nullptr) return TileTransposer({&stmt, 1}).transposed(stmt, facts);
   if (block == nullptr) return arith::map_children(stmt, facts, with_transposes);
 
   std::vector<Stmt> statements;
   for (std::span<const Stmt> rest = block->statements; !rest.empty();) {
-    size_t count = 1;
-    while (count < rest.size() && have_same_lanes(rest[0], rest[count])) ++count;
+    std::vector<Stmt> stores;
+    size_t count = 0;
+    while (count < rest.size() && add_vector_stage(rest[count], stores)) ++count;
+    if (count < 2) {
+      count = 1;
+      while (count < rest.size() && have_same_lanes(rest[0], rest[count])) ++count;
+      stores.assign(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(count));
+    }
+    const Stmt original =
+        ir::sequence({rest.begin(), rest.begin() + static_cast<ptrdiff_t>(count)});
     statements.push_back(count == 1 ? with_transposes(rest[0], facts)
-                                    : TileTransposer(rest.first(count)).transposed(facts));
+                                    : TileTransposer(stores).transposed(original, facts));
     rest = rest.subspan(count);
   }
   return ir::sequence(std::move(statements));

@@ -103,7 +103,7 @@ std::optional<std::string> work_on_loops(const State& state, const StageState& s
     if (auto work = work_on_loop(state, stage.axes[loop])) return work;
   }
   if (!stage.relations.empty()) return "its loops have been split, fused or skewed";
-  if (stage.loops != stage.roots) return "its loops have been reordered";
+  if (stage.loops != stage.plain_loops()) return "its loops have been reordered";
   if (stage.block_terms) return "it accumulates in blocks";
   return std::nullopt;
 }

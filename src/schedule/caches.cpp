@@ -5,6 +5,7 @@
 
 #include "ir/walk.h"
 #include "schedule/primitives.h"
+#include "schedule/scans.h"
 
 namespace tenter::scheduling {
 namespace {
@@ -85,6 +86,7 @@ void cache_read(const Edit& edit) {
 void cache_write(const Edit& edit) {
   const Scope scope = edit.scope();
   if (edit.stage().is_inlined) edit.refuse("the stage is inlined. Call compute_root on it first.");
+  if (holds_state(edit.stage())) require_free_of_scan(edit, edit.stage_index());
   if (const auto work = work_on_loops(edit.state, edit.stage())) {
     edit.refuse("{}, and that would be lost. Call cache_write first.", *work);
   }

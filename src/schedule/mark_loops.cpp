@@ -25,6 +25,12 @@ void require_no_race(const Edit& edit, LoopKind kind, Gpu index) {
   switch (loop.axis_kind) {
     case AxisKind::Spatial: return;
     case AxisKind::Reduce: break;
+    case AxisKind::Ordered:
+      edit.refuse(
+          "{} runs over the steps of a scan, each of which needs the one before. Reorder an axis "
+          "whose elements do not meet in the step outside it, and use that; or use a loop inside "
+          "it.",
+          loop.axis.name());
   }
   if (kind == LoopKind::Bound && (target::is_thread(index) || stage.definition.is<ir::Scatter>())) {
     if (loop.axis.extent().as_int() != 1) require_free_order(edit);

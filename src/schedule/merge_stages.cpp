@@ -1,17 +1,21 @@
 // inline_reduction and compute_with: two stages' work in one nest.
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/reads.h"
 #include "ir/bounds_check.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
+#include "schedule/scans.h"
 
 namespace tenter::scheduling {
 namespace {
 
 // Its loops are about to be replaced.
 void require_untouched(const Edit& edit, const StageState& stage) {
+  require_free_of_scan(edit, edit.state.stage_index.at(stage.results[0]));
   if (stage.is_inlined) edit.refuse("{} is inlined. Call compute_root on it first.", stage.name);
   if (const auto work = work_on_loops(edit.state, stage))
     edit.refuse("in {}, {}, and that would be lost. Merge the stages first.", stage.name, *work);
@@ -21,6 +25,14 @@ void require_map(const Edit& edit, const StageState& stage) {
   require_untouched(edit, stage);
   if (!stage.definition.is<ir::Map>())
     edit.refuse("{} is not a map. Leave it a stage of its own.", stage.name);
+}
+
+void require_plain_storage(const Edit& edit, const StageState& stage) {
+  if (stage.attachment || stage.layout || stage.row_padding != 0 || stage.scope != Scope::Global ||
+      stage.is_streamed || stage.pipeline_depth > 1) {
+    edit.refuse("{} has been given a place or a way to be stored. Merge the stages first.",
+                stage.name);
+  }
 }
 
 // The reads in `exprs` of a stage's results.
@@ -74,13 +86,9 @@ Tuple element_read(const Edit& edit, const Definition& map, const StageState& su
 // The stages after `first` and before `last` in the order that need `first`.
 std::unordered_set<size_t> dependents(const State& state, auto first, auto last) {
   std::unordered_set<size_t> found{*first};
-  const auto is_found = [&](const Tensor& input) {
-    const auto stage = state.stage_index.find(input);
-    return stage != state.stage_index.end() && found.contains(stage->second);
-  };
+  const auto is_found = [&](size_t producer) { return found.contains(producer); };
   for (auto stage = first + 1; stage != last; ++stage) {
-    if (std::ranges::any_of(state.stages[*stage].definition.inputs(), is_found))
-      found.insert(*stage);
+    if (std::ranges::any_of(producers_of(state, *stage), is_found)) found.insert(*stage);
   }
   found.erase(*first);
   return found;
@@ -92,7 +100,9 @@ Tuple values_after(const Edit& edit, const StageState& earlier, const StageState
   const Definition map = with_inlined(edit.state, later.definition);
   for (const Tensor& input : map.inputs()) {
     const auto found = edit.state.stage_index.find(input);
-    if (found == edit.state.stage_index.end() || !between.contains(found->second)) continue;
+    if (found == edit.state.stage_index.end()) continue;
+    const ScanState* scan = scan_of(edit.state, found->second);
+    if (!between.contains(scan != nullptr ? scan->lead() : found->second)) continue;
     edit.refuse("{} must run after {} and before {}. Inline it, or leave the two apart.",
                 input.name(), earlier.name, later.name);
   }
@@ -106,6 +116,75 @@ Tuple values_after(const Edit& edit, const StageState& earlier, const StageState
   return with_values(
       map.values(), reads, earlier,
       ir::substitute(earlier.definition.values(), at_indices(earlier.definition.axes, axes)));
+}
+
+// The one axis of `reader` at which it reads the steps of `scan`'s states.
+size_t step_dimension(const Edit& edit, const Definition& reader, const Tuple& reads,
+                      size_t position) {
+  const auto is_step = [&](const Axis& axis) {
+    return std::ranges::all_of(reads, [&](const Expr& read) {
+      const Expr& steps = read->tensor().shape()[position];
+      return read->args[position].same_as(axis) && arith::Facts().proves(axis.extent() == steps);
+    });
+  };
+  const auto found = std::ranges::find_if(reader.axes, is_step);
+  if (reads.empty() || found == reader.axes.end() || reader.is<ir::Scatter>()) {
+    edit.refuse(
+        "it must have a dimension for all the scan's steps, and read only that step's states, "
+        "itself or through inlined stages. Inline the stages between them, or leave the two "
+        "apart.");
+  }
+  return static_cast<size_t>(found - reader.axes.begin());
+}
+
+// The stage becomes a member of `scan`: each step computes a slice of it, from the next states.
+void compute_with_scan(const Edit& edit, ScanState& scan) {
+  State& state = edit.state;
+  StageState& stage = edit.stage();
+  const size_t own = edit.stage_index();
+  const Tensor& result = state.stages[scan.lead()].results[0];
+  require_untouched(edit, stage);
+  require_plain_storage(edit, stage);
+  if (!stage.results[0]->steps.empty() || !result->steps.empty())
+    edit.refuse("one of the two lies in a scan's step. Leave the two apart.");
+  const Definition reader = with_inlined(state, stage.definition);
+  const auto reads_state = [&](const Expr& e) {
+    return e->op == ir::Op::Read && ir::sibling(e->tensor(), 0) == result;
+  };
+  Tuple reads = ir::find_all(reader.expressions(), ir::Op::Read);
+  std::erase_if(reads, std::not_fn(reads_state));
+  const size_t position = result->scan->position;
+  const size_t dimension = step_dimension(edit, reader, reads, position);
+
+  const auto first = std::ranges::find(state.order, scan.lead());
+  const auto last = std::find(first, state.order.end(), own);
+  const std::unordered_set<size_t> between = dependents(state, first, last);
+  for (const Tensor& input : reader.inputs()) {
+    const auto found = state.stage_index.find(input);
+    if (found == state.stage_index.end() || ir::sibling(input, 0) == result) continue;
+    const ScanState* other = scan_of(state, found->second);
+    if (other == &scan || between.contains(other != nullptr ? other->lead() : found->second))
+      edit.refuse("{} must run after the scan and before {}. Inline it, or leave the two apart.",
+                  input.name(), stage.name);
+  }
+
+  const auto in_step = [&](const Expr& e) {
+    if (!reads_state(e)) return e;
+    const Definition& next = state.stage_of(e->tensor())->definition;
+    return ir::substitute(next.values()[0], at_indices(next.axes, e->args));
+  };
+  stage.definition = reader.map([&](const Tuple& all) { return ir::rewrite(all, in_step); });
+  scan.members.push_back({own, dimension});
+  // The members run last, and the states last of those, so that they can be replaced in place.
+  std::vector<size_t> order, after;
+  for (auto s = state.order.begin(); s != state.order.end(); ++s) {
+    if (scan_of(state, *s) != &scan)
+      (s > last || between.contains(*s) ? after : order).push_back(*s);
+  }
+  for (const ScanState::Member& member : scan.members | std::views::reverse)
+    order.push_back(member.stage);
+  order.insert(order.end(), after.begin(), after.end());
+  state.order = std::move(order);
 }
 
 }  // namespace
@@ -145,14 +224,15 @@ void compute_with(const Edit& edit) {
   const size_t own = edit.stage_index(), other = edit.stage_of(edit.other(0));
   StageState &stage = state.stages[own], &sibling = state.stages[other];
   if (own == other) edit.refuse("the two are one stage already.");
+  if (sibling.definition.is<ir::Scan>())
+    return compute_with_scan(
+        edit, state.scans[static_cast<size_t>(scan_of(state, other) - state.scans.data())]);
   for (const StageState* each : {&stage, &sibling}) {
     require_map(edit, *each);
-    if (each->attachment || each->layout || each->row_padding != 0 ||
-        each->scope != Scope::Global || each->is_streamed || each->pipeline_depth > 1) {
-      edit.refuse("{} has been given a place or a way to be stored. Merge the stages first.",
-                  each->name);
-    }
+    require_plain_storage(edit, *each);
   }
+  if (!std::ranges::equal(stage.results[0]->steps, sibling.results[0]->steps, ir::ByIdentity()))
+    edit.refuse("only one of the two lies in a scan's step. Leave the two apart.");
   if (!std::ranges::equal(stage.definition.shape, sibling.definition.shape, ir::ByIdentity()))
     edit.refuse("{} has another shape. Leave the two apart.", sibling.name);
 

@@ -5,6 +5,7 @@
 #include "ir/limits.h"
 #include "schedule/primitives.h"
 #include "schedule/relations.h"
+#include "schedule/scans.h"
 
 namespace tenter::scheduling {
 namespace {
@@ -19,12 +20,9 @@ bool depends_on(const State& state, size_t consumer, size_t producer) {
   }
   std::unordered_set<size_t> seen;
   for (size_t next = 0; next < pending.size(); ++next) {
-    const StageState& stage = state.stages[pending[next]];
-    for (const Tensor& input : stage.definition.inputs()) {
-      const auto found = state.stage_index.find(input);
-      if (found == state.stage_index.end()) continue;
-      if (found->second == producer) return true;
-      if (seen.insert(found->second).second) pending.push_back(found->second);
+    for (const size_t found : producers_of(state, pending[next])) {
+      if (found == producer) return true;
+      if (seen.insert(found).second) pending.push_back(found);
     }
   }
   return false;
@@ -42,6 +40,11 @@ void require_not_output(const Edit& edit) {
 // The stage, which is about to get a choice about its buffer.
 StageState& stored_stage(const Edit& edit) {
   require_not_output(edit);
+  if (scan_of(edit.state, edit.stage_index()) != nullptr) {
+    edit.refuse(
+        "a scan's results are stored as they are declared. Apply this to a previous state, or to a "
+        "cache_read of the result.");
+  }
   if (edit.stage().is_inlined) {
     edit.refuse("{} is inlined, so it has no buffer. Call compute_root on it first.",
                 edit.stage().name);
@@ -62,6 +65,7 @@ void compute_root(const Edit& edit) {
 
 void compute_at(const Edit& edit) {
   require_not_output(edit);
+  require_free_of_scan(edit, edit.stage_index());
   if (edit.stage().definition.is<ir::Scatter>()) {
     edit.refuse("a scatter cannot compute just a part of its result. Leave it at the root.");
   }
@@ -79,6 +83,7 @@ void compute_at(const Edit& edit) {
 void compute_inline(const Edit& edit) {
   StageState& stage = edit.stage();
   if (stage.is_output) edit.refuse("{} is an output, so it must be stored.", stage.name);
+  require_free_of_scan(edit, edit.stage_index());
   if (stage.definition.reduction()) {
     edit.refuse(
         "{} is a reduction, which needs loops of its own. Use compute_at on its reader's "
@@ -138,6 +143,8 @@ void pipeline(const Edit& edit) {
   StageState& stage = stored_stage(edit);
   if (stage.definition.is<ir::Scatter>())
     edit.refuse("a scatter cannot run ahead. Pipeline a cache of its input.");
+  if (!stage.results[0]->steps.empty())
+    edit.refuse("a stage of a scan's step cannot run ahead. Pipeline a cache of its input.");
   constexpr int64_t kDeepest = 16;
   stage.pipeline_depth = edit.number(0, 2, kDeepest, "the depth");
   stage.storage_origin = edit.origin;

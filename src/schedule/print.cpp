@@ -10,6 +10,7 @@
 
 #include "ir/print.h"
 #include "schedule/primitives.h"
+#include "schedule/scans.h"
 #include "support/deep_stack.h"
 #include "tenter/schedule.h"
 
@@ -22,6 +23,8 @@ using scheduling::PrimitiveRow;
 using scheduling::StageState;
 using scheduling::State;
 using scheduling::Step;
+
+constexpr std::array kAxisKeywords{"for", "reduce", "step"};  // in the order of AxisKind
 
 std::string loop_keyword(const AxisState& loop) {
   switch (loop.kind) {
@@ -53,11 +56,13 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
   if (stage.is_inlined) return;
   for (const size_t place : stage.loops) {
     const AxisState& loop = stage.axes[place];
-    indent += "  ";
+    if (!scheduling::is_frame(stage, place)) indent += "  ";
     // An attached stage's extents are known only once its region is.
     const std::string range = stage.attachment ? "" : " in 0.." + to_string(loop.axis.extent());
-    out += fmt::format("{}{}{} {}{}\n", indent, loop_keyword(loop),
-                       loop.is_reduce() ? "reduce" : "for", ir::printable(loop.axis.name()), range);
+    if (!scheduling::is_frame(stage, place))
+      out += fmt::format("{}{}{} {}{}\n", indent, loop_keyword(loop),
+                         kAxisKeywords.at(static_cast<size_t>(loop.axis_kind)),
+                         ir::printable(loop.axis.name()), range);
     if (loop.attached.empty()) continue;
     for (const size_t inner : state.order) {
       if (std::ranges::find(loop.attached, inner) != loop.attached.end())
@@ -67,13 +72,13 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
 }
 
 // A reduction that has been inlined into its only reader is left out.
-void print_stages(const State& state, const std::string& indent, std::string& out) {
+void print_stages(const State& written, const std::string& indent, std::string& out) {
+  const State state = scheduling::with_steps_attached(written);
   std::vector<bool> is_read(state.stages.size());
   for (const size_t s : state.order | std::views::reverse) {
-    if (!is_read[s] && !state.stages[s].is_output) continue;
-    for (const Tensor& input : state.stages[s].definition.inputs()) {
-      if (state.stage_index.contains(input)) is_read[state.stage_index.at(input)] = true;
-    }
+    is_read[s] = is_read[s] || scheduling::makes_output(state, s);
+    if (!is_read[s]) continue;
+    for (const size_t producer : scheduling::producers_of(state, s)) is_read[producer] = true;
   }
   for (const size_t s : state.order) {
     const StageState& stage = state.stages[s];

@@ -165,6 +165,10 @@ Iteration iterate(const StageState& stage, const Definition& definition, const T
   for (size_t l = 0; l < stage.loops.size(); ++l) values[stage.loops[l]] = loop_values[l];
   iteration.guards = values_from_loops(stage, iteration.extents, values);
 
+  if (const auto* scan = std::get_if<ir::Scan>(&definition.kind); scan && scan->reverse) {
+    Expr& step = values[stage.roots[scan->position]];
+    step = box_extent[scan->position] - 1 - step;
+  }
   ir::ExprMap<Expr>& roots = iteration.roots;
   for (size_t d = 0; d < spatial; ++d) {
     roots.emplace(definition.axes[d], box_base[d] + values[stage.roots[d]]);

@@ -7,6 +7,7 @@
 #include "ir/limits.h"
 #include "schedule/primitives.h"
 #include "schedule/relations.h"
+#include "schedule/scans.h"
 
 namespace tenter::scheduling {
 namespace {
@@ -22,6 +23,12 @@ size_t replaceable_position(const Edit& edit, size_t place) {
 
 void require_one_kind(const Edit& edit) {
   if (edit.stage().definition.is<ir::Scatter>()) return;  // a scatter has no init among its loops
+  const auto is_ordered = [&](size_t axis) {
+    return edit.stage().axes[axis].axis_kind == AxisKind::Ordered;
+  };
+  if (std::ranges::any_of(edit.step.axes, is_ordered) &&
+      !std::ranges::all_of(edit.step.axes, is_ordered))
+    edit.refuse("a scan's steps keep a loop of their own. Use axes of one kind.");
   const auto is_reduce = [&](size_t axis) { return edit.stage().axes[axis].is_reduce(); };
   const auto reduce = std::ranges::find_if(edit.step.axes, is_reduce);
   const auto spatial = std::ranges::find_if_not(edit.step.axes, is_reduce);
@@ -127,6 +134,8 @@ void fuse_loops(const Edit& edit) {
 void skew_loop(const Edit& edit) {
   const size_t position = replaceable_position(edit, 0);
   if (edit.position(1) == position) edit.refuse("a loop cannot be skewed by itself.");
+  if (edit.stage().definition.is<ir::Scan>())
+    edit.refuse("a scan's loops must cut it into boxes. Split and reorder them instead.");
   require_one_kind(edit);
   constexpr int64_t kMostSkew = 1024;
   const int64_t factor = edit.number(0, -kMostSkew, kMostSkew, "the factor");
@@ -149,6 +158,10 @@ void reorder_loops(const Edit& edit) {
   size_t place = 0;
   for (const size_t position : positions) reordered.loops[position] = edit.axis(place++);
   if (reordered.term_loops() != edit.stage().term_loops()) require_free_order(edit);
+  if (reordered.ordered_loops() != edit.stage().ordered_loops())
+    edit.refuse("this changes the order of a scan's steps. Keep their outer part outside.");
+  if (const ScanState* scan = scan_led_by(edit.state, edit.stage_index()))
+    cuts_of(edit.state, *scan, reordered, edit.origin);
   edit.stage().loops = reordered.loops;
 }
 

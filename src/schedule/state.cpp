@@ -7,6 +7,7 @@
 #include "ir/bounds_check.h"
 #include "ir/lift.h"
 #include "ir/rounding.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "support/errors.h"
 
@@ -52,6 +53,21 @@ StageState stage_of(const Tensor& tensor, const ir::Operation& flat) {
   return stage;
 }
 
+// A stage for each state. The first holds the loop over the steps, so it runs last.
+void add_scan(State& state, const Tensor& tensor) {
+  const auto& [step, position, reverse, previous, shapes] = *tensor->scan;
+  ScanState scan{step, {}};
+  for (const Tensor& result : ir::siblings(tensor)) {
+    const size_t own = ir::result_index(result);
+    const Definition definition{ir::inserted(previous[own]->axes, position, step), shapes[own],
+                                ir::Scan{{tensor->values[own]}, previous[own], position, reverse}};
+    scan.members.push_back({add_stage(state, {result.name(), {}, {result}, definition}), position});
+    if (own > 0) state.order.push_back(scan.members.back().stage);
+  }
+  state.order.push_back(scan.lead());
+  state.scans.push_back(std::move(scan));
+}
+
 void require_shape(State& state, const Tensor& tensor, ir::ExprSet& required) {
   for (const Expr& extent : tensor.shape()) {
     if (!required.insert(extent).second || arith::Facts().proves(extent >= 0)) continue;
@@ -75,10 +91,14 @@ void reset_loops(StageState& stage) {
         for (const ir::Domain& domain : reduce.reduction.domain)
           stage.axes.push_back({domain.axis, AxisKind::Reduce});
       },
+      [&](const ir::Scan& scan) {
+        add_dimensions();
+        stage.axes[scan.position].axis_kind = AxisKind::Ordered;
+      },
       [&](const ir::Scatter& scatter) { add_scatter_axes(scatter, stage.axes); });
   stage.roots.resize(stage.axes.size());
   std::iota(stage.roots.begin(), stage.roots.end(), 0);
-  stage.loops = stage.roots;
+  stage.loops = stage.plain_loops();
 }
 
 size_t add_stage(State& state, StageState stage) {
@@ -95,6 +115,18 @@ size_t StageState::place_of(const Tensor& result) const {
   return static_cast<size_t>(std::ranges::find(results, result) - results.begin());
 }
 
+std::vector<size_t> StageState::plain_loops() const {
+  const auto* scan = std::get_if<ir::Scan>(&definition.kind);
+  if (scan == nullptr) return roots;
+  return ir::inserted(ir::without(roots, scan->position), 0, roots[scan->position]);
+}
+
+std::vector<size_t> StageState::ordered_loops() const {
+  std::vector<size_t> found = loops;
+  std::erase_if(found, [&](size_t loop) { return axes[loop].axis_kind != AxisKind::Ordered; });
+  return found;
+}
+
 std::vector<size_t> StageState::term_loops() const {
   std::vector<size_t> found;
   for (const size_t loop : loops) {
@@ -105,6 +137,7 @@ std::vector<size_t> StageState::term_loops() const {
 
 State initial_state(const std::vector<Tensor>& outputs) {
   if (outputs.empty()) refuse<ScheduleError>("a schedule needs at least one output");
+  std::ranges::for_each(outputs, ir::require_no_steps);
   State state{outputs};
   ir::ExprSet required;
   const auto add = [&](const Tensor& tensor, const ir::Operation& flat) {
@@ -115,6 +148,10 @@ State initial_state(const std::vector<Tensor>& outputs) {
     require_shape(state, tensor, required);
     if (tensor->kind == ir::Operation::Kind::Placeholder) {
       add_tensor(state, tensor);
+      continue;
+    }
+    if (tensor->scan) {
+      add_scan(state, tensor);
       continue;
     }
     ir::Operation operation = *tensor.operator->();

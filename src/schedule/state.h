@@ -83,7 +83,7 @@ struct StageState {
 
   bool is_output = false;
   bool is_inlined = false;
-  std::optional<Attachment> attachment = {};  ///< with none, it is computed at the root
+  std::optional<Attachment> attachment = {};  ///< with none, at the root or in its scan's step
   std::optional<size_t> lifted_from = {};     ///< the stage in whose body it stood
 
   Scope scope = Scope::Global;
@@ -95,8 +95,26 @@ struct StageState {
 
   /// Where `result` stands among `results`.
   size_t place_of(const Tensor& result) const;
+  /// The nest before any step: the roots, with a scan's steps outermost.
+  std::vector<size_t> plain_loops() const;
+  /// The loops over a scan's steps, outermost first.
+  std::vector<size_t> ordered_loops() const;
   /// The loops that set the order of an element's terms: reduce loops of any extent but 1.
   std::vector<size_t> term_loops() const;
+};
+
+/// The stages that share a scan's loop over its steps.
+struct ScanState {
+  /// A stage of which each step computes one slice: a state, or a reader after compute_with.
+  struct Member {
+    size_t stage;
+    size_t position;  ///< the dimension along which the slices lie
+  };
+  Axis step;
+  std::vector<Member> members;
+
+  /// The stage of the first state, whose loops the step runs in. It comes last in the order.
+  size_t lead() const { return members[0].stage; }
 };
 
 /// A schedule that serves the calls whose sizes meet a condition.
@@ -124,6 +142,7 @@ struct State {
   std::vector<Step> trace;                         ///< with the steps of `versions`
   std::vector<Version> versions = {};  ///< the first that applies takes the place of these stages
   std::vector<Expectation> expected = {};
+  std::vector<ScanState> scans = {};
 
   /// The stage that computes `tensor`; null for a placeholder.
   const StageState* stage_of(const Tensor& tensor) const;

@@ -78,7 +78,7 @@ long double rounding_allowance(const Array& want) {
 // A product that walks down columns is tens of times slower. No element's order of terms changes.
 void put_columns_innermost(Schedule& schedule, const Tensor& tensor) {
   const ir::Definition& definition = schedule->stage_of(tensor)->definition;
-  if (definition.is<ir::Scatter>() || definition.axes.size() < 2 ||
+  if (!definition.is<ir::Reduce>() || definition.axes.size() < 2 ||
       !analysis::has_plain_bounds(definition))
     return;
   std::vector<Axis> order = schedule[tensor].reduce_axes();
@@ -93,11 +93,12 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
   for (const Tensor& tensor : schedule.tensors()) {
     if (is_input(tensor) || ir::result_index(tensor) != 0) continue;
     put_columns_innermost(schedule, tensor);
+    if (!tensor->steps.empty()) continue;  // waking threads at each step of a scan is slow
     for (const Axis& loop : schedule[tensor].loops()) {
       if (loop.extent().as_int() == 1) continue;
       try {
         schedule[tensor].parallel(loop);
-      } catch (const ScheduleError&) {  // a reduce axis, which stays serial
+      } catch (const ScheduleError&) {  // a reduce axis or a scan's steps, which stay serial
       }
       break;
     }

@@ -34,6 +34,13 @@ TEST_CASE("fuzz: automatic schedules are never refused, and keep the answer") {
   fuzz_seeds({.gpu = true, .automatic = true}, 25);
 }
 
+TEST_CASE("fuzz: schedules of scans keep the answer") {
+  fuzz_seeds({.scans = true}, 60);
+  fuzz_seeds({.automatic = true, .scans = true}, 12);
+  fuzz_seeds({.gpu = true, .scans = true}, 4);
+  fuzz_seeds({.gpu = true, .automatic = true, .scans = true}, 2);
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");

@@ -245,16 +245,17 @@ Verdict check(const Program& program, const Schedule& schedule, const Target& ta
 Case::Case(uint64_t seed, Mode given)
     : mode(given),
       target(target_for(seed, given)),
-      is_product(mode.gpu && !mode.automatic && !mode.rounds && seed % 16 == 15) {
+      is_product(mode.gpu && !mode.automatic && !mode.rounds && !mode.scans && seed % 16 == 15) {
   std::mt19937_64 engine(seed);
-  stages = program_genes(engine);
+  stages = program_genes(engine, {.scans = mode.scans});
   if (!mode.automatic) moves = move_genes(engine);
-  if (!mode.automatic && mode.gpu) launches = random_genes(engine, 12, 32);
+  if (!mode.automatic && mode.gpu) launches = random_genes(engine, mode.scans ? 24 : 12, 32);
+  if (!mode.automatic && mode.scans) cuts = random_genes(engine, 4, 64);
 }
 
 Program Case::program() const {
   if (is_product) return make_product(stages.empty() ? Genes() : stages.back());
-  return make_program(stages, {.rounds = mode.rounds});
+  return make_program(stages, {.rounds = mode.rounds, .scans = mode.scans});
 }
 
 Schedule Case::schedule(const Program& program) const {
@@ -264,6 +265,7 @@ Schedule Case::schedule(const Program& program) const {
     schedule_product(schedule, launches.empty() ? Genes() : launches[0]);
     return schedule;
   }
+  arrange_scans(schedule, cuts, mode.gpu);
   mode.gpu ? schedule_for_gpu(schedule, moves, launches) : schedule_for_cpu(schedule, moves);
   return schedule;
 }
@@ -291,7 +293,7 @@ Case Case::shrunk(double seconds) const {
     return verdict.kind == Verdict::Kind::Wrong && verdict.reason.starts_with(where);
   };
   for (const size_t width : {0, 0, 32, 4, 0, 1, 0}) {
-    for (auto* lists : {&smaller.moves, &smaller.stages, &smaller.launches}) {
+    for (auto* lists : {&smaller.moves, &smaller.stages, &smaller.launches, &smaller.cuts}) {
       shrink(*lists, width, is_wrong);
     }
   }

@@ -26,6 +26,7 @@ struct Mode {
   bool gpu = false;        ///< on the emulator, or on the device if ON_GPU is set
   bool automatic = false;  ///< `auto_schedule`, for which a refusal is wrong too
   bool rounds = false;     ///< as in ProgramOptions
+  bool scans = false;      ///< likewise
 };
 
 /// A program and a schedule, as genes.
@@ -47,7 +48,7 @@ struct Case {
   Mode mode;
   Target target;
   bool is_product;  ///< a product on the matrix units, as one random GPU case in 16 is
-  std::vector<Genes> stages, moves, launches;
+  std::vector<Genes> stages, moves, launches, cuts;
 };
 
 /// The case of a seed, and for one seed in three, the same genes as a program whose floats round.

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 
+#include "ir/scan.h"
+#include "schedule/scans.h"
 #include "schedule/state.h"
 #include "tenter/error.h"
 
@@ -171,6 +173,8 @@ class Mover {
   /// Puts the stage on the GPU. Its readers are there already.
   void launch() {
     if (state().is_inlined) return;
+    if (!tensor()->steps.empty() || scheduling::scan_of(*s_.operator->(), at_))
+      return launch_in_scan();
     if (!state().is_output && !state().definition.is<ir::Scatter>() && !choose_.one_in(4))
       compute_at();
     if (state().attachment) return join_launch();
@@ -188,10 +192,28 @@ class Mover {
     if (across) reduce_across(Gpu::ThreadX);
   }
 
+  /// On a scan's lead: a reader joins it, perhaps as the epilogue of another.
+  void join_reader() {
+    const Tensor result = choose_.pick(ir::siblings(tensor()));
+    const std::vector<size_t> readers = stored_readers(s_->stage_index.at(result));
+    if (readers.empty() || choose_.one_in(4)) return;
+    const Tensor reader = s_->stages[choose_.pick(readers)].results[0];
+    const std::vector<size_t> maps = stored_readers(s_->stage_index.at(reader));
+    if (maps.empty() || !choose_.one_in(3)) return void(s_[reader].compute_with(result));
+    s_[s_->stages[maps[0]].results[0]].inline_reduction(reader).compute_with(result);
+  }
+
+  /// On a scan's lead: tiles, perhaps on threads.
+  void cut_scan() {
+    const std::vector<Axis> tiles = move_tiles_outside();
+    if (tiles.empty() || choose_.one_in(2)) return;
+    stage().parallel(tiles.size() > 1 && choose_.one_in(2) ? stage().fuse(tiles) : tiles[0]);
+  }
+
  private:
   using Filter = bool (*)(const AxisState&);
   static bool is_reduce(const AxisState& axis) { return axis.is_reduce(); }
-  static bool is_spatial(const AxisState& axis) { return !axis.is_reduce(); }
+  static bool is_spatial(const AxisState& axis) { return axis.axis_kind == ir::AxisKind::Spatial; }
   static Gpu shifted(Gpu first, size_t by) {
     return static_cast<Gpu>(static_cast<size_t>(first) + by);
   }
@@ -271,6 +293,54 @@ class Mover {
       stage().bind(of_axis[2], shifted(Gpu::ThreadX, first_thread + d));
       if (of_axis[1].extent().as_int() != 1) stage().bind(of_axis[1], Gpu::Virtual);
     }
+  }
+
+  /// Moves independent dimensions of a lead, or their outer parts, outside the steps.
+  std::vector<Axis> move_tiles_outside() {
+    const scheduling::State& all = *s_.operator->();
+    const auto& scan = *scheduling::scan_of(all, at_);
+    const std::vector<Axis> axes = state().definition.axes;
+    std::vector<Axis> tiles;
+    for (size_t d = 0; d < axes.size(); ++d) {
+      if (d == scan.members[0].position || choose_.one_in(5)) continue;
+      if (!wild_ && !scheduling::independent_dimensions(all, scan, d)) continue;
+      tiles.push_back(choose_.one_in(2) ? stage().split(axes[d], factor())[0] : axes[d]);
+    }
+    tiles = choose_.shuffled(tiles);
+    if (!tiles.empty()) stage().reorder(loops_with_first(tiles));
+    return tiles;
+  }
+
+  /// A tile of a scan belongs to a thread or to a block, whose threads then share each stage.
+  void launch_in_scan() {
+    const scheduling::State& all = *s_.operator->();
+    const bool is_lead = scheduling::scan_led_by(all, at_) != nullptr;
+    if (is_lead && tensor()->steps.empty() && state().relations.empty()) {
+      const std::vector<Axis> tiles = move_tiles_outside();
+      if (!tiles.empty()) {
+        const Axis whole = tiles.size() > 1 ? stage().fuse(tiles) : tiles[0];
+        if (choose_.one_in(2)) {
+          const auto [block, thread] = stage().split(whole, choose_.pick({4, 3, 32}));
+          stage().bind(block, Gpu::BlockX).bind(thread, Gpu::ThreadX);
+          return;
+        }
+        stage().bind(whole, Gpu::BlockX);
+      }
+    }
+    const auto* scan = tensor()->steps.empty() ? scheduling::scan_of(all, at_)
+                                               : &scheduling::scan_over(all, tensor()->steps[0]);
+    const StageState& lead = all.stages[scan->lead()];
+    const bool has_own_thread =
+        lead.axes[lead.loops[std::min<size_t>(1, lead.loops.size() - 1)]].binding == Gpu::ThreadX;
+    if (!scheduling::holds_state(state()) && !scheduling::scan_of(all, at_) &&
+        !state().definition.is<ir::Scatter>() && choose_.one_in(5))
+      return compute_at();
+    if ((has_own_thread && !wild_) || (!is_lead && choose_.one_in(6))) return;
+    if (!loops(is_reduce).empty() && !state().definition.is<ir::Scatter>() && choose_.one_in(3))
+      return reduce_across(Gpu::ThreadX);
+    const std::vector<Axis> spatial = loops(is_spatial);
+    if (spatial.empty()) return;
+    stage().bind(stage().split(spatial.back(), choose_.pick({2, 3, 4, 8}))[1], Gpu::ThreadX);
   }
 
   void reduce_across(Gpu index) {
@@ -362,6 +432,20 @@ std::vector<Genes> move_genes(std::mt19937_64& engine) {
   const auto by_kind = [](const Genes& move) { return std::pair(kind_of(move), move); };
   if (engine() % 4 != 0) std::ranges::sort(moves, {}, by_kind);
   return moves;
+}
+
+void arrange_scans(Schedule& schedule, const std::vector<Genes>& cuts, bool is_gpu) {
+  for (size_t scan = 0; scan < std::min(cuts.size(), schedule->scans.size()); ++scan) {
+    Choices choose(cuts[scan]);
+    const size_t lead = schedule->scans[scan].lead();
+    attempt({schedule, choose, lead, is_gpu}, &Mover::join_reader);
+    for (size_t s = 0; s < schedule->stages.size(); ++s) {
+      if (ir::is_in_step(schedule->stages[s].results[0], schedule->scans[scan].step) &&
+          choose.one_in(2))
+        attempt({schedule, choose, s, is_gpu}, &Mover::compute_inline);
+    }
+    if (!is_gpu) attempt({schedule, choose, lead, is_gpu}, &Mover::cut_scan);
+  }
 }
 
 void schedule_for_cpu(Schedule& schedule, const std::vector<Genes>& moves) {

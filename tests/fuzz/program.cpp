@@ -3,21 +3,26 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 
 #include "interpret/scalar.h"
 #include "ir/dtypes.h"
 #include "ir/operation.h"
+#include "ir/scan.h"
+#include "tenter/scan.h"
 #include "tenter/scatter.h"
 
 namespace tenter::fuzz {
 namespace {
 
 constexpr int64_t kMostElements = 200, kMostPoints = 900;  // of one stage, to keep a case quick
+constexpr double kLargestState = 30;
 
 /// An extent, and its value with this program's data.
 struct Dim {
   Expr extent;
   int64_t value;
+  int mark = 0;  ///< a read of a marked dimension mostly takes the index that has the same mark
 };
 
 /// An index expression that lies in [0, range).
@@ -59,6 +64,7 @@ class Generator {
       : choose_(genes),
         smooth_(options.smooth),
         rounds_(options.rounds),
+        scans_(options.scans),
         data_(choose_.below(1000)) {
     for (const char* name : {"m", "n", "p"}) {
       const int64_t value = choose_.pick({4, 1, 2, 3, 5, 7, 8, 6, 9, 13, 16, 17, 3, 5, 11, 33, 0});
@@ -77,23 +83,44 @@ class Generator {
     program_.has_stray_index = !smooth_ && choose_.one_in(30);
   }
 
-  void add_stage(const Genes& genes) {
+  void add_stage(const Genes& genes, bool is_last) {
     choose_ = Choices(genes);
-    const std::string name = "T" + std::to_string(sources_.size());
+    if (scans_ && (marks_ == 0 ? is_last || !choose_.one_in(8) : choose_.one_in(8)))
+      return add_scan();
     std::vector<Dim> dims = some_dims(choose_.pick({1, 2, 2, 2, 3, 1, 2, 3, 0}));
     if (!sources_.empty() && choose_.one_in(3)) dims = sources_.back().dims;
+    if (marks_ > 0 && !choose_.one_in(3)) {
+      dims = sources_.back().dims;
+      std::erase_if(dims, [&](const Dim& dim) { return choose_.one_in(dim.mark == 0 ? 2 : 5); });
+      dims = choose_.shuffled(dims);
+    }
+    add_tensor(dims);
+  }
+
+  Program finish() {
+    std::erase(program_.outputs, sources_.back().tensor);
+    program_.outputs.push_back(sources_.back().tensor);
+    return program_;
+  }
+
+ private:
+  std::string next_name() { return "T" + std::to_string(scans_ ? names_++ : sources_.size()); }
+
+  void add_tensor(const std::vector<Dim>& dims) {
+    const std::string name = next_name();
     const int64_t kind = choose_.below(10);
     if (kind == 9) return add_scatter(name, dims);
 
+    const int depth = scans_ ? 1 : 2;
     std::vector<Operand> results;
     const auto body = [&](const std::vector<Expr>& axes) {
-      const Indices scope = indices_of(axes, dims);
+      const Indices scope = scope_of(axes, dims);
       if (kind == 8 && !smooth_) {
         results = choose_.one_in(3) ? std::vector{value(scope, 1, usual_), value(scope, 1, i32)}
                                     : tuple_reduction(scope);
       } else {
-        results = {kind >= (rounds_ ? 6 : 4) ? reduction(scope, 2, next_dtype())
-                                             : value(scope, 2, next_dtype())};
+        results = {kind >= (rounds_ ? 6 : 4) ? reduction(scope, depth, next_dtype())
+                                             : value(scope, depth, next_dtype())};
       }
       Tuple values;
       for (const Operand& result : results) values.push_back(result.expr);
@@ -106,24 +133,103 @@ class Generator {
     for (size_t at = 0; at < made.size(); ++at) {
       sources_.push_back({made[at], dims, results[at].bound});
     }
-    if (choose_.one_in(12)) program_.outputs.push_back(made[0]);
+    if (choose_.one_in(12) && steps_.empty()) program_.outputs.push_back(made[0]);
   }
 
-  Program finish() {
-    std::erase(program_.outputs, sources_.back().tensor);
-    program_.outputs.push_back(sources_.back().tensor);
-    return program_;
+  /// The marked dimensions of a scan and a few others, in any order.
+  std::vector<Dim> step_dims(std::vector<Dim> dims) {
+    int64_t room = kMostElements / points_in(steps_);
+    for (const Dim& dim : dims) room /= std::max<int64_t>(dim.value, 1);
+    if (choose_.one_in(dims.size() == 2 ? 3 : 2)) dims.push_back(dim_within(room));
+    return choose_.shuffled(dims);
   }
 
- private:
+  /// A state's value, which must stay so small that no sum of a later step is rounded.
+  Tensor state_tensor(const std::vector<Dim>& dims,
+                      const std::function<Operand(const Indices&)>& body) {
+    const auto bounded = [&](const Tuple& axes) {
+      const Expr x = at_most(body(scope_of(axes, dims)), kLargestState).expr;
+      return smooth_ ? sin(x) : x;
+    };
+    return compute(extents(dims), bounded, next_name());
+  }
+
+  std::vector<Tensor> define_step(const std::vector<Source>& states,
+                                  const std::vector<Dim>& marked) {
+    sources_.insert(sources_.end(), states.begin(), states.end());
+    for (int count = choose_.pick({0, 0, 0, 1, 1, 2}); count > 0; --count) {
+      steps_.size() == 1 && choose_.one_in(12) ? add_scan() : add_tensor(step_dims(marked));
+    }
+    std::vector<Tensor> next;
+    for (const Source& state : states) {
+      const DType dtype = state.tensor.dtype();
+      const Source other = choose_.pick(states);
+      if (choose_.one_in(6) && other.tensor.dtype() == dtype &&
+          std::ranges::equal(other.tensor.shape(), state.tensor.shape(), ir::ByIdentity())) {
+        next.push_back(other.tensor);
+        continue;
+      }
+      next.push_back(state_tensor(state.dims, [&](const Indices& scope) {
+        const Operand own = read_source(scope, choose_.one_in(3) ? other : state);
+        const Operand rest = choose_.one_in(5)
+                                 ? reduction(scope, 1, dtype)
+                                 : value(scope, static_cast<int>(choose_.below(2)), dtype);
+        return operation(own.expr.dtype() == dtype ? own : converted(own, dtype), rest);
+      }));
+      sources_.push_back({next.back(), state.dims, kLargestState});
+    }
+    return next;
+  }
+
+  void add_scan() {
+    Dim steps = dim_within(steps_.empty() ? 9 : 3);
+    steps.mark = ++marks_;
+    std::vector<Dim> marked;
+    int64_t room = kMostElements / 2 / points_in(steps_) / std::max<int64_t>(steps.value, 1);
+    for (int count = choose_.pick({1, 1, 2, 0, 1, 2}); count > 0; --count) {
+      marked.push_back(dim_within(room));
+      marked.back().mark = ++marks_;
+      room /= std::max<int64_t>(marked.back().value, 1);
+    }
+    std::vector<Source> states;
+    std::vector<Tensor> initial;
+    for (int count = choose_.pick({1, 1, 1, 1, 2, 2, 2, 3}); count > 0; --count) {
+      steps_.push_back({0, steps});  // it takes room
+      const std::vector<Dim> dims =
+          !states.empty() && choose_.one_in(2) ? states[0].dims : step_dims(marked);
+      steps_.pop_back();
+      const DType dtype = next_dtype();
+      initial.push_back(
+          state_tensor(dims, [&](const Indices& scope) { return leaf(scope, dtype); }));
+      states.push_back({initial.back(), dims, kLargestState});
+    }
+    ScanOptions options{next_name(), static_cast<size_t>(choose_.below(marked.size() + 1))};
+    options.reverse = choose_.one_in(3);
+    const std::vector<Source> outside = sources_;
+    const auto step = [&](const Var& t, const std::vector<Tensor>& previous) {
+      steps_.push_back({t, steps});
+      for (size_t s = 0; s < states.size(); ++s) states[s].tensor = previous[s];
+      return define_step(states, marked);
+    };
+    const std::vector<Tensor> results = scan(steps.extent, initial, step, options);
+    steps_.pop_back();
+    sources_ = outside;
+    for (size_t s = 0; s < states.size(); ++s) {
+      states[s].tensor = results[s];
+      states[s].dims = ir::inserted(states[s].dims, options.position, steps);
+      if (choose_.one_in(5) && steps_.empty()) program_.outputs.push_back(results[s]);
+    }
+    for (const Source& state : choose_.shuffled(states)) sources_.push_back(state);
+  }
+
   static Shape extents(const std::vector<Dim>& dims) {
     Shape shape;
     for (const Dim& dim : dims) shape.push_back(dim.extent);
     return shape;
   }
 
-  static Indices indices_of(const std::vector<Expr>& axes, const std::vector<Dim>& dims) {
-    Indices scope;
+  Indices scope_of(const std::vector<Expr>& axes, const std::vector<Dim>& dims) const {
+    Indices scope = steps_;
     for (size_t d = 0; d < axes.size(); ++d) scope.push_back({axes[d], dims[d]});
     return scope;
   }
@@ -196,8 +302,8 @@ class Generator {
   }
 
   Index index(const Indices& scope, const Index& v) {
-    const auto& [extent, value] = v.range;
-    const int64_t form = choose_.below(20), c = 2 + choose_.below(2);
+    const auto& [extent, value, mark] = v.range;
+    const int64_t form = choose_.below(scans_ ? 50 : 20), c = 2 + choose_.below(2);
     const Index w = variable(scope);
     switch (form) {
       case 11: return {v.expr + (c - 1), {extent + (c - 1), value + c - 1}};
@@ -216,6 +322,12 @@ class Generator {
 
   /// An index for a dimension of an existing tensor. `guard` gains what keeps it in range.
   Expr index_into(const Indices& scope, const Dim& dim, Indices& unused, Expr& guard) {
+    if (dim.mark != 0 && !choose_.one_in(16)) {
+      const auto same =
+          std::ranges::find(scope, dim.mark, [](const Index& v) { return v.range.mark; });
+      if (same != scope.end()) return same->expr;
+      if (dim.value > 1 && choose_.one_in(2)) return dim.extent - 1 - choose_.below(2);
+    }
     if (dim.value > 0 && choose_.one_in(14)) {
       return loaded_index(scope, dim.value + (program_.has_stray_index ? 1 : 0));
     }
@@ -237,7 +349,10 @@ class Generator {
   }
 
   Operand read_stage(const Indices& scope) {
-    const Source source = choose_.one_in(3) ? choose_.pick(sources_) : sources_.back();
+    return read_source(scope, choose_.one_in(3) ? choose_.pick(sources_) : sources_.back());
+  }
+
+  Operand read_source(const Indices& scope, const Source& source) {
     Indices unused = scope;
     Expr guard = true;
     std::vector<Expr> at;
@@ -432,7 +547,7 @@ class Generator {
   }
 
   void add_scatter(const std::string& name, const std::vector<Dim>& dims) {
-    Indices scope;
+    Indices scope = steps_;
     const std::vector<Axis> domain = add_axes(scope);
     Indices unused = scope;
     Expr guard = maybe_where(scope).value_or(true);
@@ -448,7 +563,7 @@ class Generator {
     }
     if (choose_.one_in(3)) {
       options.init = [&](const std::vector<Expr>& axes) {
-        return without_negative_zero(at_most(leaf(indices_of(axes, dims), usual_), bound).expr);
+        return without_negative_zero(at_most(leaf(scope_of(axes, dims), usual_), bound).expr);
       };
     }
     const Expr update = without_negative_zero(source.expr);
@@ -457,13 +572,15 @@ class Generator {
   }
 
   Choices choose_;
-  bool smooth_, rounds_;
+  bool smooth_, rounds_, scans_;
   std::mt19937_64 data_;
   bool has_specials_ = false;  ///< NaNs, infinities, and integers near the ends of their range
   DType usual_ = f32;
   std::vector<Dim> dims_;
   std::vector<Source> sources_;
-  int axes_ = 0;
+  Indices steps_;  ///< of the scans that are being defined
+  int axes_ = 0, marks_ = 0;
+  size_t names_ = 0;
   Program program_;
 };
 
@@ -476,21 +593,22 @@ std::vector<Tensor> Program::arguments() const {
   return all;
 }
 
-std::vector<Genes> program_genes(std::mt19937_64& engine) {
-  const size_t stages = 1 + engine() % 4;
-  return random_genes(engine, 1 + stages, 128);
+std::vector<Genes> program_genes(std::mt19937_64& engine, const ProgramOptions& options) {
+  const size_t stages = 1 + engine() % (options.scans ? 2 : 4);
+  return random_genes(engine, 1 + stages, options.scans ? 640 : 128);
 }
 
 Program make_program(const std::vector<Genes>& genes, const ProgramOptions& options) {
   Generator generator(genes.empty() ? Genes() : genes[0], options);
-  for (size_t at = 1; at < genes.size(); ++at) generator.add_stage(genes[at]);
-  if (genes.size() < 2) generator.add_stage({});
+  for (size_t at = 1; at < genes.size(); ++at)
+    generator.add_stage(genes[at], at + 1 == genes.size());
+  if (genes.size() < 2) generator.add_stage({}, true);
   return generator.finish();
 }
 
 Program random_program(uint64_t seed, const ProgramOptions& options) {
   std::mt19937_64 engine(seed);
-  return make_program(program_genes(engine), options);
+  return make_program(program_genes(engine, options), options);
 }
 
 }  // namespace tenter::fuzz

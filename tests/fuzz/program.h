@@ -18,6 +18,8 @@ struct ProgramOptions {
   /// Instead: floats that do round, with huge masks, ties and zeros, but no sum or product of
   /// floats over an axis. Any schedule must then give the same bits.
   bool rounds = false;
+  /// Whether some stages are scans, and at least one.
+  bool scans = false;
 };
 
 /// A definition, and its inputs.
@@ -33,7 +35,7 @@ struct Program {
 };
 
 /// The genes of a program: a list for its sizes and data, and one for each stage.
-std::vector<Genes> program_genes(std::mt19937_64& engine);
+std::vector<Genes> program_genes(std::mt19937_64& engine, const ProgramOptions& options = {});
 /// The program that `genes` describe.
 Program make_program(const std::vector<Genes>& genes, const ProgramOptions& options = {});
 /// The program of a seed.

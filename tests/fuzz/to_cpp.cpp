@@ -31,6 +31,8 @@ std::string identifier(const Tensor& tensor) {
 
 class CppPrinter {
  public:
+  explicit CppPrinter(ir::ExprMap<std::string> steps = {}) : parameters_(std::move(steps)) {}
+
   std::string definition(const Tensor& tensor) {
     std::vector<std::string> parameters;
     for (const Axis& axis : tensor->axes) parameters.push_back("Var " + axis.name());
@@ -136,6 +138,46 @@ class CppPrinter {
   ir::ExprMap<std::string> parameters_;
 };
 
+// The tensors of the step whose index is `step`, or with none, those outside all steps.
+std::string definitions_in(const std::vector<Tensor>& tensors, const Axis* step,
+                           ir::ExprMap<std::string> steps) {
+  const auto names = [](const Tuple& reads) {
+    std::vector<std::string> all;
+    for (const Expr& read : reads) all.push_back(identifier(read->tensor()));
+    return fmt::format("{{{}}}", fmt::join(all, ", "));
+  };
+  std::string text;
+  for (const Tensor& tensor : tensors) {
+    const bool is_here = tensor->steps.empty()
+                             ? step == nullptr
+                             : step != nullptr && tensor->steps.back().same_as(*step);
+    if (!is_here || tensor->kind == ir::Operation::Kind::Placeholder ||
+        tensor->kind == ir::Operation::Kind::Previous)
+      continue;
+    if (!tensor->scan) {
+      text += CppPrinter(steps).definition(tensor);
+      continue;
+    }
+    const ir::Recurrence& scan = *tensor->scan;
+    Tuple initial;
+    std::string previous, results;
+    for (size_t s = 0; s < scan.previous.size(); ++s) {
+      initial.push_back(scan.previous[s]->values[0]);
+      previous += fmt::format("Tensor {} = previous[{}];\n", identifier(scan.previous[s]), s);
+      results += fmt::format("Tensor {} = {}_all[{}];\n", identifier(ir::sibling(tensor, s)),
+                             tensor->name, s);
+    }
+    steps[scan.step] = tensor->name + "_t";
+    text += fmt::format(
+        "auto {0}_all = scan({1}, {2}, [&](Var {0}_t, const std::vector<Tensor>& previous) {{\n"
+        "{3}{4}return std::vector{5};\n}}, {{\"{0}\", {6}, {7}}});\n{8}",
+        tensor->name, CppPrinter().list(tensor->shape, "()"), names(initial), previous,
+        definitions_in(tensors, &scan.step, steps), names(tensor->values), scan.position,
+        scan.reverse, results);
+  }
+  return text;
+}
+
 std::string input_text(const Tensor& tensor, const Array& array) {
   const DType dtype = tensor.dtype();
   std::vector<std::string> values;
@@ -161,9 +203,7 @@ std::string to_cpp(const Program& program) {
     text += fmt::format("Var {0} = size(\"{0}\");  // {1}\n", symbol.name(), value);
   }
   for (const auto& [tensor, array] : program.inputs) text += input_text(tensor, array);
-  for (const Tensor& tensor : ir::dataflow(program.outputs)) {
-    if (tensor->kind != ir::Operation::Kind::Placeholder) text += CppPrinter().definition(tensor);
-  }
+  text += definitions_in(ir::dataflow(program.outputs), nullptr, {});
   std::vector<std::string> outputs;
   for (const Tensor& tensor : program.outputs) outputs.push_back(identifier(tensor));
   return text + fmt::format("Schedule s({{{}}});\n", fmt::join(outputs, ", "));

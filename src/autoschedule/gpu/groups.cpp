@@ -36,8 +36,9 @@ class Grouper {
     for (auto place = state_.order.rbegin(); place != state_.order.rend(); ++place) {
       const scheduling::StageState& stage = state_.stages[*place];
       std::optional<Use>& use = uses_[*place];
-      if (!use && !stage.is_output) continue;
-      if (!stage.is_inlined && !freedoms_.may_schedule(*place)) {
+      const bool is_settled = !stage.is_inlined && !freedoms_.may_schedule(*place);
+      if (!use && !stage.is_output && !is_settled) continue;
+      if (is_settled) {
         use = Use{std::nullopt, {stage.definition.axes.begin(), stage.definition.axes.end()}};
       } else if (!stage.is_inlined &&
                  (stage.is_output || !freedoms_.may_move(*place) || !join(stage, *use))) {

@@ -18,10 +18,24 @@ bool has_bound_loop(const Stmt& root) {
   return found;
 }
 
+// A scan replaces its state in a Produce of its own. With a state of rank 0, it has nothing to
+// bind.
+bool is_scalar_scan(const Produce& root) {
+  bool found = false;
+  visit(root.body, [&](const Stmt& stmt) {
+    const auto* inner = as<Produce>(stmt);
+    found = found ||
+            (inner != nullptr && inner->stage == root.stage && inner->results[0]->shape.empty());
+    return !found;
+  });
+  return found;
+}
+
 void check_root(const Produce& root) {
   const Buffer& result = root.results.front();
   const bool is_single = product(result->shape).as_int().value_or(2) <= 1;
-  if (!is_single && contains<For>(root.body) && !has_bound_loop(root.body)) {
+  if (!is_single && contains<For>(root.body) && !has_bound_loop(root.body) &&
+      !is_scalar_scan(root)) {
     refuse<ScheduleError>(
         "stage {} binds none of its loops, so one GPU thread would compute all of it. Bind its "
         "loops to blocks and threads, attach it with compute_at or compute_inline, or use "

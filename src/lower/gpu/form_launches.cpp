@@ -101,7 +101,7 @@ class LaunchBuilder {
     return guard_effects(substitute(body, {{loop.variable, shadowed}}), inside);
   }
 
-  // Only a kernel of one thread has Global buffers of its own, so one copy of each is enough.
+  // Only a kernel of one block has Global buffers of its own, so one copy of each is enough.
   Stmt place(const Allocate& allocate) {
     std::vector<Buffer> kept;
     for (const Buffer& buffer : allocate.buffers) {

@@ -1,5 +1,6 @@
 // Leaves a barrier between any two accesses to the same shared memory of which one writes, unless
 // both belong to the stage that computes it. Each barrier stands as late and as far out as it can.
+// A scan that runs in one block shares the Global buffers of its inner stages likewise.
 #include <algorithm>
 
 #include "ir/arith/facts.h"
@@ -48,7 +49,10 @@ class Placer {
     if (const auto* allocate = as<Allocate>(stmt)) note_places(*allocate);
     const auto* produce = as<Produce>(stmt);
     const size_t outer = owned_.size();
-    if (produce != nullptr) std::ranges::copy(produce->results, std::back_inserter(owned_));
+    for (const Buffer& result : produce != nullptr ? produce->results : std::vector<Buffer>()) {
+      if (outer > 0 && result->scope == Scope::Global) inner_globals_.insert(result);
+      owned_.push_back(result);
+    }
     Summary whole{stmt, evaluated(stmt), {}, true};
     whole.stmt = map_children(stmt, [&](const Stmt& child) {
       const Summary part = after(evaluated(stmt), place(child));
@@ -66,22 +70,26 @@ class Placer {
     Expr begin, end;
   };
 
-  static Touches touches(const Stmt& stmt) {
+  bool is_shared(const Buffer& buffer) const {
+    return buffer->scope == Scope::Shared || inner_globals_.contains(buffer);
+  }
+
+  Touches touches(const Stmt& stmt) const {
     const Accesses all = accesses(stmt);
     Touches shared;
     for (const bool writes : {false, true}) {
       for (const Buffer& buffer : writes ? all.written : all.read) {
-        if (buffer->scope == Scope::Shared) shared.push_back({buffer, writes});
+        if (is_shared(buffer)) shared.push_back({buffer, writes});
       }
     }
     return shared;
   }
 
   // What a loop's extent or a branch's condition reads.
-  static Touches evaluated(const Stmt& stmt) {
+  Touches evaluated(const Stmt& stmt) const {
     Touches shared;
     for (const Expr& e : find_all(expressions(stmt), Op::Load)) {
-      if (e->buffer()->scope == Scope::Shared) add(shared, {{e->buffer(), false}});
+      if (is_shared(e->buffer())) add(shared, {{e->buffer(), false}});
     }
     return shared;
   }
@@ -98,6 +106,7 @@ class Placer {
   bool may_race(const Touch& a, const Touch& b) const {
     if (!a.writes && !b.writes) return false;
     if (a.buffer == b.buffer) return std::ranges::count(owned_, a.buffer) == 0;
+    if (a.buffer->scope == Scope::Global || b.buffer->scope == Scope::Global) return false;
     const Place &p = places_.at(a.buffer), &q = places_.at(b.buffer);
     return !facts_.proves(p.end <= q.begin) && !facts_.proves(q.end <= p.begin);
   }
@@ -156,6 +165,7 @@ class Placer {
 
   const arith::Facts& facts_;
   std::unordered_map<Buffer, Place> places_;
+  std::unordered_set<Buffer> inner_globals_;
   std::vector<Buffer> owned_;  // the results of the enclosing stages: one thread has each element
 };
 
