@@ -23,7 +23,7 @@ GROUPS = {
     "tuning": groups.tuning,
     "compile": compile_costs,
 }
-PEERS = ["PyTorch", "torch.compile", "OpenBLAS", "oneDNN", "Halide", "ORT", "NumPy"]
+PEERS = ["PyTorch", "torch.compile", "OpenBLAS", "oneDNN", "Halide", "ORT", "NumPy", "loops"]
 # What holds the peers to the instructions of x86-64-v3. They read it when they are loaded.
 ONLY_AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",

@@ -68,6 +68,7 @@ class Reader {
     const std::string name = call[0];
     if (kUnary.contains(name)) return kUnary.at(name)(expr(call[1]));
     if (kBinary.contains(name)) return kBinary.at(name)(expr(call[1]), expr(call[2]));
+    if (name == "sigmoid") return sigmoid(expr(call[1]));
     if (name == "literal") return std::stod(call[1].get<std::string>());
     if (name == "size") return tenter::size(call[1].get<std::string>());
     if (name == "read") return tensor(call[1])(exprs(call[2]));
@@ -92,10 +93,20 @@ class Reader {
     return compute(exprs(call[1]), body, {.name = call[4], .axes = call[5]});
   }
 
+  std::vector<Tensor> make_scan(const Json& call) {
+    const auto step = [&](const Var& t, const std::vector<Tensor>& previous) {
+      exprs_.emplace(call[3].at("call"), t);
+      for (size_t s = 0; s < previous.size(); ++s) tensors_[call[4][s].at("call")] = {previous[s]};
+      return tensors(call[5]);
+    };
+    return scan(expr(call[1]), tensors(call[2]), step, {.position = call[6]});
+  }
+
   std::vector<Tensor> make_tensors(const Json& call) {
     const std::string name = call[0];
     if (name == "placeholder") return {placeholder(exprs(call[1]), kTypes.at(call[2]), call[3])};
     if (name == "compute") return {make_compute(call)};
+    if (name == "scan") return make_scan(call);
     if (name == "scatter")
       return {scatter(exprs(call[1]), axes(call[2]), exprs(call[3]), expr(call[4]))};
     if (name == "gradient") return gradient(tensor(call[1]), tensors(call[2]), tensor(call[3]));

@@ -35,6 +35,7 @@ def functions(names: str) -> list[Callable[..., Call]]:
 
 
 floor, magnitude, sqrt, exp, log, tanh = functions("floor abs sqrt exp log tanh")
+(sigmoid,) = functions("sigmoid")
 equal, minimum, maximum, power = functions("== minimum maximum pow")
 cast, select, size = functions("cast select size")
 reduce_axis, argmax, scatter = functions("reduce_axis argmax scatter")
@@ -76,6 +77,14 @@ def compute(shape: Sequence[Any], body: Callable[..., Any], name: str,
 def gradient(output: Call, inputs: Sequence[Call], head: Call) -> list[Call]:
     results = Call("gradient", output, inputs, head)
     return [Call("result", results, place) for place in range(len(inputs))]
+
+
+def scan(steps: Any, initial: Sequence[Call], step: Callable[..., Sequence[Call]],
+         position: int) -> list[Call]:
+    """The step takes its index, and then each previous state."""
+    index, previous = Call("index"), [Call("previous", shape=state.shape) for state in initial]
+    results = Call("scan", steps, initial, index, previous, step(index, *previous), position)
+    return [Call("result", results, place) for place in range(len(initial))]
 
 
 def describe(inputs: Sequence[Call], outputs: Sequence[Call]) -> str:

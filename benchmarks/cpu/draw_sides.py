@@ -79,6 +79,8 @@ def eager_sides(data: DrawnData, threads: int) -> Iterator[Side]:
 
 
 def compiled_sides(data: DrawnData, threads: int, vector_bits: int | None) -> Iterator[Side]:
+    if not data.draw.compiles:
+        return
     from torch._inductor import config, cpu_vec_isa
 
     # conda-forge's PyTorch leaves Sleef out of what it links, and then falls back on scalar code.
@@ -101,6 +103,13 @@ def blas_sides(name: str, data: DrawnData, threads: int) -> Iterator[Side]:
         views.outputs = [out]
         if side := native_side(name, views, threads):
             side.results = lambda: data.outputs
+            yield side
+
+
+def loop_sides(data: DrawnData, threads: int) -> Iterator[Side]:
+    if data.draw.loops and threads == 1:
+        operation, layout = data.draw.loops
+        if side := native_side("loops", data.with_row(operation=operation, layout=layout), threads):
             yield side
 
 

@@ -5,7 +5,15 @@ from functools import partial
 from typing import Any
 
 import torch
-from draw_sides import DrawnData, blas_sides, compiled_sides, described, eager_sides, halide_sides
+from draw_sides import (
+    DrawnData,
+    blas_sides,
+    compiled_sides,
+    described,
+    eager_sides,
+    halide_sides,
+    loop_sides,
+)
 from draws import FAMILIES, drawn
 from draws.pairs import PAIRS
 from families import Measured
@@ -13,7 +21,7 @@ from session import Session
 from sides import Side, compare
 
 PAIR_LIMIT = 1.5
-QUICK_PEERS = ["PyTorch", "OpenBLAS", "oneDNN"]  # the others compile for seconds
+QUICK_PEERS = ["PyTorch", "OpenBLAS", "oneDNN", "loops"]  # the others compile for seconds
 
 
 def targets(session: Session) -> dict[str, float]:
@@ -36,6 +44,7 @@ def peers_of(session: Session, data: DrawnData, threads: int) -> list[Side]:
         "PyTorch": eager_sides,
         "OpenBLAS": partial(blas_sides, "OpenBLAS"),
         "oneDNN": partial(blas_sides, "oneDNN"),
+        "loops": loop_sides,
         "torch.compile": partial(compiled_sides, vector_bits=256 if options.target else None),
         "Halide": halide_sides,
     }

@@ -2,7 +2,7 @@
 
 from random import Random
 
-from . import convolutions, maps, movement, products, reductions, stencils
+from . import convolutions, maps, movement, products, recurrences, reductions, stencils
 from .draw import Draw, Variant
 
 # Each family's target for its geometric mean, and its variants. A seed draws each variant once.
@@ -17,6 +17,7 @@ FAMILIES: dict[str, tuple[float, dict[str, Variant]]] = {
     "stencils": (1.0, stencils.STENCILS),
     "maps": (1.0, maps.MAPS),
     "movement": (1.0, movement.MOVEMENT),
+    "recurrences": (1.0, recurrences.RECURRENCES),
     "resize": (0.8, movement.RESIZE),
 }
 

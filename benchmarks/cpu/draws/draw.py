@@ -43,6 +43,8 @@ class Draw:
     matrices: Function | None = None  # for BLAS: A, B and C, seen as [batch, batch, row, column]
     halide: Function | None = None  # takes a language first, as in stencils.py
     rival: Function | None = None  # another definition of ours, in place of all peers
+    loops: tuple[str, str] | None = None  # the operation and the layout for loops_side.cpp
+    compiles: bool = True  # torch.compile would unroll a loop over steps, for minutes
 
     def fits(self) -> bool:
         """Whether a call should take from about 0.05 to 20 ms."""
