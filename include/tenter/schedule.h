@@ -114,9 +114,14 @@ class Stage {
   Stage parallel(const Axis& loop, CallSite = {});
   /// Runs a loop on a GPU index. A reduce axis bound to threads is a cross-thread reduction.
   Stage bind(const Axis& loop, Gpu index, CallSite = {});
-  /// Runs the three innermost loops of an f16 or bf16 product on the matrix unit of a GPU warp.
+  /// Runs the three innermost loops of an f16, bf16 or 8-bit product on a GPU warp's matrix unit.
   /// Both operands must lie in shared memory. docs/cuda-schedules.md has the rules.
   Stage tensorize(const Axis& row, const Axis& column, const Axis& term, CallSite = {});
+  /// The same for f16 or bf16 on the matrix unit of a warpgroup, which sm_90 alone has.
+  Stage tensorize_warpgroup(const Axis& row, const Axis& column, const Axis& term, CallSite = {});
+  /// Launches only so many `blocks`, or for 0 one on each multiprocessor, which take the iterations
+  /// of the stage's block loops in turn: in bands of `band` along BlockY, to share the L2 cache.
+  Stage persist(int64_t band = 8, int64_t blocks = 0, CallSite = {});
   /// In each iteration of `loop`, asks the cache for what a later one will touch of `tensor`.
   Stage prefetch(const Tensor& tensor, const Axis& loop, int64_t distance = 1, CallSite = {});
   /// Starts a reduction's accumulators afresh after about `terms` terms each, and combines the
@@ -145,6 +150,9 @@ class Stage {
   Stage stream_stores(CallSite = {});
   /// Gives a Shared stage `depth` buffers, and fills them ahead of the loop it is computed at.
   Stage pipeline(int64_t depth, CallSite = {});
+  /// The same, filled by a warpgroup of its own: through the tensor copy engine where the stage is
+  /// a box of an array. It needs sm_90 or later. Leave the stage's loops as they are.
+  Stage pipeline_bulk(int64_t depth, CallSite = {});
 
  private:
   friend class Schedule;

@@ -8,9 +8,10 @@
 
 namespace tenter::analysis {
 
-const target::MatrixUnit* Contraction::matrix_unit() const {
+const target::MatrixUnit* Contraction::matrix_unit(int64_t lanes) const {
   const DType input = operands[0].dtype();
-  return input == operands[1].dtype() ? target::find_matrix_unit(input, accumulator) : nullptr;
+  return input == operands[1].dtype() ? target::find_matrix_unit(input, accumulator, lanes)
+                                      : nullptr;
 }
 
 std::optional<Contraction> find_contraction(const Expr& term, const Tuple& spatial,

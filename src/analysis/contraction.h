@@ -16,8 +16,8 @@ struct Contraction {
   ir::ExprSet batch = {}, rows = {}, columns = {}, terms = {};
   bool is_rectangular = true;  ///< whether every element sums the same terms
 
-  /// The matrix instruction for its types, on whatever chip has it; or null.
-  const target::MatrixUnit* matrix_unit() const;
+  /// The matrix instruction of so many lanes for its types, on whatever chip has it; or null.
+  const target::MatrixUnit* matrix_unit(int64_t lanes = target::kWarp) const;
 };
 
 /// A stage as a contraction, if it is one.

@@ -9,6 +9,7 @@
 #include "ir/print.h"
 #include "runtime/cuda/executable.h"
 #include "runtime/emulator/emulator.h"
+#include "runtime/emulator/tensor_map.h"
 #include "support/errors.h"
 
 namespace tenter::driver {
@@ -57,6 +58,10 @@ class EmulatedExecutable final : public runtime::cuda::CudaExecutable {
   }
 
  private:
+  runtime::cuda::MapEncoder map_encoder() const override {
+    return runtime::emulator::encode_tensor_map;
+  }
+
   // Interprets the loop IR on copies of the outputs, and returns whether its data checks held.
   bool rehearse(const Call& call) const {
     std::vector<void*> data(call.data.begin(), call.data.end());

@@ -114,7 +114,12 @@ using Runs = std::array<std::vector<Value>, target::kWarp>;
 /// The length of each run of an operand that `op` reads; 0 if it only writes it.
 int elements_read(const ir::WarpOp& op, size_t operand);
 
-/// What `op` writes to its first operand.
+/// Adds to `sums`, the run that `lane` holds, its share of `a` times `b`. Each of those has the
+/// unit's terms for one row, or one column, after another.
+void multiply_add(const target::MatrixUnit& unit, int lane, std::vector<Value>& sums,
+                  const std::vector<Value>& a, const std::vector<Value>& b);
+
+/// What a warp's `op` writes to its first operand.
 Runs run_warp_op(const ir::WarpOp& op, const std::vector<Runs>& operands);
 
 }  // namespace tenter::interpret

@@ -25,6 +25,7 @@ View& CheckedMemory::view_of(const ir::Buffer& buffer) {
   std::vector<Term*> shape = compile(buffer->shape);
   views_.push_back({buffer, static_cast<uint32_t>(views_.size() + 1), type_of(buffer->dtype),
                     buffer->dtype.bytes(), std::move(shape)});
+  if (buffer->swizzle_bytes != 0) views_.back().swizzle = ir::swizzle_of(buffer);
   return *(view_by_buffer_[buffer] = &views_.back());
 }
 
@@ -81,7 +82,8 @@ int64_t CheckedMemory::position(const View& view, std::span<Term* const> indices
     flat = flat * extents[d] + index.scalar.bits;
   }
   if (view.elements == 0) fault(view.buffer->name + " is empty, so any access is out of range");
-  return flat;
+  if (!view.swizzle || rank == 1) return flat;
+  return view.swizzle->offset(flat / view.shape.back(), flat % view.shape.back());
 }
 
 Value CheckedMemory::access(const Term& term) {
@@ -113,6 +115,25 @@ Value CheckedMemory::load(const View& view, int64_t position) {
     if (flaw != Shadow::kSound) value.poison = view.number * Shadow::kFlaws + flaw;
   }
   return value;
+}
+
+std::vector<Value> CheckedMemory::load_matrix(const View& view, int64_t position, int64_t rows,
+                                              int64_t columns, bool is_transposed) {
+  const target::Swizzle& layout = view.swizzle.value();
+  const int64_t top = position % layout.panel() / layout.span();
+  const int64_t left = position / layout.panel() * layout.span() + position % layout.span();
+  if (top % target::kSwizzleRows != 0 || top + (is_transposed ? columns : rows) > layout.rows ||
+      left + (is_transposed ? rows : columns) > view.shape.back()) {
+    fault("a warpgroup's matrix is misplaced in " + view.buffer->name);
+  }
+  std::vector<Value> matrix;
+  for (int64_t i = 0; i < rows; ++i) {
+    for (int64_t j = 0; j < columns; ++j) {
+      const int64_t down = is_transposed ? j : i, along = is_transposed ? i : j;
+      matrix.push_back(load(view, layout.offset(top + down, left + along)));
+    }
+  }
+  return matrix;
 }
 
 void CheckedMemory::store(const View& view, int64_t position, Value value) {

@@ -30,6 +30,7 @@ struct View {
   int64_t offset = 0;        ///< in bytes
   std::vector<int64_t> shape = {};
   int64_t elements = 0;
+  std::optional<target::Swizzle> swizzle = {};
 };
 
 /// A Calculator whose loads and stores throw a Fault, or give poison, as interpreter.h says.
@@ -52,6 +53,9 @@ class CheckedMemory : public Calculator {
   /// The element at a position, as the present thread sees it.
   Value load(const View& view, int64_t position);
   void store(const View& view, int64_t position, Value value);
+  /// The matrix of a swizzled buffer whose corner is at `position`: row by row, or its transpose.
+  std::vector<Value> load_matrix(const View& view, int64_t position, int64_t rows, int64_t columns,
+                                 bool is_transposed);
 
   /// Throws a Fault if `poison` is not 0: it has reached what `use` describes.
   void require_sound(uint32_t poison, std::string_view use) const;

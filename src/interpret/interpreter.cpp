@@ -45,6 +45,7 @@ struct ThreadBlock {
   std::array<int64_t, 3> shape = {1, 1, 1};
   int64_t threads = 1;
   uint64_t began = 0;
+  std::unordered_map<ir::Buffer, int64_t> turns = {};  ///< of each Handover, by its barriers
 };
 
 class Interpreter : CheckedMemory {
@@ -198,7 +199,29 @@ class Interpreter : CheckedMemory {
   }
 
   Step step(const ir::WarpOp& node) {
-    return {[this, &node, operands = compile(node.operands)] { warp_op(node, operands); }, true};
+    const auto run = node.columns != 0 ? &Interpreter::warpgroup_op : &Interpreter::warp_op;
+    return {[=, this, &node, operands = compile(node.operands)] { (this->*run)(node, operands); },
+            true};
+  }
+
+  Step step(const ir::InFlight& node) { return step(node.body); }
+  Step step(const ir::BoxCopy& node) { return step(node.body); }
+
+  Step step(const ir::Handover& node) {
+    return {[this, &node, slot = compile(node.slot), thread = compile(node.thread),
+             fill = step(node.fill), use = lift(step(node.use), true)] {
+              set(slot, {{block_.turns[node.barriers]++ % node.depth()}});
+              clock.now.thread = Stamp::kLoader;
+              clock.forks.push_back({clock.tick(), 0});
+              for (int64_t loader = 0; loader < target::kWarpgroup; ++loader) {
+                begin_iteration();
+                set(thread, {{loader}});
+                fill.run();
+              }
+              clock.forks.pop_back();
+              use.run();
+            },
+            true};
   }
 
   Step step(const ir::Launch& node) {
@@ -320,18 +343,40 @@ class Interpreter : CheckedMemory {
     }
   }
 
+  /// Where the run of elements that a Load names starts.
+  std::pair<const View*, int64_t> start_of(const Term* operand) {
+    uint32_t poison = 0;
+    const View& view = view_of(operand->source->buffer());
+    return {&view, position(view, operand->args, poison)};
+  }
+
+  void warpgroup_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {
+    const target::MatrixUnit& unit = *node.unit;
+    const int64_t sides[] = {target::extent_of(unit.c.rows), node.columns};
+    std::array<std::vector<Value>, 2> factors;
+    for_each_thread([&] {
+      const auto lane = static_cast<int>(clock.now.thread % unit.lanes);
+      for (size_t o = 0; lane == 0 && o < 2; ++o) {
+        const auto [view, corner] = start_of(operands[1 + o]);
+        factors[o] = load_matrix(*view, corner, sides[o], unit.terms, node.is_transposed[o]);
+      }
+      auto [view, next] = start_of(operands[0]);
+      const int64_t end = next + sides[0] * sides[1] / unit.lanes;
+      if (end > view->elements) fault("a warpgroup adds past the end of " + view->buffer->name);
+      std::vector<Value> sums;
+      for (int64_t e = next; e < end; ++e) sums.push_back(load(*view, e));
+      multiply_add(unit, lane, sums, factors[0], factors[1]);
+      for (const Value& sum : sums) store(*view, next++, sum);
+    });
+  }
+
   void warp_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {
-    const auto first = [&](size_t operand) {
-      uint32_t poison = 0;
-      const View& view = view_of(node.operands[operand]->buffer());
-      return std::pair(&view, position(view, operands[operand]->args, poison));
-    };
     for (int64_t warp = 0; warp < block_.threads; warp += target::kWarp) {
       std::vector<Runs> read(operands.size());
       for (int lane = 0; lane < target::kWarp; ++lane) {
         become_thread(warp + lane);
         for (size_t at = 0; at < operands.size(); ++at) {
-          const auto [view, start] = first(at);
+          const auto [view, start] = start_of(operands[at]);
           const int64_t end = start + elements_read(node, at);
           if (end > view->elements) fault("a warp reads past the end of " + view->buffer->name);
           for (int64_t e = start; e < end; ++e) read[at][lane].push_back(load(*view, e));
@@ -340,7 +385,7 @@ class Interpreter : CheckedMemory {
       const Runs written = run_warp_op(node, read);
       for (int lane = 0; lane < target::kWarp; ++lane) {
         become_thread(warp + lane);
-        auto [view, next] = first(0);
+        auto [view, next] = start_of(operands[0]);
         for (const Value& value : written[lane]) store(*view, next++, value);
       }
     }
@@ -355,14 +400,19 @@ class Interpreter : CheckedMemory {
     block_ = {compile(node.thread_index), node.threads,
               node.threads[0] * node.threads[1] * node.threads[2]};
     clock.forks.push_back({clock.tick(), 0});
-    for (int64_t block = 0; block < blocks; ++block) {
-      int64_t rest = block;
-      for (size_t d = 0; d < grid.size(); rest /= grid[d++].scalar.bits) {
-        set(block_index[d], {{rest % grid[d].scalar.bits}});
-      }
+    // With a band of 1, the points are in their plain order.
+    const auto [band, resident] = node.persistence.value_or(ir::Persistence{1, blocks});
+    const Var number("point");
+    const std::vector<Term*> point = compile(ir::point_in_bands(number, node.grid, band));
+    for (int64_t block = 0; block < std::min(blocks, resident); ++block) {
       begin_iteration();
       block_.began = clock.last_barrier = clock.now.time;
-      body.run();
+      block_.turns.clear();
+      for (int64_t at = block; at < blocks; at += resident) {
+        set(compile(number), {{at}});
+        for (size_t d = 0; d < block_index.size(); ++d) set(block_index[d], get(point[d]));
+        body.run();
+      }
     }
     clock.forks.pop_back();
     clock.last_barrier = 0;

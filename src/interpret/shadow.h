@@ -11,6 +11,7 @@ namespace tenter::interpret {
 /// When an access was made, and by which thread of a block.
 struct Stamp {
   static constexpr uint64_t kManyThreads = 0xffff;
+  static constexpr uint64_t kLoader = 0xfffe;  ///< its Handover orders it with the other threads
   uint64_t time : 48 = 0;
   uint64_t thread : 16 = 0;
 };
@@ -32,7 +33,8 @@ struct Clock {
   bool in_other_iteration(Stamp earlier) const;
   /// Whether `earlier` was another thread of this block, with no barrier since.
   bool in_other_thread(Stamp earlier) const {
-    return last_barrier != 0 && earlier.time >= last_barrier && earlier.thread != now.thread;
+    return last_barrier != 0 && earlier.time >= last_barrier && earlier.thread != now.thread &&
+           earlier.thread != Stamp::kLoader && now.thread != Stamp::kLoader;
   }
   /// Whether nothing orders `earlier` before now.
   bool races_with(Stamp earlier) const {

@@ -7,12 +7,13 @@ namespace {
 constexpr int kSquare = 8;
 
 Runs load_squares(const Runs& rows, bool is_transposed) {
+  const int in_word = static_cast<int>(rows[0].size()) / 4;
   Runs result;
   for (int lane = 0; lane < target::kWarp; ++lane) {
-    for (int element = 0; element < kSquare; ++element) {
-      int row = lane / 4, column = lane % 4 * 2 + element % 2;
+    for (int element = 0; element < 4 * in_word; ++element) {
+      int row = lane / 4, column = lane % 4 * in_word + element % in_word;
       if (is_transposed) std::swap(row, column);
-      result[lane].push_back(rows[element / 2 * kSquare + row][column]);
+      result[lane].push_back(rows[element / in_word * kSquare + row][column]);
     }
   }
   return result;
@@ -31,34 +32,47 @@ std::vector<Value> assemble(const target::Fragment& layout, const Runs& runs) {
   return matrix;
 }
 
-Runs multiply_add(const target::MatrixUnit& unit, Runs c, const Runs& left, const Runs& right) {
-  const std::vector<Value> a = assemble(unit.a, left), b = assemble(unit.b, right);
-  const ptrdiff_t terms = target::extent_of(unit.a.columns);
-  for (int lane = 0; lane < target::kWarp; ++lane) {
-    for (int element = 0; element < std::ssize(c[lane]); ++element) {
-      const Value* x = &a[target::coordinate(unit.c.rows, lane, element) * terms];
-      const Value* y = &b[target::coordinate(unit.c.columns, lane, element) * terms];
-      Value& sum = c[lane][element];
-      for (ptrdiff_t k = 0; k < terms; ++k) {
-        sum.scalar.real += x[k].scalar.real * y[k].scalar.real;
-        if (sum.poison == 0) sum.poison = x[k].poison != 0 ? x[k].poison : y[k].poison;
-      }
-      sum.scalar = convert(Type::F64, type_of(unit.accumulator), sum.scalar);
-    }
-  }
-  return c;
-}
-
 }  // namespace
 
+void multiply_add(const target::MatrixUnit& unit, int lane, std::vector<Value>& sums,
+                  const std::vector<Value>& a, const std::vector<Value>& b) {
+  const int each = target::elements_of(unit.c), width = target::extent_of(unit.c.columns);
+  const bool is_float = unit.accumulator.is_float();
+  const Type wide = is_float ? Type::F64 : Type::I64, narrow = type_of(unit.accumulator);
+  for (int element = 0; element < each; ++element) {
+    const Value* x = &a[target::coordinate(unit.c.rows, lane, element) * unit.terms];
+    int64_t column = target::coordinate(unit.c.columns, lane, element);
+    for (size_t at = element; at < sums.size(); at += each, column += width) {
+      const Value* y = &b[column * unit.terms];
+      Value& sum = sums[at];
+      for (int64_t k = 0; k < unit.terms; ++k) {
+        if (is_float) {
+          sum.scalar.real += x[k].scalar.real * y[k].scalar.real;
+        } else {
+          sum.scalar.bits += x[k].scalar.bits * y[k].scalar.bits;
+        }
+        if (sum.poison == 0) sum.poison = x[k].poison != 0 ? x[k].poison : y[k].poison;
+      }
+      sum.scalar = convert(wide, narrow, sum.scalar);
+    }
+  }
+}
+
 int elements_read(const ir::WarpOp& op, size_t operand) {
-  if (op.unit == nullptr) return operand == 0 ? 0 : kSquare;
+  if (op.unit == nullptr) {
+    return operand == 0 ? 0 : static_cast<int>(target::vector_lanes(op.operands[1].dtype()));
+  }
   return target::elements_of(operand == 0 ? op.unit->c : operand == 1 ? op.unit->a : op.unit->b);
 }
 
 Runs run_warp_op(const ir::WarpOp& op, const std::vector<Runs>& operands) {
-  if (op.unit != nullptr) return multiply_add(*op.unit, operands[0], operands[1], operands[2]);
-  return load_squares(operands[1], op.kind == ir::WarpOp::Kind::LoadTransposed);
+  if (op.unit == nullptr)
+    return load_squares(operands[1], op.kind == ir::WarpOp::Kind::LoadTransposed);
+  const std::vector<Value> a = assemble(op.unit->a, operands[1]),
+                           b = assemble(op.unit->b, operands[2]);
+  Runs sums = operands[0];
+  for (int lane = 0; lane < target::kWarp; ++lane) multiply_add(*op.unit, lane, sums[lane], a, b);
+  return sums;
 }
 
 }  // namespace tenter::interpret

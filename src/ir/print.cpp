@@ -140,6 +140,7 @@ class StmtPrinter {
       const Buffer& buffer = allocate.buffers[at];
       std::string text = fmt::format("allocate {}", declaration(buffer));
       if (buffer->scope != Scope::Global) text.append(" in ").append(name_of(buffer->scope));
+      if (buffer->swizzle_bytes != 0) text += fmt::format(" swizzled by {}", buffer->swizzle_bytes);
       if (arena) text.append(" at ").append(exprs_.text(arena->offsets[at]));
       line(text);
     }
@@ -150,8 +151,13 @@ class StmtPrinter {
     if (!produce.attrs.empty()) {
       line(fmt::format("// {}: {}", printable(produce.stage), attrs_text(produce.attrs)));
     }
+    const auto note = [&](const std::string& text) {
+      line(fmt::format("// {}: {}", printable(produce.stage), text));
+    };
     if (produce.depth > 1)
-      line(fmt::format("// {}: pipeline of {}", printable(produce.stage), produce.depth));
+      note(fmt::format("{}pipeline of {}", produce.is_bulk ? "bulk " : "", produce.depth));
+    if (produce.on_warpgroup) note("on a warpgroup");
+    if (produce.persistence) note(to_string(*produce.persistence));
     print(produce.body);
   }
 
@@ -183,7 +189,33 @@ class StmtPrinter {
 
   void print_node(const WarpOp& op) {
     const std::string_view load = op.kind == WarpOp::Kind::Load ? "load" : "load_transposed";
-    line(fmt::format("warp {} {}", op.unit ? op.unit->name : load, exprs_.list(op.operands)));
+    const std::string operands = exprs_.list(op.operands);
+    if (op.columns == 0)
+      return line(fmt::format("warp {} {}", op.unit ? op.unit->name : load, operands));
+    line(fmt::format("warpgroup {} {} over {} columns{}{}", op.unit->name, operands, op.columns,
+                     op.is_transposed[0] ? ", left transposed" : "",
+                     op.is_transposed[1] ? ", right transposed" : ""));
+  }
+
+  void print_node(const InFlight& flight) {
+    braced(fmt::format("in flight {}", exprs_.declare(flight.sums.name())), flight.body);
+  }
+
+  void print_node(const Handover& turn) {
+    const std::string slot = exprs_.declare(turn.slot.name());
+    const std::string thread = exprs_.declare(turn.thread.name());
+    line(fmt::format("loader {} fills {} of {} {{", thread, slot, turn.depth()));
+    indented(turn.fill);
+    line("} then {");
+    indented(turn.use);
+    line("}");
+  }
+
+  void print_node(const BoxCopy& copy) {
+    braced(fmt::format("copy box ({}) at {} within ({}) to {} or else", fmt::join(copy.box, ", "),
+                       exprs_.element(copy.source.name(), copy.origin), exprs_.list(copy.extents),
+                       exprs_.text(copy.slot)),
+           copy.body);
   }
 
   void print_node(const Launch& launch) {
@@ -194,9 +226,11 @@ class StmtPrinter {
     };
     const std::string blocks = declared(launch.block_index),
                       threads = declared(launch.thread_index);
-    braced(fmt::format("launch {} blocks ({}) in ({}) threads ({}) in ({})", printable(launch.name),
-                       blocks, grid, threads, fmt::join(launch.threads, ", ")),
-           launch.body);
+    braced(
+        fmt::format("launch {} blocks ({}) in ({}) threads ({}) in ({}){}", printable(launch.name),
+                    blocks, grid, threads, fmt::join(launch.threads, ", "),
+                    launch.persistence ? " on " + to_string(*launch.persistence) : ""),
+        launch.body);
   }
 
   ExprPrinter exprs_;
@@ -255,6 +289,11 @@ std::string definition(const Tensor& tensor) {
 }  // namespace
 
 std::string to_string(const Stmt& stmt) { return printed(stmt); }
+
+std::string to_string(const Persistence& persistence) {
+  const std::string count = persistence.blocks == 0 ? "" : fmt::format("{} ", persistence.blocks);
+  return fmt::format("{}persistent blocks in bands of {}", count, persistence.band);
+}
 
 std::string to_string(const Tensor& tensor) {
   if (tensor->kind == Operation::Kind::Placeholder) {

@@ -10,6 +10,8 @@ namespace tenter::ir {
 
 /// The statement as printed IR, each line ended.
 std::string to_string(const Stmt& stmt);
+/// "4 persistent blocks in bands of 8".
+std::string to_string(const Persistence& persistence);
 /// A tensor's definition, such as `C[i, j] = sum(A[i, k] * B[k, j], k in 0..512)`.
 std::string to_string(const Tensor& tensor);
 /// A type with a shape, such as `f32[m, 512]`.

@@ -67,6 +67,9 @@ struct Tidy {
   Simpler operator()(AllReduce&) const { return {}; }
   Simpler operator()(Barrier&) const { return {}; }
   Simpler operator()(WarpOp&) const { return {}; }
+  Simpler operator()(InFlight& flight) const { return nothing_if(is_nothing(flight.body)); }
+  Simpler operator()(Handover& turn) const { return nothing_if(is_nothing(turn.use)); }
+  Simpler operator()(BoxCopy&) const { return {}; }
   Simpler operator()(Launch& launch) const {
     give_types(launch.grid);
     return nothing_if(is_nothing(launch.body));
@@ -79,6 +82,18 @@ Buffer make_buffer(BufferNode node) {
   give_types(node.shape);
   node.serial = next_serial();
   return Buffer(std::make_shared<const BufferNode>(std::move(node)));
+}
+
+target::Swizzle swizzle_of(const Buffer& buffer) {
+  const Shape rows(buffer->shape.begin(), buffer->shape.end() - 1);
+  return {buffer->swizzle_bytes, buffer->dtype.bytes(), product(rows).as_int().value()};
+}
+
+Tuple point_in_bands(const Expr& number, const Shape& grid, int64_t band) {
+  const Expr plane = grid[0] * grid[1], in_plane = number % plane;
+  const Expr top = in_plane / (grid[0] * band) * band, in_band = in_plane % (grid[0] * band);
+  const Expr height = minimum(grid[1] - top, band);
+  return {in_band / height, top + in_band % height, number / plane};
 }
 
 Stmt make(StmtNode::Variant node) {

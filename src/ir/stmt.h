@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ir/reduction.h"
+#include "target/copy_engine.h"
 #include "target/matrix_unit.h"
 #include "tenter/loop_kinds.h"
 
@@ -15,11 +16,15 @@ struct BufferNode {
   Shape shape;
   DType dtype;
   Scope scope = Scope::Global;
-  bool is_streamed = false;  ///< whole vectors are stored around the CPU's caches
-  uint64_t serial = 0;       ///< order of creation; set by `make_buffer`
+  bool is_streamed = false;   ///< whole vectors are stored around the CPU's caches
+  int64_t swizzle_bytes = 0;  ///< if not 0, it is laid out by `swizzle_of`, not row by row
+  uint64_t serial = 0;        ///< order of creation; set by `make_buffer`
 };
 /// A new buffer.
 Buffer make_buffer(BufferNode node);
+/// The layout of a swizzled buffer. Its columns are its last dimension, and its rows all the
+/// others.
+target::Swizzle swizzle_of(const Buffer& buffer);
 
 /// One element assigned. One index, on a buffer of any rank, is a flat offset in elements.
 struct Write {
@@ -80,13 +85,25 @@ struct Allocate {
   std::optional<Arena> arena = {};  ///< set by plan_storage; with none, on the stack
 };
 
+/// A launch of at most `blocks` blocks, which take the points of its grid in turn.
+struct Persistence {
+  int64_t band;    ///< see `point_in_bands`
+  int64_t blocks;  ///< before `form_launches`, 0 stands for one on each multiprocessor
+};
+/// The x, y and z of point `number` of `grid`. It is walked in bands of `band` along y: each band
+/// along x, and y fastest.
+Tuple point_in_bands(const Expr& number, const Shape& grid, int64_t band);
+
 /// Marks the nest that computes a stage. Stages attached to it are nested inside.
 struct Produce {
   std::string stage;
   Attrs attrs;
   std::vector<Buffer> results;
   Stmt body;
-  int64_t depth = 1;  ///< how many iterations of the enclosing loop may hold its results at once
+  int64_t depth = 1;     ///< how many iterations of the enclosing loop may hold its results at once
+  bool is_bulk = false;  ///< it is to be the `fill` of a Handover
+  bool on_warpgroup = false;                    ///< its Matrix loops are for a warpgroup's unit
+  std::optional<Persistence> persistence = {};  ///< of the launch that it is to be
 };
 
 /// Where `holds` is false, makes the call throw `message` as an ArgumentError. The kernel goes on.
@@ -117,19 +134,54 @@ struct Barrier {
   std::optional<int64_t> batches_left = {};
 };
 
-/// An instruction that the 32 threads of a warp run as one. Every thread of the block must reach
+/// An instruction that a warp or a warpgroup runs as one. Every thread of the block must reach
 /// it. Each operand is a Load that names the first of a run of elements; the first run is written.
 struct WarpOp {
   enum class Kind : uint8_t {
-    /// Lanes 8s to 8s + 7 name the rows of square s, which is 8 x 8 Shared 16-bit elements. Lane l
-    /// gets two elements of each square: from column 2 (l % 4) of row l / 4.
+    /// Lanes 8s to 8s + 7 name the rows of square s, which is 8 rows of 16 Shared bytes. Lane l
+    /// gets 4 bytes of each square: from byte 4 (l % 4) of row l / 4.
     Load,
-    LoadTransposed,  ///< the same, from the transpose of each square
+    LoadTransposed,  ///< the same, from the transpose of each square of 16-bit elements
     MultiplyAdd,     ///< `unit` on its fragments c, a and b
   };
   Kind kind;
   Tuple operands;
   const target::MatrixUnit* unit = nullptr;
+  /// For a warpgroup's unit, a and b name the corners of matrices in swizzled buffers.
+  int64_t columns = 0;
+  std::array<bool, 2> is_transposed = {};  ///< whether the terms of a, and of b, run down the rows
+};
+
+/// Runs `body`, and waits for the warpgroup's instructions in it. Nothing else in it touches
+/// `sums`.
+struct InFlight {
+  Buffer sums;
+  Stmt body;
+};
+
+/// One turn of a ring of Shared buffers. The block's loader, a warpgroup of its own, runs `fill`;
+/// then the block's threads run `use`, which only reads the ring. In both, `slot` counts the turns
+/// so far, modulo the depth, so the loader may run that many turns ahead. The loops and branches
+/// around it are the same for every thread, and `fill` reads nothing that the launch writes.
+struct Handover {
+  std::vector<Buffer> rings;  ///< the first dimension of each is the depth
+  Buffer barriers;            ///< u64[2, depth]: whether each slot is full, and whether it is free
+  Var slot, thread;           ///< `thread` is the loader's, for `fill` alone
+  Stmt fill, use;
+
+  /// The number of slots.
+  int64_t depth() const { return *barriers->shape[1].as_int(); }
+};
+
+/// In a `fill`: `body`, which copies a box of `source` to a slot, with zeros outside `extents`.
+/// The copy engine does the same in its place, if it can take the array of the call.
+struct BoxCopy {
+  Buffer source;
+  Shape extents;             ///< from sizes alone, and within the shape of `source`
+  std::vector<int64_t> box;  ///< along each dimension of `source`
+  Tuple origin;              ///< the first element of the box
+  Expr slot;                 ///< a Load of the first element of the slot
+  Stmt body;
 };
 
 /// One GPU kernel: every thread of every block runs `body`, which has no Bound loop.
@@ -138,14 +190,15 @@ struct Launch {
   std::string name;
   std::vector<Var> block_index, thread_index;  ///< x, y and z
   Shape grid;                                  ///< blocks along x, y and z, from sizes alone
-  std::array<int64_t, 3> threads;
+  std::array<int64_t, 3> threads;              ///< apart from a loader's
   Stmt body;
+  std::optional<Persistence> persistence = {};
 };
 
 /// What stands behind a Stmt.
 struct StmtNode {
   using Variant = std::variant<Store, For, If, Block, Allocate, Produce, Check, Prefetch, AllReduce,
-                               Barrier, WarpOp, Launch>;
+                               Barrier, WarpOp, InFlight, Handover, BoxCopy, Launch>;
   Variant node;
   uint32_t depth;
 };

@@ -23,6 +23,10 @@ void each_child(Variant& variant, const F& f) {
     f(branch->then);
     f(branch->otherwise);
   }
+  if (auto* turn = std::get_if<Handover>(&variant)) {
+    f(turn->fill);
+    f(turn->use);
+  }
 }
 
 // The same for each expression, except the shapes of buffers.
@@ -46,6 +50,10 @@ void each_expression(Variant& variant, const F& f) {
   }
   if (auto* prefetch = std::get_if<Prefetch>(&variant)) std::ranges::for_each(prefetch->indices, f);
   if (auto* op = std::get_if<WarpOp>(&variant)) std::ranges::for_each(op->operands, f);
+  if (auto* copy = std::get_if<BoxCopy>(&variant)) {
+    std::ranges::for_each(copy->origin, f);
+    f(copy->slot);
+  }
   if (auto* launch = std::get_if<Launch>(&variant)) std::ranges::for_each(launch->grid, f);
 }
 
@@ -58,6 +66,7 @@ Tuple changeable_expressions(const Stmt& stmt) {
 // The variables that `stmt` binds in its children.
 std::vector<Var> bound_by(const Stmt& stmt) {
   if (const auto* loop = as<For>(stmt)) return {loop->variable};
+  if (const auto* turn = as<Handover>(stmt)) return {turn->slot, turn->thread};
   std::vector<Var> bound;
   if (const auto* launch = as<Launch>(stmt)) {
     bound = launch->block_index;

@@ -242,6 +242,24 @@ class Verifier {
     if (!in_launch_ && !in_warp_) reject("a warp's instruction lies outside any launch.");
   }
 
+  void check_node(const InFlight& flight) {
+    check_live(flight.sums);
+    check(flight.body);
+  }
+
+  void check_node(const Handover& turn) {
+    check_live(turn.barriers);
+    for (const Buffer& ring : turn.rings) check_live(ring);
+    check_with({turn.slot, turn.thread}, turn.fill);
+    check_with({turn.slot}, turn.use);
+  }
+
+  void check_node(const BoxCopy& copy) {
+    check_access(copy.source, copy.origin);
+    check_sizes_alone(copy.extents, copy.source.name());
+    check(copy.body);
+  }
+
   void check_node(const AllReduce& collective) const {
     for (const Buffer& buffer : collective.buffers) check_live(buffer);
     for (const Var& variable : outside_variables(collective.combiner)) check_in_scope(variable);

@@ -82,8 +82,9 @@ Stmt update_scatter(const NestBuilder& builder) {
 Stmt build_nest(const Plan& plan, const Nest& nest) {
   NestBuilder builder(plan, nest);
   const auto produce = [&](const std::vector<ir::Buffer>& results, const Stmt& body) {
-    return ir::make(ir::Produce{nest.stage->name, nest.stage->attrs, results, body,
-                                nest.stage->pipeline_depth});
+    const scheduling::StageState& stage = *nest.stage;
+    return ir::make(ir::Produce{stage.name, stage.attrs, results, body, stage.pipeline_depth,
+                                stage.is_bulk, stage.on_warpgroup, stage.persistence});
   };
   std::vector<ir::Buffer> stored;
   return match(

@@ -73,6 +73,7 @@ class ReductionBuilder {
   // The level of the outermost loop that accumulators can span, or `end_`.
   size_t find_run() const {
     size_t run = end_, threads_left = across_.size();
+    const double most = nest_.stage->on_warpgroup ? target::kMostWarpgroupSums : kMostAccumulators;
     double elements = 1;
     for (size_t level = end_; level-- > first_;) {
       const Loop& loop = nest_.loops[level];
@@ -82,8 +83,8 @@ class ReductionBuilder {
         continue;
       }
       elements *= static_cast<double>(loop.extent.as_int().value_or(INT64_MAX));
-      if (threads_left == 0 && (!is_tile_loop(loop) || elements > kMostAccumulators)) break;
-      if (elements > kMostAccumulators || (loop.kind == LoopKind::Bound && !is_tile_loop(loop))) {
+      if (threads_left == 0 && (!is_tile_loop(loop) || elements > most)) break;
+      if (elements > most || (loop.kind == LoopKind::Bound && !is_tile_loop(loop))) {
         refuse<ScheduleError>(
             "stage {}: the spatial loop {} lies inside a reduce loop that is bound to threads, "
             "and is too large or is bound itself. Reorder it outside.",

@@ -7,6 +7,7 @@
 #include "ir/walk.h"
 #include "lower/nest.h"
 #include "lower/scans.h"
+#include "schedule/primitives.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -110,10 +111,29 @@ void check_matrix_loop(const Nest& nest, const Loop& loop) {
   }
 }
 
+void check_bulk(const Nest& nest, const Plan& plan) {
+  const scheduling::StageState& stage = *nest.stage;
+  const auto is_constant = [](const Expr& extent) { return extent.as_int().has_value(); };
+  if (nest.scope != Scope::Shared || !nest.parent || !std::ranges::all_of(nest.box, is_constant)) {
+    refuse<ScheduleError>(
+        "{}: a loader fills a Shared tile of constant shape. Use set_scope, and compute_at a loop "
+        "outside the inner parts of splits.",
+        stage.storage_origin);
+  }
+  if (const auto work = work_on_loops(*plan.schedule, stage)) {
+    refuse<ScheduleError>(
+        "stage {}: {}, but with pipeline_bulk the loader has loops of its own. Leave them alone, "
+        "or use pipeline.",
+        stage.name, *work);
+  }
+}
+
 void check_storage(const Nest& nest, const Plan& plan) {
   const scheduling::StageState& stage = *nest.stage;
-  if (stage.pipeline_depth > 1 && (nest.scope != Scope::Shared || !nest.parent ||
-                                   enclosing_loops(nest, plan)[0]->kind == LoopKind::Bound)) {
+  if (stage.is_bulk) check_bulk(nest, plan);
+  if (stage.pipeline_depth > 1 && !stage.is_bulk &&
+      (nest.scope != Scope::Shared || !nest.parent ||
+       enclosing_loops(nest, plan)[0]->kind == LoopKind::Bound)) {
     refuse<ScheduleError>(
         "{}: only a Shared stage can run ahead, and only of a loop that is not bound. Use "
         "set_scope, and compute_at such a loop.",

@@ -12,7 +12,10 @@ using ir::Stmt;
 Tuple flat(const ir::Buffer& buffer, const Tuple& indices, const arith::Facts& facts) {
   if (indices.size() <= 1) return indices;
   Expr offset = indices[0];
-  for (size_t d = 1; d < indices.size(); ++d) offset = offset * buffer.shape()[d] + indices[d];
+  const size_t last = indices.size() - 1;
+  for (size_t d = 1; d < last; ++d) offset = offset * buffer.shape()[d] + indices[d];
+  offset = buffer->swizzle_bytes != 0 ? ir::swizzle_of(buffer).offset(offset, indices[last])
+                                      : offset * buffer.shape()[last] + indices[last];
   return {arith::simplify(offset, facts)};
 }
 

@@ -141,7 +141,8 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
     if (!extent) continue;
     // A constant extent can be unrolled and kept in registers, even where a symbolic one is less.
     const bool only_box_is_constant = extent->as_int() && !shape[d].as_int();
-    if (!only_box_is_constant && nest.outside.proves(*extent >= shape[d])) continue;
+    const bool may_pass_tensor = only_box_is_constant || nest.fills_box || nest.stage->on_warpgroup;
+    if (!may_pass_tensor && nest.outside.proves(*extent >= shape[d])) continue;
     // A range that only data limits, such as an i32 index's, may be far larger than the tensor.
     if (!shape[d].as_int() && nest.outside.lowest(*extent) > kLargestUsefulBound) continue;
     nest.base[d] = *low;

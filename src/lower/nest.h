@@ -60,6 +60,8 @@ struct Nest {
   size_t turn = 0;  ///< its place in the schedule's order
   std::optional<Place> parent = {};
   Scope scope = Scope::Global;
+  /// Whether it writes all of its box, with zeros where that reaches past the tensor.
+  bool fills_box = false;
   arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
   /// `inside`, less the knowledge that reduce loops run: for an init, which is stored anyway.
   arith::Facts at_init = {};
@@ -125,6 +127,9 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan);
 std::vector<const Loop*> enclosing_loops(const Nest& nest, const Plan& plan);
 /// Refuses loop kinds and scopes that cannot work over the region that the nest turned out to have.
 void check_nest(const Nest& nest, const Plan& plan);
+/// Takes away the guards on the terms of a warpgroup's tile, which it cannot test, having shown
+/// that both operands are 0 where they fail.
+void sum_whole_tiles(Nest& nest, const Plan& plan);
 /// Turns each auto_unroll into the kinds of the loops under it.
 void apply_auto_unroll(Plan& plan);
 

@@ -117,8 +117,9 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
 
   Guards here, later;
   for (const Guard& guard : guards) {
-    const bool is_deferred = defers_clips && guard.kind == Guard::Kind::Clip && guard.depth > 0 &&
-                             nest.loops[guard.depth - 1].kind != LoopKind::Serial;
+    const bool is_wide = guard.depth > 0 && nest.loops[guard.depth - 1].kind != LoopKind::Serial;
+    const bool is_deferred =
+        defers_clips && guard.kind == Guard::Kind::Clip && (is_wide || nest.fills_box);
     const bool is_uniform = uniform_depth <= level + 1 || guard.kind == Guard::Kind::Step;
     const bool is_ready = guard.depth <= level + 1 && is_uniform && !is_deferred;
     (is_ready ? here : later).push_back(guard);
@@ -156,6 +157,7 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
     if (outer->is_within_block()) per_thread.insert(outer->variable);
   }
   std::erase_if(guards, [&](const Guard& guard) {
+    if (defers_clips && nest.fills_box && guard.kind == Guard::Kind::Clip) return false;
     // A spatial loop that a Reduce guard cut short would miss its elements' init.
     if (guard.kind == Guard::Kind::Reduce && !loop.axis->is_reduce() &&
         !nest.definition.is<ir::Scatter>())

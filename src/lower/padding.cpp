@@ -33,7 +33,8 @@ Tuple failure_conditions(const Tuple& exprs) {
 }  // namespace
 
 bool may_pad(const Nest& nest, const ir::ExprSet& tile) {
-  if (nest.is_tensorized()) return false;  // that pass pads in its own way
+  // For a warp, that pass pads in its own way.
+  if (nest.is_tensorized() && !nest.stage->on_warpgroup) return false;
   if (analysis::has_inner_reduction(nest.definition)) return false;
 
   Tuple deciders = failure_conditions(nest.definition.expressions());

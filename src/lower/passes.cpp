@@ -29,8 +29,10 @@ constexpr Pass kGpuPasses[] = {
     {"check_gpu_schedule", check_gpu_schedule},      // nothing needs a CPU
     {"sink_virtual_threads", sink_virtual_threads},  // virtual threads are unrolled inner loops
     {"tensorize", tensorize},                        // matrix loops are a warp's instructions
+    {"hand_over", hand_over},                        // a loader fills each bulk pipeline
     {"form_launches", form_launches},                // each root stage is a kernel
     {"pipeline", pipeline},                          // pipelined stages run ahead
+    {"keep_in_flight", keep_in_flight},              // sums are waited for only when needed
     {"plan_shared_memory", plan_shared_memory},      // a block has one arena
     {"plan_storage", plan_storage},                  // every buffer has a place and a lifetime
     {"place_barriers", place_barriers},              // threads meet between conflicting accesses

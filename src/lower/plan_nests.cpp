@@ -240,6 +240,10 @@ class Planner {
     for (const Tensor& result : stage.results)
       nest.is_needed.push_back(is_needed(result) || (nest.is_follower && definition.reduction()));
     nest.scope = scope_for(nest, plan_, is_for_gpu_);
+    nest.fills_box =
+        stage.is_bulk || std::ranges::any_of(uses_[index], [&](const Use& use) {
+          return schedule_.stages[use.stage].on_warpgroup && nest.scope == Scope::Shared;
+        });
     const Tuple last = add_region(nest, index);
     if (!steps_.empty())
       definition = definition.map([&](const Tuple& all) { return ir::substitute(all, steps_); });
@@ -262,6 +266,7 @@ class Planner {
     add_guards(nest, iteration, last);
     if (scan != nullptr) join_scan(nest, *scan, iteration);
     check_nest(nest, plan_);
+    if (stage.on_warpgroup) sum_whole_tiles(nest, plan_);
     const Nest& planned = plan_.nests[index].emplace(std::move(nest));
     if (stage.results[0]->kind == ir::Operation::Kind::Previous)
       plan_replacement(planned, uses_[index], plan_);

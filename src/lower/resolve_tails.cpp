@@ -41,7 +41,7 @@ bool is_tile(const Stmt& root) {
     }
     // Threads may take different versions, so a tile has nothing that they must do together.
     return fits = fits && !ir::as<ir::Barrier>(stmt) && !ir::as<ir::AllReduce>(stmt) &&
-                  !ir::as<ir::WarpOp>(stmt);
+                  !ir::as<ir::WarpOp>(stmt) && !ir::as<ir::Handover>(stmt);
   });
   return fits && has_width;
 }

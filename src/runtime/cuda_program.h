@@ -20,9 +20,27 @@ struct CudaArgument {
     Temporary,  ///< a pointer to temporary `index`
     Size,       ///< the function's size `index`, as a 64-bit integer
     Failure,    ///< a pointer to the call's CudaFailure
+    Map,        ///< the program's tensor map `index`, by value; zeros unless it fits
+    MapFits,    ///< 1 if the copy engine can take that map's array in this call, else 0; in 64 bits
   };
   Kind kind;
   size_t index = 0;
+};
+
+/// What the copy engine is told about an array. Dimensions are listed innermost first.
+struct CudaTensorMap {
+  CudaArgument array;  ///< a Pointer or a Temporary
+  int64_t element_bytes, swizzle_bytes;
+  Shape extents;  ///< from sizes alone
+  Shape strides;  ///< likewise; in bytes, for all dimensions but the first
+  std::vector<int64_t> box;
+
+  /// Its CUtensorMapDataType: the engine only moves bits, so an unsigned integer.
+  int data_type() const { return element_bytes == 8 ? 4 : static_cast<int>(element_bytes / 2); }
+  /// Its CUtensorMapSwizzle.
+  int swizzle() const { return swizzle_bytes == 128 ? 3 : static_cast<int>(swizzle_bytes / 32); }
+  /// Its CUtensorMapL2promotion: a miss fetches 128 bytes.
+  static constexpr int kPromotion = 2;
 };
 
 /// One launch of an `extern "C" __global__` function.
@@ -41,6 +59,13 @@ struct CudaProgram {
   std::vector<CudaLaunch> launches;
   ir::Arena temporaries;  ///< device memory that lives for one call
   std::vector<std::string> messages;
+  std::vector<CudaTensorMap> maps;
+  bool is_for_one_architecture = false;  ///< it has instructions that later ones lack
+
+  /// NVRTC's name for the code of `architecture`, such as "sm_90a" for "sm_90".
+  std::string code_for(const std::string& architecture) const {
+    return architecture + (is_for_one_architecture ? "a" : "");
+  }
 };
 
 }  // namespace tenter::runtime

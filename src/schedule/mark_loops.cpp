@@ -1,5 +1,5 @@
-// vectorize, unroll, parallel, bind, auto_unroll, prefetch and accumulate_in_blocks. Whether an
-// extent is constant is known only once regions are, so lowering checks that.
+// vectorize, unroll, parallel, bind, persist, auto_unroll, prefetch and accumulate_in_blocks.
+// Whether an extent is constant is known only once regions are, so lowering checks that.
 #include <fmt/ranges.h>
 
 #include "ir/limits.h"
@@ -87,6 +87,17 @@ void vectorize_reduce(const Edit& edit) {
   require_free_order(edit);
   require_free_grouping(edit);
   set_loop_kind(edit, LoopKind::Vector);
+}
+
+void persist(const Edit& edit) {
+  StageState& stage = edit.stage();
+  const auto starts_blocks = [&](size_t loop) {
+    return stage.axes[loop].kind == LoopKind::Bound && stage.axes[loop].binding <= Gpu::BlockZ;
+  };
+  if (std::ranges::none_of(stage.loops, starts_blocks))
+    edit.refuse("none of its loops is bound to blocks. Bind them first.");
+  stage.persistence = {edit.number(0, 1, target::kMaxGrid[1], "the band"),
+                       edit.number(1, 0, target::kMaxGrid[0], "the number of blocks")};
 }
 
 void set_auto_unroll(const Edit& edit) {

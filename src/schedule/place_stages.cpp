@@ -145,8 +145,15 @@ void pipeline(const Edit& edit) {
     edit.refuse("a scatter cannot run ahead. Pipeline a cache of its input.");
   if (!stage.results[0]->steps.empty())
     edit.refuse("a stage of a scan's step cannot run ahead. Pipeline a cache of its input.");
+  const bool is_bulk = edit.step.primitive == Primitive::PipelineBulk;
+  if (is_bulk && !stage.definition.is<ir::Map>())
+    edit.refuse("a loader copies, and computes no reduction. Use pipeline.");
+  if (const auto work = is_bulk ? work_on_loops(edit.state, stage) : std::nullopt)
+    edit.refuse("{}, but the loader has loops of its own. Leave them alone, or use pipeline.",
+                *work);
   constexpr int64_t kDeepest = 16;
   stage.pipeline_depth = edit.number(0, 2, kDeepest, "the depth");
+  stage.is_bulk = is_bulk;
   stage.storage_origin = edit.origin;
 }
 

@@ -59,6 +59,9 @@ constexpr Row kPrimitives[] = {
     {Primitive::CacheWrite, "cache_write", cache_write, "{numbers}", as_scope, Row::Kind::NewStage},
     {Primitive::Rfactor, "rfactor", rfactor, "{axes}, {numbers}", {}, Row::Kind::NewStage},
     {Primitive::Specialize, "specialize", specialize, "{numbers}", {}, Row::Kind::NewVersion},
+    {Primitive::TensorizeWarpgroup, "tensorize_warpgroup", tensorize, "{axes}"},
+    {Primitive::PipelineBulk, "pipeline_bulk", pipeline, "{numbers}"},
+    {Primitive::Persist, "persist", persist, "{numbers}"},
 };
 
 }  // namespace

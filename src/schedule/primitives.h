@@ -95,6 +95,7 @@ void vectorize_reduce(const Edit& edit);
 void set_auto_unroll(const Edit& edit);
 void add_prefetch(const Edit& edit);
 void tensorize(const Edit& edit);
+void persist(const Edit& edit);
 void accumulate_in_blocks(const Edit& edit);
 
 /// Primitives that say where a stage is computed and how it is stored.

@@ -51,7 +51,11 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
   if (stage.block_terms) notes += fmt::format(" in blocks of {} terms", *stage.block_terms);
   if (stage.is_streamed) notes += " streamed";
   if (stage.row_padding != 0) notes += fmt::format(" with rows padded by {}", stage.row_padding);
-  if (stage.pipeline_depth > 1) notes += fmt::format(" in a pipeline of {}", stage.pipeline_depth);
+  if (stage.pipeline_depth > 1)
+    notes +=
+        fmt::format(" in a {}pipeline of {}", stage.is_bulk ? "bulk " : "", stage.pipeline_depth);
+  if (stage.on_warpgroup) notes += " on a warpgroup";
+  if (stage.persistence) notes += " on " + ir::to_string(*stage.persistence);
   out += fmt::format("{}{}{}\n", indent, ir::printable(stage.name), notes);
   if (stage.is_inlined) return;
   for (const size_t place : stage.loops) {

@@ -207,6 +207,15 @@ Stage Stage::tensorize(const Axis& row, const Axis& column, const Axis& term, Ca
   return chain(step_at(site, Primitive::Tensorize), {row, column, term});
 }
 
+Stage Stage::tensorize_warpgroup(const Axis& row, const Axis& column, const Axis& term,
+                                 CallSite site) {
+  return chain(step_at(site, Primitive::TensorizeWarpgroup), {row, column, term});
+}
+
+Stage Stage::persist(int64_t band, int64_t blocks, CallSite site) {
+  return chain(step_at(site, Primitive::Persist, {band, blocks}), {});
+}
+
 Stage Stage::prefetch(const Tensor& tensor, const Axis& loop, int64_t distance, CallSite site) {
   const size_t fetched = find_tensor(*state_, tensor, text_of(site));
   return chain(step_at(site, Primitive::Prefetch, {distance}, {fetched}), {loop});
@@ -245,6 +254,10 @@ Stage Stage::store_as(const std::vector<Axis>& dimensions, CallSite site) {
 
 Stage Stage::pipeline(int64_t depth, CallSite site) {
   return chain(step_at(site, Primitive::Pipeline, {depth}), {});
+}
+
+Stage Stage::pipeline_bulk(int64_t depth, CallSite site) {
+  return chain(step_at(site, Primitive::PipelineBulk, {depth}), {});
 }
 
 Stage Stage::stream_stores(CallSite site) {

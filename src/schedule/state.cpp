@@ -79,6 +79,8 @@ void require_shape(State& state, const Tensor& tensor, ir::ExprSet& required) {
 }  // namespace
 
 void reset_loops(StageState& stage) {
+  stage.on_warpgroup = false;
+  stage.persistence.reset();
   stage.axes.clear();
   stage.relations.clear();
   const auto add_dimensions = [&] {

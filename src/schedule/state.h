@@ -80,6 +80,8 @@ struct StageState {
   std::vector<size_t> loops = {};           ///< the present nest, outermost first
   std::optional<int64_t> block_terms = {};  ///< the most that an accumulator takes in a row
   std::string block_origin = {};
+  bool on_warpgroup = false;  ///< whose matrix unit its Matrix loops are for
+  std::optional<ir::Persistence> persistence = {};
 
   bool is_output = false;
   bool is_inlined = false;
@@ -91,7 +93,8 @@ struct StageState {
   int64_t row_padding = 0;
   bool is_streamed = false;
   int64_t pipeline_depth = 1;
-  std::string storage_origin = {};  ///< of the last step that set one of these four
+  bool is_bulk = false;             ///< whether a loader fills that pipeline
+  std::string storage_origin = {};  ///< of the last step that set one of these
 
   /// Where `result` stands among `results`.
   size_t place_of(const Tensor& result) const;

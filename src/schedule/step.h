@@ -15,6 +15,7 @@ enum class Primitive : uint8_t {
   VectorizeReduce, Rebase, InlineReduction, ComputeWith,
   ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows, Pipeline, StreamStores,
   CacheRead, CacheWrite, Rfactor, Specialize,
+  TensorizeWarpgroup, PipelineBulk, Persist,
   // clang-format on
 };
 

@@ -1,4 +1,5 @@
-// tensorize. Where the operands lie depends on steps still to come, so the GPU's passes check that.
+// tensorize and tensorize_warpgroup. Where the operands lie depends on steps still to come, so the
+// GPU's passes check that.
 #include <algorithm>
 
 #include "analysis/contraction.h"
@@ -24,13 +25,16 @@ ir::ExprSet roots_of(const StageState& stage, size_t loop) {
   return roots;
 }
 
-analysis::Contraction contraction_for_unit(const Edit& edit) {
+analysis::Contraction contraction_for_unit(const Edit& edit, bool on_warpgroup) {
   const auto contraction = analysis::find_contraction(edit.stage().definition);
   if (!contraction || contraction->matrix_unit() == nullptr) {
     edit.refuse(
         "a matrix unit computes sum(cast(f32, a(...)) * cast(f32, b(...))), where a and b are "
-        "both f16 or both bf16. Compute anything else in a stage before it or after it.");
+        "both f16 or both bf16; or the same in i32, where both are i8 or both u8. Compute anything "
+        "else in a stage before it or after it.");
   }
+  if (on_warpgroup && contraction->matrix_unit(target::kWarpgroup) == nullptr)
+    edit.refuse("a warpgroup multiplies f16 or bf16. For 8-bit integers, use tensorize.");
   if (edit.stage().definition.epilogue() != nullptr)
     edit.refuse("the stage has an epilogue. Use compute_at in place of inline_reduction.");
   if (!contraction->is_rectangular) {
@@ -45,7 +49,8 @@ analysis::Contraction contraction_for_unit(const Edit& edit) {
 
 void tensorize(const Edit& edit) {
   StageState& stage = edit.stage();
-  const std::array<Expr, 2> operands = contraction_for_unit(edit).operands;
+  const bool on_warpgroup = edit.step.primitive == Primitive::TensorizeWarpgroup;
+  const std::array<Expr, 2> operands = contraction_for_unit(edit, on_warpgroup).operands;
   for (size_t i = 0; i < 3; ++i) {
     const size_t position = edit.position(i);
     const AxisState& loop = stage.axes[edit.axis(i)];
@@ -71,6 +76,7 @@ void tensorize(const Edit& edit) {
     stage.axes[edit.axis(i)].kind = ir::LoopKind::Matrix;
     stage.axes[edit.axis(i)].origin = edit.origin;
   }
+  stage.on_warpgroup = on_warpgroup;
 }
 
 }  // namespace tenter::scheduling

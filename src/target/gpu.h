@@ -1,6 +1,7 @@
 // What every CUDA device has in common, and what differs among architectures.
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "tenter/dtype.h"
@@ -9,6 +10,7 @@
 namespace tenter::target {
 
 constexpr int64_t kWarp = 32;                                   ///< threads in a warp
+constexpr int64_t kWarpgroup = 4 * kWarp;                       ///< threads in a warpgroup
 constexpr int64_t kMaxThreads = 1024;                           ///< threads in a block
 constexpr std::array<int64_t, 3> kMaxBlock = {1024, 1024, 64};  ///< threads along x, y and z
 constexpr std::array<int64_t, 3> kMaxGrid = {INT32_MAX, 65535, 65535};  ///< blocks likewise
@@ -30,6 +32,13 @@ constexpr size_t dimension_of(Gpu index) { return static_cast<size_t>(index) % 3
 constexpr int64_t thread_count(const std::array<int64_t, 3>& threads) {
   return threads[0] * threads[1] * threads[2];
 }
+
+/// The most registers that each thread of such a block can have. They come in eights.
+constexpr int64_t registers_for_each(int64_t threads) {
+  return std::min<int64_t>((int64_t{64} << 10) / threads / 8 * 8, 255);
+}
+/// Those that addresses and loops need, beside a matrix unit's sums.
+constexpr int64_t kSpareRegisters = 32;
 
 /// The limits of one architecture.
 struct Architecture {

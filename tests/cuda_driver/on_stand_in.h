@@ -2,7 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstring>
+#include <sstream>
 
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/emulator/emulator.h"
 #include "stand_in.h"
 #include "tenter/tenter.h"
@@ -32,9 +35,13 @@ inline Kernel served(const Kernel& kernel) {
   const std::string source = kernel.source(Code::Cuda);
   stand_in().kernel = [source](const SeenLaunch& launch, void** arguments) {
     const size_t open = source.find(launch.symbol + "(");
-    const std::string parameters = source.substr(open, source.find(')', open) - open);
-    std::vector<uint64_t> values(std::ranges::count(parameters, ',') + 1);
-    for (size_t i = 0; i < values.size(); ++i) values[i] = *static_cast<uint64_t*>(arguments[i]);
+    std::istringstream parameters(source.substr(open, source.find(')', open) - open));
+    std::vector<runtime::cuda::TensorMap> values;  // as large as any parameter
+    for (std::string parameter; std::getline(parameters, parameter, ',');) {
+      const bool is_map = parameter.find("tn_tensor_map") != std::string::npos;
+      std::memcpy(values.emplace_back().bytes, *arguments++,
+                  is_map ? sizeof values[0] : sizeof(uint64_t));
+    }
     return [=]() mutable {
       std::vector<void*> pointers(values.size());
       for (size_t i = 0; i < values.size(); ++i) pointers[i] = &values[i];

@@ -226,6 +226,17 @@ int cuLaunchKernel(Function* function, unsigned bx, unsigned by, unsigned bz, un
   });
 }
 
+int cuTensorMapEncodeTiled(void* map, int type, uint32_t rank, void* address,
+                           const uint64_t* extents, const uint64_t* strides, const uint32_t* box,
+                           const uint32_t* steps, int interleave, int swizzle, int promotion,
+                           int fill) {
+  return call(__func__, [&] {
+    stand_in().encode_map(map, type, rank, address, extents, strides, box, steps, interleave,
+                          swizzle, promotion, fill);
+    return kSuccess;
+  });
+}
+
 int cuEventCreate(float** event, unsigned) {
   return call(__func__, [&] { return give(event, new float(-1), 1); });
 }

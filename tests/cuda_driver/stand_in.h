@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
@@ -23,6 +24,10 @@ struct SeenLaunch {
 struct StandIn {
   /// Gives the work of a launch. The arguments last only until it returns.
   std::function<std::function<void()>(const SeenLaunch&, void** arguments)> kernel;
+  /// Does the work of cuTensorMapEncodeTiled.
+  std::function<void(void*, int, uint32_t, void*, const uint64_t*, const uint64_t*, const uint32_t*,
+                     const uint32_t*, int, int, int, int)>
+      encode_map;
   int shared_bytes = 227 << 10;  ///< less gives a chip that is short of shared memory
   int version = 99000;           ///< of CUDA, as the driver gives it: 12040 for 12.4
   bool is_jetson = true;         ///< if not, the last GPU takes machine code for sm_80

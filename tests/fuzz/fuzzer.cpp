@@ -147,6 +147,32 @@ bool is_approximate(const Program& program, const Target& target) {
          (target->is_gpu() && testing::on_gpu());
 }
 
+Verdict check_kernel(const Program& program, const Kernel& kernel, const Target& target,
+                     Judge& judge) {
+  const auto caller = [&](const Kernel& callee) {
+    return [&target, callee](const Arrays& arrays) {
+      target->is_gpu() ? testing::run_cuda(callee, arrays) : callee.call(arrays);
+    };
+  };
+  if (is_approximate(program, target)) {
+    Schedule plain(program.outputs);
+    if (target->is_gpu()) schedule_for_gpu(plain, {}, {});
+    judge.follow(caller(build(plain, program.arguments(), target)));
+  }
+  const std::string flaw = judge.flaw_of(caller(kernel));
+  return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
+}
+
+Verdict check_kernel_alone(const Program& program, const Schedule& schedule, const Target& target) {
+  try {
+    const Kernel kernel = build(schedule, program.arguments(), target);
+    Judge judge(program);
+    return check_kernel(program, kernel, target, judge);
+  } catch (const ScheduleError& error) {
+    return {Verdict::Kind::Refused, error.what()};
+  }
+}
+
 // The interpreter goes first, since it reports what would crash a kernel.
 Verdict check_stages(const Program& program, const Schedule& schedule, const Target& target,
                      std::string& doing) {
@@ -159,8 +185,9 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
                             [&](std::string_view pass, const Function& result) {
                               doing = fmt::format("after {}", pass);
                               ir::verify(result);
-                              // Its result runs right only after the next pass.
-                              if (pass != "tensorize") passes.emplace_back(pass, result);
+                              // Their results run right only after form_launches.
+                              if (pass != "tensorize" && pass != "hand_over")
+                                passes.emplace_back(pass, result);
                             });
   });
 
@@ -176,18 +203,7 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
   doing = "compile";
   const Kernel kernel = compile(lowered, target);
   if (target->is_gpu() && cuda::has_nvrtc()) cuda::resources(kernel);
-  const auto caller = [&](const Kernel& callee) {
-    return [&target, callee](const Arrays& arrays) {
-      target->is_gpu() ? testing::run_cuda(callee, arrays) : callee.call(arrays);
-    };
-  };
-  if (is_approximate(program, target)) {
-    Schedule plain(program.outputs);
-    if (target->is_gpu()) schedule_for_gpu(plain, {}, {});
-    judge.follow(caller(build(plain, program.arguments(), target)));
-  }
-  const std::string flaw = judge.flaw_of(caller(kernel));
-  return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
+  return check_kernel(program, kernel, target, judge);
 }
 
 // A read under an axis that is empty at the program's sizes may be out of range at all others.
@@ -200,6 +216,12 @@ bool is_never_in_range(const Program& program) {
   } catch (const DefinitionError& error) {
     return std::string_view(error.what()).find("is out of range") != std::string_view::npos;
   }
+}
+
+bool has_step_for_hopper(const Schedule& schedule) {
+  return std::ranges::any_of(schedule->stages, [](const scheduling::StageState& stage) {
+    return stage.on_warpgroup || stage.is_bulk || stage.persistence;
+  });
 }
 
 Target target_for([[maybe_unused]] uint64_t seed, Mode mode) {
@@ -245,16 +267,18 @@ Verdict check(const Program& program, const Schedule& schedule, const Target& ta
 Case::Case(uint64_t seed, Mode given)
     : mode(given),
       target(target_for(seed, given)),
-      is_product(mode.gpu && !mode.automatic && !mode.rounds && !mode.scans && seed % 16 == 15) {
+      is_product(mode.gpu && !mode.automatic && !mode.rounds && !mode.scans &&
+                 (mode.hopper ? seed % 4 != 3 : seed % 16 == 15)) {
   std::mt19937_64 engine(seed);
   stages = program_genes(engine, {.scans = mode.scans});
   if (!mode.automatic) moves = move_genes(engine);
-  if (!mode.automatic && mode.gpu) launches = random_genes(engine, mode.scans ? 24 : 12, 32);
+  if (!mode.automatic && mode.gpu)
+    launches = random_genes(engine, mode.scans ? 24 : 12, mode.hopper ? 48 : 32);
   if (!mode.automatic && mode.scans) cuts = random_genes(engine, 4, 64);
 }
 
 Program Case::program() const {
-  if (is_product) return make_product(stages.empty() ? Genes() : stages.back());
+  if (is_product) return make_product(stages.empty() ? Genes() : stages.back(), mode.hopper);
   return make_program(stages, {.rounds = mode.rounds, .scans = mode.scans});
 }
 
@@ -262,11 +286,13 @@ Schedule Case::schedule(const Program& program) const {
   if (mode.automatic) return auto_schedule(program.outputs, target);
   Schedule schedule(program.outputs);
   if (is_product) {
-    schedule_product(schedule, launches.empty() ? Genes() : launches[0]);
+    (mode.hopper ? schedule_for_hopper : schedule_product)(
+        schedule, launches.empty() ? Genes() : launches[0]);
     return schedule;
   }
   arrange_scans(schedule, cuts, mode.gpu);
-  mode.gpu ? schedule_for_gpu(schedule, moves, launches) : schedule_for_cpu(schedule, moves);
+  mode.gpu ? schedule_for_gpu(schedule, moves, launches, mode.hopper)
+           : schedule_for_cpu(schedule, moves);
   return schedule;
 }
 
@@ -274,7 +300,10 @@ Verdict Case::run() const {
   try {
     const Program program = this->program();
     if (is_never_in_range(program)) return {Verdict::Kind::Refused, "a read is never in range"};
-    const Verdict verdict = check(program, schedule(program), target);
+    const Schedule steps = schedule(program);
+    if (mode.hopper && !has_step_for_hopper(steps))
+      return {Verdict::Kind::Refused, "it has no step for Hopper"};
+    const Verdict verdict = (mode.quick ? check_kernel_alone : check)(program, steps, target);
     const bool may_refuse = !mode.automatic || verdict.kind != Verdict::Kind::Refused;
     return may_refuse ? verdict : wrong("refused", verdict.reason);
   } catch (const std::exception& error) {
@@ -315,7 +344,7 @@ std::string Case::to_cpp() const {
 std::vector<Case> cases_of(uint64_t seed, Mode mode) {
   std::vector<Case> cases = {Case(seed, mode)};
   mode.rounds = true;
-  if (seed % 3 == 0) cases.emplace_back(seed, mode);
+  if (seed % 3 == 0 && !mode.hopper) cases.emplace_back(seed, mode);
   return cases;
 }
 

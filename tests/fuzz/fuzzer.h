@@ -27,6 +27,8 @@ struct Mode {
   bool automatic = false;  ///< `auto_schedule`, for which a refusal is wrong too
   bool rounds = false;     ///< as in ProgramOptions
   bool scans = false;      ///< likewise
+  bool hopper = false;     ///< with `gpu`: with steps for Hopper, and mostly on products
+  bool quick = false;      ///< only the kernel is checked: not the passes, and not with NVRTC
 };
 
 /// A program and a schedule, as genes.

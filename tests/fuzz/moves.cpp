@@ -17,8 +17,13 @@ using scheduling::StageState;
 /// One move, on one stage.
 class Mover {
  public:
-  Mover(Schedule& schedule, Choices& choose, size_t stage, bool is_gpu)
-      : s_(schedule), choose_(choose), at_(stage), is_gpu_(is_gpu), wild_(choose.one_in(16)) {}
+  Mover(Schedule& schedule, Choices& choose, size_t stage, bool is_gpu, bool for_hopper = false)
+      : s_(schedule),
+        choose_(choose),
+        at_(stage),
+        is_gpu_(is_gpu),
+        for_hopper_(for_hopper),
+        wild_(choose.one_in(16)) {}
 
   void cache_read() {
     const std::vector<Tensor> inputs = state().definition.inputs();
@@ -165,9 +170,16 @@ class Mover {
 
   void pipeline() {
     const auto& at = state().attachment;
-    if (!at || state().scope != Scope::Shared || choose_.one_in(3)) return;
+    if (!at || state().scope != Scope::Shared || state().is_bulk || choose_.one_in(3)) return;
     if (wild_ || s_->stages[at->stage].axes[at->axis].kind != ir::LoopKind::Bound)
       stage().pipeline(choose_.pick({2, 3}));
+  }
+
+  void pipeline_bulk() { stage().set_scope(Scope::Shared).pipeline_bulk(choose_.pick({2, 3})); }
+  void persist() {
+    if (!for_hopper_ && !choose_.one_in(6)) return;
+    const int64_t band = choose_.pick({1, 2, 3});
+    stage().persist(band, choose_.pick({1, 2, 3, 0}));
   }
 
   /// Puts the stage on the GPU. Its readers are there already.
@@ -177,7 +189,7 @@ class Mover {
       return launch_in_scan();
     if (!state().is_output && !state().definition.is<ir::Scatter>() && !choose_.one_in(4))
       compute_at();
-    if (state().attachment) return join_launch();
+    if (state().attachment) return suits_loader() ? pipeline_bulk() : join_launch();
     stage().set_scope(Scope::Global);
     const bool is_scatter = state().definition.is<ir::Scatter>();
     const bool across = !is_scatter && !loops(is_reduce).empty() && choose_.one_in(3);
@@ -273,14 +285,19 @@ class Mover {
     return found;
   }
 
+  bool suits_loader() {
+    return for_hopper_ && state().definition.is<ir::Map>() && state().relations.empty() &&
+           !choose_.one_in(4);
+  }
+
   /// Splits each axis into blocks, perhaps virtual threads, threads and perhaps a serial rest.
   void bind_tiles(const std::vector<Axis>& axes, size_t first_thread) {
     std::vector<std::vector<Axis>> parts;
     std::vector<Axis> order;
     for (const Axis& axis : axes) {
       const int64_t virtuals = choose_.pick({1, 1, 2}), rest = choose_.pick({1, 1, 2, 4});
-      const int64_t threads =
-          axes.size() == 1 ? choose_.pick({4, 3, 8, 32, 1}) : choose_.pick({2, 3, 4});
+      int64_t threads = axes.size() == 1 ? choose_.pick({4, 3, 8, 32, 1}) : choose_.pick({2, 3, 4});
+      if (for_hopper_) threads = parts.empty() ? 32 >> (axes.size() - 1) : 2;  // a whole warp
       parts.push_back(stage().split(axis, std::vector{virtuals, threads, rest}));
     }
     for (size_t level = 0; level < 3; ++level) {
@@ -377,7 +394,7 @@ class Mover {
   Schedule& s_;
   Choices& choose_;
   size_t at_;
-  bool is_gpu_, wild_;
+  bool is_gpu_, for_hopper_, wild_;
 };
 
 // In the usual order of use. A move that is listed twice is twice as likely.
@@ -453,13 +470,13 @@ void schedule_for_cpu(Schedule& schedule, const std::vector<Genes>& moves) {
 }
 
 void schedule_for_gpu(Schedule& schedule, const std::vector<Genes>& moves,
-                      const std::vector<Genes>& launches) {
+                      const std::vector<Genes>& launches, bool for_hopper) {
   make_moves(schedule, moves, 0, first_of(&Mover::register_tile), true);
   const std::vector<size_t> order = schedule->order;
   for (size_t at = 0; at < order.size(); ++at) {
     Choices choose(at < launches.size() ? launches[at] : Genes());
-    attempt({schedule, choose, order[order.size() - 1 - at], true}, &Mover::launch);
-    attempt({schedule, choose, order[order.size() - 1 - at], true}, &Mover::pipeline);
+    for (const auto move : {&Mover::launch, &Mover::pipeline, &Mover::persist})
+      attempt({schedule, choose, order[order.size() - 1 - at], true, for_hopper}, move);
   }
   make_moves(schedule, moves, first_of(&Mover::vectorize), first_of(&Mover::compute_at), true);
 }

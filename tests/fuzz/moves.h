@@ -15,6 +15,6 @@ void arrange_scans(Schedule& schedule, const std::vector<Genes>& cuts, bool is_g
 void schedule_for_cpu(Schedule& schedule, const std::vector<Genes>& moves);
 /// The same, and on the way gives each stage a launch, or a place in another's, from `launches`.
 void schedule_for_gpu(Schedule& schedule, const std::vector<Genes>& moves,
-                      const std::vector<Genes>& launches);
+                      const std::vector<Genes>& launches, bool for_hopper = false);
 
 }  // namespace tenter::fuzz

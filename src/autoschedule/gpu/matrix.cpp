@@ -13,8 +13,9 @@ constexpr int64_t kHalvesInVector = target::vector_lanes(f16);
 // Whether this chip has an instruction for it, and each operand can have a tile of its own.
 bool fits_matrix_unit(const Contraction& product, const Machine& machine) {
   const target::MatrixUnit* unit = product.matrix_unit();
-  return unit != nullptr && machine.compute_capability >= unit->compute_capability &&
-         product.is_rectangular && product.operands[0]->tensor() != product.operands[1]->tensor();
+  return unit != nullptr && unit->input.is_float() &&
+         machine.compute_capability >= unit->compute_capability && product.is_rectangular &&
+         product.operands[0]->tensor() != product.operands[1]->tensor();
 }
 
 // The longest of `axes` that `suits`, the innermost on a tie, if it is as long as an instruction.

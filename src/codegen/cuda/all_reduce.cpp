@@ -11,27 +11,30 @@ using target::kWarp;
 
 namespace {
 
+using IndexTexts = std::array<std::string, 3>;
+
 // The thread's number among those that differ from it only along the chosen dimensions.
 template <class Chosen>
-std::string rank_along(const std::array<int64_t, 3>& threads, Chosen is_chosen) {
+std::string rank_along(const std::array<int64_t, 3>& threads, const IndexTexts& indices,
+                       Chosen is_chosen) {
   std::string rank;
   int64_t stride = 1;
   for (const Gpu index : {Gpu::ThreadX, Gpu::ThreadY, Gpu::ThreadZ}) {
     const size_t d = target::dimension_of(index);
     if (threads[d] == 1 || !is_chosen(index)) continue;
-    rank += stride == 1 ? fmt::format("threadIdx.{}", "xyz"[d])
-                        : fmt::format(" + threadIdx.{} * {}", "xyz"[d], stride);
+    rank += stride == 1 ? indices[d] : fmt::format(" + {} * {}", indices[d], stride);
     stride *= threads[d];
   }
   return rank.empty() ? "0" : rank;
 }
 
 // The threads that exist in this thread's warp: the block's last warp may be short.
-std::string warp_mask(const std::array<int64_t, 3>& threads) {
+std::string warp_mask(const std::array<int64_t, 3>& threads, const IndexTexts& indices) {
   const int64_t count = target::thread_count(threads), spare = count % kWarp;
   if (spare == 0) return "~0u";
-  return fmt::format("{} < {} ? ~0u : {:#x}u", rank_along(threads, [](Gpu) { return true; }),
-                     count - spare, (int64_t{1} << spare) - 1);
+  return fmt::format("{} < {} ? ~0u : {:#x}u",
+                     rank_along(threads, indices, [](Gpu) { return true; }), count - spare,
+                     (int64_t{1} << spare) - 1);
 }
 
 }  // namespace
@@ -39,6 +42,7 @@ std::string warp_mask(const std::array<int64_t, 3>& threads) {
 void KernelWriter::all_reduce(const AllReduce& reduce, ExprPrinter& outer) {
   const auto [run, runs, bytes] = lowering::plan_exchange(reduce, launch_.threads);
   if (run * runs == 1) return;
+  const IndexTexts indices{thread_index(0), thread_index(1), thread_index(2)};
   const size_t width = reduce.buffers.size();
   const Var element("element");
   const Expr elements = product(reduce.buffers[0]->shape);
@@ -69,7 +73,8 @@ void KernelWriter::all_reduce(const AllReduce& reduce, ExprPrinter& outer) {
   const auto shuffle = [&, run = run] {
     if (run == 1) return;
     combine_over(fmt::format("for (i32 step = 1; step < {}; step *= 2)", run), [&](size_t i) {
-      return fmt::format("__shfl_xor_sync({}, +{}, step)", warp_mask(launch_.threads), own_text(i));
+      return fmt::format("__shfl_xor_sync({}, +{}, step)", warp_mask(launch_.threads, indices),
+                         own_text(i));
     });
   };
 
@@ -84,19 +89,20 @@ void KernelWriter::all_reduce(const AllReduce& reduce, ExprPrinter& outer) {
       return fmt::format("(({}*)&tn_shared[{}])[{} * {} + group]", others[i].dtype().name(),
                          8 * slots * i, which, slots / runs);
     };
-    source_.line("const i32 rank = {}, group = {};", rank_along(launch_.threads, is_across),
-                 rank_along(launch_.threads, std::not_fn(is_across)));
+    source_.line("const i32 rank = {}, group = {};",
+                 rank_along(launch_.threads, indices, is_across),
+                 rank_along(launch_.threads, indices, std::not_fn(is_across)));
     source_.open(fmt::format("if (rank % {} == 0)", run));
     for (size_t i = 0; i < width; ++i) {
       source_.line("{} = {};", slot(i, fmt::format("rank / {}", run)), own_text(i));
     }
     source_.close();
-    source_.line("__syncthreads();");
+    meet();
     assign(reduce.combiner.identity);  // every run now gathers all the results of its group
     combine_over(fmt::format("for (i32 run = rank % {0}; run < {1}; run += {0})", run, runs),
                  [&](size_t i) { return slot(i, "run"); });
     shuffle();
-    source_.line("__syncthreads();");
+    meet();
   }
   source_.close();
 }

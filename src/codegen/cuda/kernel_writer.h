@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/cuda/expression.h"
+#include "ir/stmt_walk.h"
 #include "runtime/cuda_program.h"
 
 namespace tenter::codegen::cuda {
@@ -14,7 +15,14 @@ struct Origin {
 /// The origin of each.
 using Origins = std::unordered_map<ir::Buffer, Origin>;
 
-/// Writes one kernel. Its parts are in kernel.cpp, statement.cpp, vector.cpp and all_reduce.cpp.
+/// The first Handover of each ring in `root`.
+std::vector<const ir::Handover*> rings_in(const ir::Stmt& root);
+
+/// The type of a kernel's parameter that is a tensor map.
+constexpr std::string_view kMapParameter = "const __grid_constant__ tn_tensor_map";
+
+/// Writes one kernel. Its parts are in kernel.cpp, statement.cpp, vector.cpp, all_reduce.cpp,
+/// loader.cpp and warpgroup.cpp.
 class KernelWriter {
  public:
   /// Prepares to add `launch` of `function` to `program`.
@@ -29,6 +37,11 @@ class KernelWriter {
   void add_parameter(std::string_view type, const std::string& name, runtime::CudaArgument);
   void add_buffer(const ir::Buffer& buffer, bool is_written);
   ExprPrinter declare_indices();
+  void declare_index(const Var& index, const std::string& value, ExprPrinter& print);
+  void whole_body(ExprPrinter& print);
+  void for_each_point(const ir::Stmt& stmt, ExprPrinter& print);
+  std::string thread_index(size_t dimension) const;
+  void meet();
 
   void statement(const ir::Stmt& stmt, ExprPrinter& print);
   void scoped(const ir::Stmt& stmt, ExprPrinter& print);
@@ -51,6 +64,16 @@ class KernelWriter {
 
   void all_reduce(const ir::AllReduce& reduce, ExprPrinter& print);
 
+  void add_map(const ir::BoxCopy& copy);
+  void both_roles(const ir::Stmt& body, ExprPrinter& print);
+  void handover(const ir::Handover& turn, ExprPrinter& outer);
+  void fill_slot(const ir::Handover& turn, ExprPrinter& print);
+  void use_slot(const ir::Handover& turn, ExprPrinter& print);
+  void box_copy(const ir::BoxCopy& copy, ExprPrinter& print);
+
+  void in_flight(const ir::InFlight& flight, ExprPrinter& print);
+  void warpgroup_op(const ir::WarpOp& op, ExprPrinter& print);
+
   const Function& function_;
   const ir::Launch& launch_;
   const Origins& origins_;
@@ -58,10 +81,16 @@ class KernelWriter {
 
   Source source_;
   std::vector<std::string> parameters_, parameter_names_;
+  ir::ExprSet used_;  // the variables of the launch's body
   std::vector<runtime::CudaArgument> arguments_;
   Expr shared_bytes_ = ir::constant(i64, 0);
   std::unordered_map<ir::Buffer, int64_t> alignments_;  // in bytes, where known
   std::vector<std::string> assumed_aligned_;            // parameters; see `write`
+
+  const bool has_loader_ = ir::contains<ir::Handover>(launch_.body);
+  const bool has_warpgroups_ = ir::contains<ir::InFlight>(launch_.body);
+  bool is_loader_ = false, is_in_flight_ = false;  // of what is being written
+  std::string full_barrier_;                       // of the slot that is being filled
 };
 
 }  // namespace tenter::codegen::cuda

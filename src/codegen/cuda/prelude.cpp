@@ -1,4 +1,8 @@
 // The types and small functions that kernels use in place of headers.
+#include "codegen/cuda/prelude.h"
+
+#include <ranges>
+
 #include "codegen/cuda/source.h"
 
 namespace tenter::codegen::cuda {
@@ -12,15 +16,8 @@ using boolean = u8; using f16 = u16; using bf16 = u16;  // held as bits
 #define TN_INLINE __device__ __forceinline__
 )";
 
-struct Helper {
-  std::string_view name, text;
-};
-
 // Each uses only those above it. The emulator has its own versions of the instructions.
 constexpr Helper kHelpers[] = {
-    {"tn_shared", R"(
-extern __shared__ __align__(128) unsigned char tn_shared[];
-)"},
     {"tn_f16_to_f32", R"(
 #ifndef TENTER_EMULATOR
 TN_INLINE f32 tn_f16_to_f32(f16 x) { f32 r; asm("cvt.f32.f16 %0, %1;" : "=f"(r) : "h"(x)); return r; }
@@ -189,6 +186,23 @@ template <int N, bool TRANSPOSED> TN_INLINE void tn_ldmatrix(u32* r, const void*
 TN_MMA(f16) TN_MMA(bf16)
 #endif
 )"},
+    {"TN_MMA_8", R"(
+#define TN_MMA_8(A, B) TN_INLINE void tn_mma_##A##_##B(i32* c, const u32* a, const u32* b) { \
+  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32." #A "." #B ".s32 " \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+r"(c[0]), "+r"(c[1]), "+r"(c[2]), "+r"(c[3]) \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1])); }
+)"},
+    {"tn_mma_s8", R"(
+#ifndef TENTER_EMULATOR
+TN_MMA_8(s8, s8)
+#endif
+)"},
+    {"tn_mma_u8", R"(
+#ifndef TENTER_EMULATOR
+TN_MMA_8(u8, u8)
+#endif
+)"},
     {"tn_atomic_update", R"(
 // Compares and swaps the word that holds the element.
 template <class Word, class T, class F> TN_INLINE void tn_atomic_update(T* p, F combine) {
@@ -218,14 +232,20 @@ TN_INLINE void tn_atomic_add(f32* p, f32 x) {
 }  // namespace
 
 std::string with_prelude(const std::string& kernels) {
-  std::string helpers;
-  for (size_t i = std::size(kHelpers); i-- > 0;) {
-    const auto& [name, text] = kHelpers[i];
-    if (kernels.find(name) != std::string::npos || helpers.find(name) != std::string::npos) {
-      helpers.insert(0, text);
+  std::string text = wgmma_definitions(kernels) + kernels;
+  for (const std::span<const Helper> helpers :
+       {hopper_helpers(), std::span<const Helper>(kHelpers)}) {
+    for (const auto& [name, definition] : helpers | std::views::reverse) {
+      if (text.find(name) != std::string::npos) text.insert(0, definition);
     }
   }
-  return fmt::format("{}{}{}", kTypes, helpers, kernels);
+  if (text.find("tn_shared") != std::string::npos) {
+    const bool may_swizzle =
+        text.find("tn_wgmma") != std::string::npos || text.find("tn_mbarrier") != std::string::npos;
+    text.insert(0, fmt::format("\nextern __shared__ __align__({}) unsigned char tn_shared[];\n",
+                               may_swizzle ? target::kSwizzleAlignment : target::kSharedAlignment));
+  }
+  return std::string(kTypes) + text;
 }
 
 }  // namespace tenter::codegen::cuda

@@ -49,7 +49,9 @@ void KernelWriter::statement(const Stmt& stmt, ExprPrinter& print) {
       [&](const Produce& s) { statement(s.body, print); }, [&](const Check& s) { check(s, print); },
       [](const Prefetch&) {},  // other warps hide the wait
       [&](const AllReduce& s) { all_reduce(s, print); }, [&](const Barrier& s) { barrier(s); },
-      [&](const WarpOp& s) { warp_op(s, print); },
+      [&](const WarpOp& s) { s.columns != 0 ? warpgroup_op(s, print) : warp_op(s, print); },
+      [&](const InFlight& s) { in_flight(s, print); },
+      [&](const Handover& s) { handover(s, print); }, [&](const BoxCopy& s) { box_copy(s, print); },
       [](const Launch&) { internal_error("a launch inside a launch"); });
 }
 
@@ -127,7 +129,9 @@ void KernelWriter::declare(const Allocate& allocate, ExprPrinter& print) {
     const std::string_view type = buffer->dtype.name();
     if (!allocate.arena) {
       const int64_t elements = std::max<int64_t>(product(buffer->shape).as_int().value(), 1);
-      source_.line("{}{} {}[{}];", buffer->dtype.bits() == 16 ? "__align__(4) " : "", type,
+      const bool is_read_in_words = buffer->dtype.bits() == 16 ||
+                                    (buffer->dtype.bits() == 8 && contains<WarpOp>(allocate.body));
+      source_.line("{}{} {}[{}];", is_read_in_words ? "__align__(4) " : "", type,
                    source_.names.of(buffer), elements);
       continue;
     }
@@ -144,7 +148,15 @@ void KernelWriter::barrier(const Barrier& barrier) {
     source_.line("tn_cp_async_commit();");
     source_.line("tn_cp_async_wait<{}>();", *barrier.batches_left);
   }
-  source_.line("__syncthreads();");
+  // A warpgroup's unit may read what was written.
+  if (has_warpgroups_) source_.line("tn_fence_proxy_async();");
+  meet();
+}
+
+// Waits for every thread but the loader's.
+void KernelWriter::meet() {
+  if (!has_loader_) return source_.line("__syncthreads();");
+  source_.line("tn_bar_sync(1, {});", target::thread_count(launch_.threads));
 }
 
 void KernelWriter::warp_op(const WarpOp& op, ExprPrinter& print) {
@@ -153,8 +165,8 @@ void KernelWriter::warp_op(const WarpOp& op, ExprPrinter& print) {
                          : fmt::format("ldmatrix<4, {}>", op.kind == WarpOp::Kind::LoadTransposed);
   std::vector<std::string> operands;
   for (const Expr& e : op.operands) {
-    const bool is_paired = e->buffer()->scope == Scope::Local && e.dtype().bits() == 16;
-    operands.push_back((is_paired ? "(u32*)&" : "&") + print.element(e->buffer(), e->args));
+    const bool is_packed = e->buffer()->scope == Scope::Local && e.dtype().bits() < 32;
+    operands.push_back((is_packed ? "(u32*)&" : "&") + print.element(e->buffer(), e->args));
   }
   source_.line("tn_{}({});", function, fmt::join(operands, ", "));
 }

@@ -127,6 +127,28 @@ void add_launch(DevicePart& part, const runtime::CudaLaunch& launch, int64_t sha
   add(launch.shared_bytes, shared_limit, "bytes of shared memory");
 }
 
+void add_map(DevicePart& part, const runtime::CudaTensorMap& map) {
+  part.tables +=
+      fmt::format("{{{{{}, {}}}, {}, {}, {}, {}, {{{}}}}},\n", static_cast<int>(map.array.kind),
+                  map.array.index, map.data_type(), map.swizzle(), map.box.size(),
+                  part.values.size(), fmt::join(map.box, ", "));
+  part.values.insert(part.values.end(), map.extents.begin(), map.extents.end());
+  part.values.insert(part.values.end(), map.strides.begin(), map.strides.end());
+}
+
+// What cuda.c.in knows of the copy engine, and the program's maps.
+void add_maps(DevicePart& part, const runtime::CudaProgram& program) {
+  part.tables += fmt::format(
+      "#define BOX_ALIGNMENT {}\n#define FARTHEST_BOX {}\n#define LONGEST_BOX_STRIDE {}\n"
+      "enum {{ MAPS = {}, MAP_BYTES = {}, BOX_DIMENSIONS = {}, PROMOTION = {} }};\n"
+      "static const struct Map {{ struct Argument array; "
+      "int data_type, swizzle, rank, first_value; uint32_t box[BOX_DIMENSIONS]; }} maps[] = {{\n",
+      target::kBoxAlignment, target::kFarthestBox, target::kLongestBoxStride, program.maps.size(),
+      target::kTensorMapBytes, target::kMostBoxDimensions, runtime::CudaTensorMap::kPromotion);
+  for (const runtime::CudaTensorMap& map : program.maps) add_map(part, map);
+  part.tables += "{{0}}};\n";
+}
+
 std::string driver_need(std::string_view name, const runtime::cuda::DriverNeed& need) {
   return fmt::format("static const struct Need {} = {{{}, {}, {}}};\n", name, need.oldest.number(),
                      c_string(need.cause), c_string(need.way_out));
@@ -135,20 +157,24 @@ std::string driver_need(std::string_view name, const runtime::cuda::DriverNeed& 
 DevicePart cuda_part(const Function& finished, const target::Machine& machine) {
   const runtime::CudaProgram program = codegen::generate_cuda(finished);
   const auto parameters = runtime::cuda::need_of_parameters(program);
-  const auto binary = runtime::cuda::compile_with_nvrtc(program.source, machine.name);
+  const auto binary =
+      runtime::cuda::compile_with_nvrtc(program.source, program.code_for(machine.name));
   DevicePart part{codegen::named_cpu("generic", ""), "", kRunOnGpu, program.messages, {}};
   part.tables = fmt::format(
       "#define DEVICE TENTER_CUDA\nenum {{ LAUNCHES = {} }};\n"
       "static _Alignas(16) const char cubin[] = {}, ptx[] = {};\n"
-      "struct Argument {{ int kind, index; }};\n"
-      "static const struct Launch {{ const char* symbol; int threads[3], most_shared, count; "
-      "const struct Argument* arguments; }} launches[] = {{\n",
+      "struct Argument {{ int kind, index; }};\n",
       program.launches.size(), c_string(binary.cubin), c_string(binary.ptx));
   part.values = program.temporaries.offsets;
   part.values.insert(part.values.begin(), maximum(program.temporaries.bytes, 0));
+  add_maps(part, program);
+  part.tables +=
+      "static const struct Launch { const char* symbol; int threads[3], most_shared, count; "
+      "const struct Argument* arguments; } launches[] = {\n";
   for (const auto& launch : program.launches) add_launch(part, launch, machine.shared_bytes);
   part.tables += "{0}};\n";
-  part.tables += fmt::format("enum {{ COMPUTE_CAPABILITY = {} }};\n", machine.compute_capability) +
+  part.tables += fmt::format("enum {{ COMPUTE_CAPABILITY = {}, RUNS_ON_LATER = {:d} }};\n",
+                             machine.compute_capability, !program.is_for_one_architecture) +
                  "struct Need { int oldest; const char *cause, *way_out; };\n" +
                  driver_need("need_of_parameters", parameters) +
                  driver_need("need_of_cubin", runtime::cuda::need_of_machine_code(binary.nvrtc)) +

@@ -183,6 +183,10 @@ ir::Stmt map_children(const ir::Stmt& stmt, const Facts& facts,
   Facts inside = facts;
   if (const auto* loop = ir::as<ir::For>(stmt)) inside = inside_loop(facts, *loop);
   if (const auto* launch = ir::as<ir::Launch>(stmt)) inside = inside_launch(facts, *launch);
+  if (const auto* turn = ir::as<ir::Handover>(stmt)) {
+    inside = facts.with_loop(turn->slot, ir::constant(i64, turn->depth()))
+                 .with_loop(turn->thread, ir::constant(i64, target::kWarpgroup));
+  }
   return ir::map_children(stmt, [&](const ir::Stmt& child) { return change(child, inside); });
 }
 

@@ -66,8 +66,14 @@ bool cooperates(const Stmt& root) {
                              [](const Buffer& b) { return b->scope == Scope::Shared; });
 }
 
+int64_t launched_threads(const Launch& launch) {
+  return target::thread_count(launch.threads) +
+         (contains<Handover>(launch.body) ? target::kWarpgroup : 0);
+}
+
 Buffer reshaped(const Buffer& buffer, Shape shape) {
-  return make_buffer({buffer->name, std::move(shape), buffer->dtype, buffer->scope});
+  return make_buffer(
+      {buffer->name, std::move(shape), buffer->dtype, buffer->scope, false, buffer->swizzle_bytes});
 }
 
 Stmt relayout(const Stmt& root, const Buffer& from, const Buffer& to,

@@ -34,12 +34,21 @@ std::vector<ir::Buffer> allocated_in(const ir::Stmt& root);
 /// or a warp's instruction.
 bool cooperates(const ir::Stmt& root);
 
+/// The threads of each block, with the loader's.
+int64_t launched_threads(const ir::Launch& launch);
+
 /// A new buffer like `buffer`, but of `shape`.
 ir::Buffer reshaped(const ir::Buffer& buffer, Shape shape);
 
 /// `root` with `to` in place of `from`, and `move` applied to the indices of each access.
 ir::Stmt relayout(const ir::Stmt& root, const ir::Buffer& from, const ir::Buffer& to,
                   const std::function<Tuple(Tuple)>& move);
+
+/// `fill`, a Produce, with each store that only copies global memory made asynchronous.
+ir::Stmt with_async_copies(const ir::Stmt& fill);
+
+/// The least multiple of `step` that is at least `n`.
+inline int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
 
 /// `tuple` with `first` in front.
 Tuple prepend(const Expr& first, Tuple tuple);
@@ -53,7 +62,7 @@ struct Distributed {
 /// `kernel` with each loop over the rows or columns of `sums` shared among the lanes, so that each
 /// touches only the elements that it holds. Local buffers written there are distributed in turn.
 ir::Stmt distribute_to_lanes(const ir::Stmt& kernel, const std::string& name,
-                             const arith::Facts& facts, const target::Fragment& layout,
+                             const arith::Facts& facts, const target::MatrixUnit& unit,
                              std::vector<Distributed> sums);
 
 /// The one index that is `variable` plus a multiple of `step`, if no other index uses `variable`.

@@ -24,18 +24,21 @@ void check_dimensions(const Launch& launch) {
           "its outer part to blocks or leave that part serial.",
           launch.name, launch.threads[d], "XYZ"[d], target::kMaxBlock[d]);
     }
-    if (const int64_t blocks = launch.grid[d].as_int().value_or(0); blocks > target::kMaxGrid[d]) {
+    const int64_t blocks = launch.persistence ? 0 : launch.grid[d].as_int().value_or(0);
+    if (blocks > target::kMaxGrid[d]) {
       refuse<ScheduleError>("stage {} has {} blocks along Block{}, and the limit is {}. {}",
                             launch.name, blocks, "XYZ"[d], target::kMaxGrid[d],
                             d == 0 ? "Give each block more work."
                                    : "Bind that loop to BlockX, or give each block more work.");
     }
   }
-  if (launch.threads[0] != target::kWarp && contains<WarpOp>(launch.body)) {
+  const bool has_warpgroups = contains<InFlight>(launch.body);
+  const int64_t lanes = has_warpgroups ? target::kWarpgroup : target::kWarp;
+  if (launch.threads[0] != lanes && contains<WarpOp>(launch.body)) {
     refuse<ScheduleError>(
-        "stage {} has {} threads along ThreadX, but tensorize needs those to be one warp. Bind "
+        "stage {} has {} threads along ThreadX, but tensorize needs those to be one {}. Bind "
         "loops of at most {} to ThreadX, and the rest to ThreadY and ThreadZ.",
-        launch.name, launch.threads[0], target::kWarp);
+        launch.name, launch.threads[0], has_warpgroups ? "warpgroup" : "warp", lanes);
   }
   if (target::thread_count(launch.threads) > target::kMaxThreads) {
     refuse<ScheduleError>(
@@ -44,6 +47,31 @@ void check_dimensions(const Launch& launch) {
         launch.name, fmt::join(launch.threads, " x "), target::thread_count(launch.threads),
         target::kMaxThreads);
   }
+}
+
+void check_loader(const Launch& launch) {
+  const int64_t threads = target::thread_count(launch.threads);
+  if (threads % target::kWarp != 0 || threads + target::kWarpgroup > target::kMaxThreads) {
+    refuse<ScheduleError>(
+        "stage {} has {} threads in a block, but pipeline_bulk needs whole warps of {}, and room "
+        "for its own {} within {}. Bind other extents to threads, or use pipeline.",
+        launch.name, threads, target::kWarp, target::kWarpgroup, target::kMaxThreads);
+  }
+}
+
+// Other values can spill, but the sums of a warpgroup's instruction cannot.
+void check_registers(const Launch& launch) {
+  const int64_t threads = launched_threads(launch);
+  const int64_t room = target::registers_for_each(threads) - target::kSpareRegisters;
+  visit(launch.body, [&](const Stmt& stmt) {
+    const auto* flight = as<InFlight>(stmt);
+    const int64_t sums = flight ? product(flight->sums->shape).as_int().value_or(0) : 0;
+    if (sums <= room) return true;
+    refuse<ScheduleError>(
+        "stage {} keeps {} sums in each thread, but a block of {} threads has registers for {}. "
+        "Use fewer warpgroups, or smaller tiles.",
+        launch.name, sums, threads, room);
+  });
 }
 
 void check_shared_memory(const Launch& launch, const Machine& machine) {
@@ -89,7 +117,8 @@ void check_convergence(const Launch& launch) {
   const Dependence on_thread({launch.thread_index.begin(), launch.thread_index.end()}, launch.body);
   visit(launch.body, [&](const Stmt& stmt) {
     if (children(stmt).empty() || !on_thread.affects(expressions(stmt))) return true;
-    if (!contains<Barrier>(stmt) && !contains<AllReduce>(stmt) && !contains<WarpOp>(stmt))
+    if (!contains<Barrier>(stmt) && !contains<AllReduce>(stmt) && !contains<WarpOp>(stmt) &&
+        !contains<Handover>(stmt))
       return false;
     const auto* loop = as<For>(stmt);
     refuse<ScheduleError>(
@@ -109,6 +138,8 @@ Function check_launches(const Function& function, const Machine& machine) {
     const auto* launch = as<Launch>(stmt);
     if (launch == nullptr) return true;
     check_dimensions(*launch);
+    if (contains<Handover>(launch->body)) check_loader(*launch);
+    check_registers(*launch);
     check_shared_memory(*launch, machine);
     check_local_memory(launch->body, launch->name, 0);
     check_convergence(*launch);

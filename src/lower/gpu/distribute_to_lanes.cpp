@@ -1,4 +1,4 @@
-// Shares the loops around a matrix unit's sums, such as an epilogue's, among the lanes of the warp.
+// Shares the loops around a matrix unit's sums, such as an epilogue's, among its lanes.
 #include <algorithm>
 #include <utility>
 
@@ -30,17 +30,18 @@ Tuple elements_touched(const Stmt& root) {
 
 class Distributor {
  public:
-  Distributor(std::string name, const Fragment& layout, std::vector<Distributed> sums)
+  Distributor(std::string name, const MatrixUnit& unit, std::vector<Distributed> sums)
       : name_(std::move(name)),
-        digits_{layout.rows, layout.columns},
-        elements_(elements_of(layout)),
+        unit_(unit),
+        digits_{unit.c.rows, unit.c.columns},
         distributed_(std::move(sums)) {}
 
   Stmt run(const Stmt& kernel, const arith::Facts& facts) {
     size_t known = 0;
-    Stmt result = kernel;
+    const Stmt whole = with_loops_of_one(kernel);
+    Stmt result = whole;
     while (std::exchange(known, distributed_.size()) != distributed_.size())
-      result = distribute(kernel, facts, {});
+      result = distribute(whole, facts, {});
     for (const Distributed& spread : distributed_) result = shrink(result, spread);
     return result;
   }
@@ -68,6 +69,31 @@ class Distributor {
   std::optional<size_t> along(const Tuple& indices, const For* loop, size_t side) const {
     if (loop == nullptr) return {};
     return dimension_along(indices, loop->variable, extent_of(digits_[side]));
+  }
+
+  // Where a product has one row or one column, that index has become 0. It needs a loop again, so
+  // that only the lanes that hold it take part.
+  Stmt with_loops_of_one(const Stmt& stmt) const {
+    Stmt result = map_children(stmt, [&](const Stmt& child) { return with_loops_of_one(child); });
+    if (const auto* changed = as<For>(result);
+        changed != nullptr && changed->kind == LoopKind::Matrix && !result.same_as(stmt)) {
+      return loop(changed->variable, changed->extent, changed->body);
+    }
+    if (as<Store>(stmt) == nullptr) return result;
+    for (const Distributed& spread : distributed_) {
+      for (const size_t d : spread.dimensions) {
+        const Var only("only");
+        bool is_used = false;
+        const Stmt indexed = relayout(result, spread.buffer, spread.buffer, [&](Tuple at) {
+          if (at[d].as_int() != 0) return at;
+          is_used = true;
+          at[d] = only;
+          return at;
+        });
+        if (is_used) result = loop(only, 1, indexed);
+      }
+    }
+    return result;
   }
 
   Stmt distribute(const Stmt& stmt, const arith::Facts& facts, Inside inside) {
@@ -103,7 +129,8 @@ class Distributor {
       return make(std::move(changed));
     }
     result = own_part(changed, digits_[*side], facts);
-    return is_outermost ? make(For{lane_, kWarp, result, LoopKind::Bound, Gpu::ThreadX}) : result;
+    return is_outermost ? make(For{lane_, unit_.lanes, result, LoopKind::Bound, Gpu::ThreadX})
+                        : result;
   }
 
   // Each lane runs only some iterations of the loops, so each iteration must keep to its elements.
@@ -177,10 +204,17 @@ class Distributor {
   Stmt shrink(const Stmt& kernel, const Distributed& spread) const {
     Shape shape = spread.buffer->shape;
     for (size_t s = 0; s < 2; ++s) {
-      shape[spread.dimensions[s]] = ceil_div(shape[spread.dimensions[s]], kMatrixTile) *
-                                    (kMatrixTile / extent_of(digits_[s]));
+      const int64_t piece = extent_of(digits_[s]), whole = std::max(kMatrixTile, piece);
+      shape[spread.dimensions[s]] = ceil_div(shape[spread.dimensions[s]], whole) * (whole / piece);
     }
-    shape.emplace_back(elements_);
+    // A warpgroup's instruction takes a row of pieces as one run of registers.
+    const auto in_order = [&](Tuple all, const Expr& last) {
+      const auto columns = all.begin() + static_cast<ptrdiff_t>(spread.dimensions[1]);
+      if (unit_.is_warpgroups()) std::rotate(columns, columns + 1, all.end());
+      all.push_back(last);
+      return all;
+    };
+    shape = in_order(shape, elements_of(unit_.c));
     return relayout(kernel, spread.buffer, reshaped(spread.buffer, shape), [&](Tuple at) {
       Expr element = 0;
       for (size_t s = 0; s < 2; ++s) {
@@ -190,14 +224,13 @@ class Distributor {
           index /= digit->extent;
         }
       }
-      at.push_back(element);
-      return at;
+      return in_order(at, element);
     });
   }
 
   std::string name_;
+  const MatrixUnit& unit_;
   std::array<Digits, 2> digits_;
-  int elements_;
   std::vector<Distributed> distributed_;
   Var lane_{"lane"};
 };
@@ -205,8 +238,8 @@ class Distributor {
 }  // namespace
 
 Stmt distribute_to_lanes(const Stmt& kernel, const std::string& name, const arith::Facts& facts,
-                         const Fragment& layout, std::vector<Distributed> sums) {
-  return Distributor(name, layout, std::move(sums)).run(kernel, facts);
+                         const MatrixUnit& unit, std::vector<Distributed> sums) {
+  return Distributor(name, unit, std::move(sums)).run(kernel, facts);
 }
 
 }  // namespace tenter::lowering

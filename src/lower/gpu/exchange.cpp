@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ir/stmt_walk.h"
+#include "lower/gpu/buffers.h"
 
 namespace tenter::lowering {
 
@@ -33,8 +34,13 @@ int64_t exchange_bytes(const ir::Launch& launch) {
     }
     return true;
   });
-  return (most + target::kSharedAlignment - 1) / target::kSharedAlignment *
-         target::kSharedAlignment;
+  return round_up(most, shared_alignment(launch));
+}
+
+int64_t shared_alignment(const ir::Launch& launch) {
+  const auto is_swizzled = [](const ir::Buffer& buffer) { return buffer->swizzle_bytes != 0; };
+  return std::ranges::any_of(allocated_in(launch.body), is_swizzled) ? target::kSwizzleAlignment
+                                                                     : target::kSharedAlignment;
 }
 
 }  // namespace tenter::lowering

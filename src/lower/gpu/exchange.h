@@ -17,5 +17,7 @@ struct Exchange {
 Exchange plan_exchange(const ir::AllReduce& reduce, const std::array<int64_t, 3>& threads);
 /// The shared memory that the exchanges of a launch need, one after another.
 int64_t exchange_bytes(const ir::Launch& launch);
+/// What the launch's arena, which follows them, must be aligned to.
+int64_t shared_alignment(const ir::Launch& launch);
 
 }  // namespace tenter::lowering

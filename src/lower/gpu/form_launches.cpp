@@ -38,7 +38,7 @@ class LaunchBuilder {
     for (const char* index : kIndexNames) indices_.emplace_back(index);
   }
 
-  Stmt build(const Stmt& body) {
+  Stmt build(const Stmt& body, const Machine& machine) {
     measure(body, facts_, {});
     Launch launch{name_,
                   {indices_.begin(), indices_.begin() + 3},
@@ -49,6 +49,10 @@ class LaunchBuilder {
     for (size_t d = 0; d < 3; ++d) {
       launch.grid.push_back(extent(d));
       launch.threads[d] = extent(3 + d).as_int().value();
+    }
+    if (const auto* root = as<Produce>(body); root != nullptr && root->persistence) {
+      launch.persistence = root->persistence;
+      if (launch.persistence->blocks == 0) launch.persistence->blocks = machine.multiprocessors;
     }
     return make(std::move(launch));
   }
@@ -80,6 +84,11 @@ class LaunchBuilder {
     const auto* loop = as<For>(stmt);
     if (loop != nullptr && loop->kind == LoopKind::Bound) return unbind(*loop);
     if (const auto* allocate = as<Allocate>(stmt)) return place(*allocate);
+    if (const auto* turn = as<Handover>(stmt)) {  // the loader's threads have their shares already
+      Handover converted = *turn;
+      converted.use = convert(turn->use);
+      return make(std::move(converted));
+    }
     if (const auto* store = as<Store>(stmt)) return when(is_writer(store->writes[0].buffer), stmt);
     return map_children(stmt, [&](const Stmt& child) { return convert(child); });
   }
@@ -157,13 +166,13 @@ std::optional<std::string> kernel_name(const Stmt& stmt, const Function& functio
   return holds_stages ? std::nullopt : std::optional(function->name);
 }
 
-Function form_launches(const Function& function, const Machine& /*machine*/) {
+Function form_launches(const Function& function, const Machine& machine) {
   const arith::Facts facts = arith::facts_of(*function.operator->());
   std::vector<Stmt> kernels;
   std::vector<Buffer> global;
   find_kernels(function->body, function, kernels, global);
   for (Stmt& kernel : kernels)
-    kernel = LaunchBuilder(*kernel_name(kernel, function), facts, global).build(kernel);
+    kernel = LaunchBuilder(*kernel_name(kernel, function), facts, global).build(kernel, machine);
   return with_body(function, arith::simplify(make(Allocate{global, sequence(kernels)}), facts));
 }
 

@@ -11,10 +11,14 @@ Function check_gpu_schedule(const Function& function, const Machine& machine);
 Function sink_virtual_threads(const Function& function, const Machine& machine);
 /// Puts Matrix loops on the matrix units.
 Function tensorize(const Function& function, const Machine& machine);
+/// Gives the stages of bulk pipelines to a loader.
+Function hand_over(const Function& function, const Machine& machine);
 /// Turns each root stage into a Launch.
 Function form_launches(const Function& function, const Machine& machine);
 /// Fills pipelined stages ahead of their use.
 Function pipeline(const Function& function, const Machine& machine);
+/// Puts off the wait for a warpgroup's instructions.
+Function keep_in_flight(const Function& function, const Machine& machine);
 /// Gives each Shared buffer its place.
 Function plan_shared_memory(const Function& function, const Machine& machine);
 /// Orders the accesses to shared memory.

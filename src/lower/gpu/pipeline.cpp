@@ -56,18 +56,6 @@ bool is_copy(const Expr& value) {
          is_copy(value->args[1]);
 }
 
-Stmt asynchronous(const Stmt& fill) {
-  const Buffer& result = as<Produce>(fill)->results[0];
-  if (std::ranges::count(accesses(fill).read, result) > 0) return fill;
-  return rewrite(fill, [&](const Stmt& stmt) {
-    const auto* store = as<Store>(stmt);
-    const bool is_own = store && store->writes.size() == 1 && store->writes[0].buffer == result;
-    return is_own && is_copy(store->writes[0].value)
-               ? make(Store{.writes = store->writes, .async = true})
-               : stmt;
-  });
-}
-
 Stmt run_ahead(const Stmt& stmt, bool has_async_copies) {
   const auto* loop = as<For>(stmt);
   if (loop == nullptr) return stmt;
@@ -76,7 +64,7 @@ Stmt run_ahead(const Stmt& stmt, bool has_async_copies) {
   if (pipeline.fills.empty()) return stmt;
   for (Stmt& fill : pipeline.fills) {
     require_early_inputs(fill, *loop);
-    if (has_async_copies) fill = asynchronous(fill);
+    if (has_async_copies) fill = with_async_copies(fill);
   }
 
   const int64_t depth = pipeline.depth;
@@ -106,6 +94,18 @@ Stmt run_ahead(const Stmt& stmt, bool has_async_copies) {
 }
 
 }  // namespace
+
+Stmt with_async_copies(const Stmt& fill) {
+  const Buffer& result = as<Produce>(fill)->results[0];
+  if (std::ranges::count(accesses(fill).read, result) > 0) return fill;
+  return rewrite(fill, [&](const Stmt& stmt) {
+    const auto* store = as<Store>(stmt);
+    const bool is_own = store && store->writes.size() == 1 && store->writes[0].buffer == result;
+    return is_own && is_copy(store->writes[0].value)
+               ? make(Store{.writes = store->writes, .async = true})
+               : stmt;
+  });
+}
 
 Function pipeline(const Function& function, const Machine& machine) {
   const bool has_async_copies = machine.compute_capability >= target::kFirstWithAsyncCopies;

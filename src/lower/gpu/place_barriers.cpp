@@ -43,6 +43,7 @@ class Placer {
     if (loop != nullptr && loop->kind != LoopKind::Vector) return place_in_loop(stmt, *loop);
     if (as<Block>(stmt) != nullptr) return join(separate(place_each(stmt), {}));
     if (as<Barrier>(stmt) != nullptr) return {.stmt = stmt, .waits = true};
+    if (const auto* turn = as<Handover>(stmt)) return place_in_turn(*turn);
     // The buffers of one statement, in lanes or not, are live together, so they do not overlap.
     if (loop != nullptr || children(stmt).empty()) return {stmt, touches(stmt), touches(stmt)};
 
@@ -63,6 +64,16 @@ class Placer {
     });
     owned_.erase(owned_.begin() + static_cast<ptrdiff_t>(outer), owned_.end());
     return whole;
+  }
+
+  // A persistent block goes on to another point of the grid, as if in a loop.
+  Stmt place_in_launch(const Stmt& launch) {
+    const Summary once = place(launch);
+    if (!as<Launch>(launch)->persistence || !races(once.last, once.first)) return once.stmt;
+    return map_children(once.stmt, [](const Stmt& arena) {
+      return map_children(arena,
+                          [](const Stmt& body) { return sequence({body, make(Barrier{})}); });
+    });
   }
 
  private:
@@ -111,6 +122,20 @@ class Placer {
     return !facts_.proves(p.end <= q.begin) && !facts_.proves(q.end <= p.begin);
   }
 
+  bool races(const Touches& earlier, const Touches& later) const {
+    return std::ranges::any_of(earlier, [&](const Touch& a) {
+      return std::ranges::any_of(later, [&](const Touch& b) { return may_race(a, b); });
+    });
+  }
+
+  // The turn itself orders the loader's writes.
+  Summary place_in_turn(Handover turn) {
+    Summary whole = place(turn.use);
+    turn.use = whole.stmt;
+    whole.stmt = make(std::move(turn));
+    return whole;
+  }
+
   std::vector<Summary> place_each(const Stmt& body) {
     if (as<Block>(body) == nullptr) return {place(body)};
     std::vector<Summary> parts;
@@ -122,11 +147,9 @@ class Placer {
   std::vector<Summary> separate(const std::vector<Summary>& parts, Touches pending) const {
     std::vector<Summary> result;
     for (const Summary& part : parts) {
-      const bool races = std::ranges::any_of(pending, [&](const Touch& a) {
-        return std::ranges::any_of(part.first, [&](const Touch& b) { return may_race(a, b); });
-      });
-      if (races) result.push_back({.stmt = make(Barrier{}), .waits = true});
-      if (races || part.waits) pending.clear();
+      const bool must_wait = races(pending, part.first);
+      if (must_wait) result.push_back({.stmt = make(Barrier{}), .waits = true});
+      if (must_wait || part.waits) pending.clear();
       add(pending, part.last);
       result.push_back(part);
     }
@@ -177,7 +200,7 @@ Function place_barriers(const Function& function, const Machine& /*machine*/) {
                      const auto* launch = as<Launch>(stmt);
                      if (launch == nullptr || target::thread_count(launch->threads) == 1)
                        return stmt;
-                     return Placer(facts).place(stmt).stmt;
+                     return Placer(facts).place_in_launch(stmt);
                    }));
 }
 

@@ -34,6 +34,8 @@ class SharedPlanner {
         if (lives_[i].first <= life.last && life.first <= lives_[i].last)
           offset = maximum(offset, ends[i]);
       }
+      if (life.buffer->swizzle_bytes != 0)
+        offset = ceil_div(offset, target::kSwizzleAlignment) * target::kSwizzleAlignment;
       ends.push_back(arith::simplify(offset + footprint(life.buffer), facts));
       all.buffers.push_back(life.buffer);
       all.arena->offsets.push_back(arith::simplify(offset, facts));
@@ -65,6 +67,10 @@ class SharedPlanner {
       for (const Buffer& buffer : shared) life_of(buffer).is_allocated = false;
       return make(Allocate{kept, body});
     }
+    if (const auto* turn = as<Handover>(stmt)) {  // the loader may be anywhere ahead
+      for (const Buffer& ring : turn->rings) life_of(ring) = {ring, 0, INT64_MAX};
+      life_of(turn->barriers) = {turn->barriers, 0, INT64_MAX};
+    }
     const int64_t begin = ++now_;
     Stmt result = map_children(stmt, [&](const Stmt& child) { return hoist(child); });
     if (as<Block>(stmt) != nullptr || as<Produce>(stmt) != nullptr) return result;
@@ -75,7 +81,7 @@ class SharedPlanner {
                         std::ranges::count(touched.written, life.buffer);
       if (!life.is_allocated || uses == 0) continue;
       life.first = std::min(life.first, begin);
-      life.last = now_;
+      life.last = std::max(life.last, now_);
     }
     return result;
   }

@@ -1,7 +1,7 @@
 // Leaves no Matrix loop: each nest of three becomes loads of fragments and matrix instructions. The
 // result runs right only once `form_launches` has given each thread Local buffers of its own.
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "analysis/contraction.h"
 #include "ir/arith/linear.h"
@@ -9,6 +9,7 @@
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/buffers.h"
+#include "lower/gpu/operand_layouts.h"
 #include "lower/gpu/passes.h"
 #include "support/errors.h"
 #include "target/gpu.h"
@@ -19,10 +20,7 @@ namespace {
 using namespace ir;
 using namespace target;
 
-constexpr int64_t kChunk = 8;  // a WarpOp loads squares of 8 x 8 elements; a row is 16 bytes
-constexpr int64_t kSquares = 4;
-
-int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
+constexpr int64_t kSquares = 4, kSquareRows = 8;  // what a WarpOp loads; a row is 16 bytes
 
 Stmt unrolled(const Var& variable, int64_t extent, const Stmt& body) {
   return make(For{variable, extent, body, LoopKind::UnrollHint});
@@ -48,21 +46,6 @@ struct TileNest {
     }
   }
 };
-
-// Permutes the 16-byte chunks of each row, so that the rows of a square lie in different banks.
-Stmt swizzle(const Stmt& kernel, const Buffer& buffer, Shape shape) {
-  const int64_t width = round_up(shape.back().as_int().value(), kChunk);
-  const int64_t period = std::gcd(width / kChunk, kChunk);
-  shape.back() = width;
-  return relayout(kernel, buffer, reshaped(buffer, shape), [&](Tuple at) {
-    Expr row = 0;
-    for (size_t d = 0; d + 1 < at.size(); ++d) row = row * shape[d] + at[d];
-    const Expr chunk = at.back() / kChunk, key = row / (kChunk / period) % period;
-    const Expr moved = period == 1 ? chunk : chunk / period * period + (chunk % period ^ key);
-    at.back() = moved * kChunk + at.back() % kChunk;
-    return at;
-  });
-}
 
 // The fragments of both operands for one step of a tile, and what multiplies them.
 struct Registers {
@@ -90,23 +73,23 @@ bool only_adds_to(const For& loop, const Write& sum) {
 
 class Tensorizer {
  public:
-  Tensorizer(std::string name, const Machine& machine)
-      : name_(std::move(name)), machine_(machine) {}
+  Tensorizer(std::string name, const Machine& machine, const Stmt& kernel)
+      : name_(std::move(name)), machine_(machine), operands_(kernel) {}
 
   Stmt run(const Stmt& kernel, const arith::Facts& facts) {
     Stmt result = convert(kernel, facts, {}, nullptr);
-    if (unit_ != nullptr) result = distribute_to_lanes(result, name_, facts, unit_->c, sums_);
+    if (unit_ != nullptr) result = distribute_to_lanes(result, name_, facts, *unit_, sums_);
     visit(result, [&](const Stmt& stmt) {
       const auto* loop = as<For>(stmt);
       if (loop != nullptr && loop->kind == LoopKind::Matrix) {
-        reject(
-            "a warp's tile must be at least 2 long each way, and hold at most 4096 sums. Use other "
-            "factors, or plain arithmetic.");
+        reject(fmt::format(
+            "a warp's tile must be at least 2 long each way, and hold at most 4096 sums; a "
+            "warpgroup's, {}. Use other factors, or plain arithmetic.",
+            kMostWarpgroupSums));
       }
       return true;
     });
-    for (const auto& [buffer, shape] : operands_) result = swizzle(result, buffer, shape);
-    return result;
+    return operands_.apply(result);
   }
 
  private:
@@ -124,10 +107,14 @@ class Tensorizer {
     }
     if (loop != nullptr && loop->kind == LoopKind::Bound && is_thread(loop->binding))
       threads.insert(loop->variable);
+    const auto* produce = as<Produce>(stmt);
+    const bool outer =
+        std::exchange(on_warpgroup_, produce ? produce->on_warpgroup : on_warpgroup_);
     Stmt result =
         arith::map_children(stmt, facts, [&](const Stmt& child, const arith::Facts& inside) {
           return convert(child, inside, threads, loop != nullptr ? loop : around);
         });
+    on_warpgroup_ = outer;
     const auto carried = carried_.extract(loop);
     if (carried.empty()) return result;
     const auto& [a, b, multiply] = carried.mapped();
@@ -135,19 +122,24 @@ class Tensorizer {
   }
 
   Stmt in_lanes(const Stmt& body) const {
-    return make(For{lane_, kWarp, body, LoopKind::Bound, Gpu::ThreadX});
+    return make(For{lane_, unit_->lanes, body, LoopKind::Bound, Gpu::ThreadX});
   }
 
   // The unit computes whole tiles. Spare rows and columns are never written out, so they need no
   // guard; spare terms of the sum are made zero.
   Stmt tile(TileNest nest, arith::Facts facts, ExprSet spatial, const For* around) {
     for (const For& loop : nest.others) facts = facts.with_loop(loop.variable, loop.extent);
-    for (For& loop : nest.matrix) {
+    const Write& sum = nest.store->writes[0];
+    const Tuple factors = factors_of(sum, nest);
+    const int64_t instruction[] = {extent_of(unit_->c.rows), extent_of(unit_->c.columns),
+                                   unit_->terms};
+    for (size_t l = 0; l < 3; ++l) {
+      For& loop = nest.matrix[l];
       const std::optional<int64_t> most = facts.highest(loop.extent);
       if (!most || *most > kMaxLocalBytes) reject("a loop of its tile is too long. Split it.");
-      if (loop.extent.as_int() != round_up(*most, kMatrixTile))
-        nest.guards.push_back(loop.variable < loop.extent);
-      loop.extent = round_up(*most, kMatrixTile);
+      const int64_t whole = round_up(*most, std::max(kMatrixTile, instruction[l]));
+      if (loop.extent.as_int() != whole) nest.guards.push_back(loop.variable < loop.extent);
+      loop.extent = whole;
       facts = facts.with_loop(loop.variable, loop.extent);
     }
     const For &rows = nest.matrix[0], &columns = nest.matrix[1], &depth = nest.matrix[2];
@@ -157,19 +149,15 @@ class Tensorizer {
       if (!uses_any(guard, spatial)) (uses(guard, depth.variable) ? terms : outer).push_back(guard);
     }
 
-    const Write& sum = nest.store->writes[0];
-    const Tuple factors = factors_of(sum, nest);
     note_sum(sum, rows.variable, columns.variable);
-    note_operand(factors[0], rows.variable, depth.variable, facts);
-    note_operand(factors[1], columns.variable, depth.variable, facts);
-
-    Stmt whole = steps(nest, factors, true);
-    if (nest.others.empty() && around != nullptr && only_adds_to(*around, sum)) {
-      // Each step multiplies what the last one fetched, so the unit has work right after a barrier.
-      const Registers& held = carried_.emplace(around, registers(nest)).first->second;
-      whole = steps(nest, factors, true, &held);
+    for (size_t o = 0; o < 2; ++o) {
+      if (const auto flaw = operands_.note(*unit_, factors[o], nest.matrix[o], depth, facts))
+        reject(*flaw);
     }
-    Stmt body = make(If{throughout(terms, depth), whole, steps(nest, factors, all_of(terms))});
+
+    if (unit_->is_warpgroups() && !terms.empty()) internal_error("a guard on a warpgroup's terms");
+    Stmt body = unit_->is_warpgroups() ? from_shared_memory(nest, factors)
+                                       : through_registers(nest, factors, terms, around);
     body = when(all_of(outer), body);
     for (auto loop = nest.others.rbegin(); loop != nest.others.rend(); ++loop) {
       body = make(For{loop->variable, loop->extent, body, loop->kind});
@@ -203,10 +191,14 @@ class Tensorizer {
     }
     Tuple factors(product->operands.begin(), product->operands.end());
     if (product->rows.contains(column)) std::swap(factors[0], factors[1]);
-    unit_ = product->matrix_unit();
-    if (machine_.compute_capability < unit_->compute_capability) {
-      reject(fmt::format("{} lacks the instruction. Compile for sm_{} or later.", machine_.name,
-                         unit_->compute_capability));
+    const MatrixUnit* unit = product->matrix_unit(on_warpgroup_ ? kWarpgroup : kWarp);
+    if (unit_ != nullptr && unit_->lanes != unit->lanes)
+      reject("one kernel cannot have tiles of warps and of warpgroups. Use one kind for all.");
+    unit_ = unit;
+    const int first = unit_->compute_capability, present = machine_.compute_capability;
+    if (present < first || (unit_->is_warpgroups() && present != first)) {
+      reject(fmt::format("{} lacks the instruction. Compile for sm_{}{}.", machine_.name, first,
+                         unit_->is_warpgroups() ? ", or use tensorize" : " or later"));
     }
     return factors;
   }
@@ -215,37 +207,48 @@ class Tensorizer {
     const auto rows = dimension_along(sum.indices, row, extent_of(unit_->c.rows));
     const auto columns = dimension_along(sum.indices, column, extent_of(unit_->c.columns));
     if (sum.buffer->scope != Scope::Local || !rows || !columns || rows == columns) {
-      reject(
+      reject(fmt::format(
           "the sums must lie in registers, in whole tiles. Use cache_write with Scope::Local, and "
-          "split each of two spatial axes by a multiple of 16.");
+          "split each of two spatial axes by a multiple of 16{}.",
+          unit_->is_warpgroups() ? ": the rows by one of 64" : ""));
     }
     sums_.push_back({sum.buffer, {*rows, *columns}});
   }
 
-  // The buffer grows to hold what the spare rows, columns and terms read.
-  void note_operand(const Expr& factor, const Var& side, const Var& depth,
-                    const arith::Facts& facts) {
-    const Buffer& buffer = factor->buffer();
-    const size_t last = factor->args.size() - 1;
-    const Var& along = !factor->args.empty() && uses(factor->args[last], depth) ? depth : side;
-    bool fits =
-        dimension_along(factor->args, along, kChunk) == last && buffer->shape[last].as_int();
-    auto known = std::ranges::find(operands_, buffer, &std::pair<Buffer, Shape>::first);
-    if (known == operands_.end()) known = operands_.emplace(known, buffer, buffer->shape);
-    for (size_t d = 0; fits && d <= last; ++d) {
-      const Expr& index = factor->args[d];
-      Expr& extent = known->second[d];
-      if (const auto most = facts.highest(index); most && extent.as_int())
-        extent = maximum(extent, *most + 1);
-      fits = !index->reads_memory() && facts.proves(index >= 0) && facts.proves(index < extent);
+  // One instruction for each 64 rows and 16 terms, over all the columns.
+  Stmt from_shared_memory(const TileNest& nest, const Tuple& factors) const {
+    const For &rows = nest.matrix[0], &columns = nest.matrix[1], &depth = nest.matrix[2];
+    const int64_t height = extent_of(unit_->c.rows), width = *columns.extent.as_int();
+    if (width > unit_->most_columns) {
+      reject(fmt::format("a warpgroup's tile has at most {} columns, not {}. Split them.",
+                         unit_->most_columns, width));
     }
-    if (!fits) {
-      reject(fmt::format(
-          "{} must be read in aligned runs of 8, along {} or {}, from rows of constant length. "
-          "Attach it at a split of the reduce axis, and make one of the two its last dimension "
-          "with store_as.",
-          buffer->name, side.name(), depth.name()));
+    const Var step("step"), i("row");
+    const Write& sum = nest.store->writes[0];
+    const Tuple corners = substitute({load(sum.buffer, sum.indices), factors[0], factors[1]},
+                                     {{rows.variable, i * height},
+                                      {columns.variable, constant(i64, 0)},
+                                      {depth.variable, step * unit_->terms}});
+    const auto is_transposed = [&](size_t o) {
+      return !uses(factors[o]->args.back(), depth.variable);
+    };
+    const Stmt multiply = make(WarpOp{
+        WarpOp::Kind::MultiplyAdd, corners, unit_, width, {is_transposed(0), is_transposed(1)}});
+    return unrolled(step, *depth.extent.as_int() / unit_->terms,
+                    unrolled(i, *rows.extent.as_int() / height, multiply));
+  }
+
+  // A warp's tile, for the terms where `guards` hold.
+  Stmt through_registers(const TileNest& nest, const Tuple& factors, const Tuple& guards,
+                         const For* around) {
+    Stmt whole = steps(nest, factors, true);
+    if (nest.others.empty() && around != nullptr && only_adds_to(*around, nest.store->writes[0])) {
+      // Each step multiplies what the last one fetched, so the unit has work right after a barrier.
+      const Registers& held = carried_.emplace(around, registers(nest)).first->second;
+      whole = steps(nest, factors, true, &held);
     }
+    return make(
+        If{throughout(guards, nest.matrix[2]), whole, steps(nest, factors, all_of(guards))});
   }
 
   // Fills `registers` with the fragments of `factor`, whose rows run along `side`.
@@ -253,22 +256,29 @@ class Tensorizer {
              const Var& depth, const Expr& first, const Expr& counts) const {
     const int64_t count = registers->shape[0].as_int().value(), each = elements_of(layout);
     const bool is_transposed = !uses(factor->args.back(), depth);
+    const int64_t in_word = 4 / unit_->input.bytes();
     const Var group("group"), which("element");
-    // A lane points at one row of one square, and gets two elements of each.
-    const Expr pair = (group * kSquares + lane_ / kChunk) * 2, element = pair % each;
-    Expr row = pair / each * extent_of(layout.rows) + coordinate<Expr>(layout.rows, 0, element);
+    // A lane points at one row of one square, and gets one word of each.
+    const Expr word = (group * kSquares + lane_ / kSquareRows) * in_word, element = word % each;
+    Expr row = word / each * extent_of(layout.rows) + coordinate<Expr>(layout.rows, 0, element);
     Expr term = first + coordinate<Expr>(layout.columns, 0, element);
-    (is_transposed ? term : row) += lane_ % kChunk;
+    (is_transposed ? term : row) += lane_ % kSquareRows;
     const Stmt load_four =
         make(WarpOp{is_transposed ? WarpOp::Kind::LoadTransposed : WarpOp::Kind::Load,
-                    {load(registers, {group * kSquares * 2}),
+                    {load(registers, {group * kSquares * in_word}),
                      substitute(factor, {{side, row}, {depth, term}})}});
 
     const Expr k = first + coordinate<Expr>(layout.columns, lane_, which % each);
+    Stmt loads = unrolled(group, count / (kSquares * in_word), load_four);
+    if (is_transposed && unit_->input.bits() != 16) {  // no instruction transposes bytes
+      row = which / each * extent_of(layout.rows) +
+            coordinate<Expr>(layout.rows, lane_, which % each);
+      loads = unrolled(which, count,
+                       store(registers, {which}, substitute(factor, {{side, row}, {depth, k}})));
+    }
     const Expr kept = select(substitute(counts, {{depth, k}}), load(registers, {which}), 0);
     return sequence(
-        {unrolled(group, count / (kSquares * 2), load_four),
-         when(!is_true(counts), unrolled(which, count, store(registers, {which}, kept)))});
+        {loads, when(!is_true(counts), unrolled(which, count, store(registers, {which}, kept)))});
   }
 
   Registers registers(const TileNest& nest) const {
@@ -294,7 +304,7 @@ class Tensorizer {
     const auto [a, b, multiply] = held != nullptr ? *held : registers(nest);
     const Var step("step");
     const Var& depth = nest.matrix[2].variable;
-    const int64_t k = extent_of(unit_->a.columns);
+    const int64_t k = unit_->terms;
     const Stmt fetches = sequence(
         {fetch(a, unit_->a, factors[0], nest.matrix[0].variable, depth, step * k, counts),
          fetch(b, unit_->b, factors[1], nest.matrix[1].variable, depth, step * k, counts)});
@@ -307,10 +317,11 @@ class Tensorizer {
   std::string name_;
   const Machine& machine_;
   const MatrixUnit* unit_ = nullptr;
+  bool on_warpgroup_ = false;  // of the innermost stage
   Var lane_{"lane"};
   std::unordered_map<const For*, Registers> carried_;  // from each iteration of a loop to the next
   std::vector<Distributed> sums_;
-  std::vector<std::pair<Buffer, Shape>> operands_;
+  OperandLayouts operands_;
 };
 
 }  // namespace
@@ -330,7 +341,7 @@ Function tensorize(const Function& function, const Machine& machine) {
   const arith::Facts facts = arith::facts_of(*function.operator->());
   const std::function<Stmt(const Stmt&)> convert = [&](const Stmt& stmt) {
     const std::optional<std::string> name = kernel_name(stmt, function);
-    return name ? Tensorizer(*name, machine).run(stmt, facts) : map_children(stmt, convert);
+    return name ? Tensorizer(*name, machine, stmt).run(stmt, facts) : map_children(stmt, convert);
   };
   return with_body(function, convert(function->body));
 }

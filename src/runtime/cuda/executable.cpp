@@ -35,6 +35,7 @@ CudaExecutable::CudaExecutable(Function function, CudaProgram program, target::M
   for (const Expr& offset : program_.temporaries.offsets) {
     temporary_offsets_.push_back(formula(offset));
   }
+  for (const CudaTensorMap& map : program_.maps) map_makers_.emplace_back(map, function_->sizes);
   for (const CudaLaunch& launch : program_.launches) {
     const Shape& grid = launch.grid;
     launch_sizes_.push_back(
@@ -61,7 +62,7 @@ std::vector<tenter::cuda::Resources> CudaExecutable::resources() const {
 
 const Binary& CudaExecutable::binary() const {
   const std::lock_guard lock(compiling_);
-  if (!binary_) binary_ = compile_with_nvrtc(program_.source, machine_.name);
+  if (!binary_) binary_ = compile_with_nvrtc(program_.source, program_.code_for(machine_.name));
   return *binary_;
 }
 
@@ -115,6 +116,8 @@ uint64_t CudaExecutable::value_of(const CudaArgument& argument, const Call& call
              temporary_offsets_[i](call.sizes);
     case CudaArgument::Kind::Size: return call.sizes[i];
     case CudaArgument::Kind::Failure: return reinterpret_cast<uintptr_t>(workspace);
+    case CudaArgument::Kind::Map:
+    case CudaArgument::Kind::MapFits: break;
   }
   internal_error("an unknown kind of argument");
 }
@@ -125,9 +128,20 @@ void CudaExecutable::with_arguments(const Dispatch& dispatch, const Call& call,
   const std::vector<CudaArgument>& arguments = program_.launches[dispatch.launch].arguments;
   std::vector<uint64_t> values(arguments.size());
   std::vector<void*> pointers(arguments.size());
+  std::vector<TensorMap> maps(map_makers_.size());
   for (size_t i = 0; i < arguments.size(); ++i) {
-    values[i] = value_of(arguments[i], call, workspace);
+    const auto [kind, index] = arguments[i];
     pointers[i] = &values[i];
+    if (kind == CudaArgument::Kind::Map) {
+      pointers[i] = &maps[index];
+    } else if (kind == CudaArgument::Kind::MapFits) {
+      const uint64_t address = value_of(program_.maps[index].array, call, workspace);
+      const auto map = map_makers_[index].make(address, call.sizes, map_encoder());
+      maps[index] = map.value_or(TensorMap());
+      values[i] = map ? 1 : 0;
+    } else {
+      values[i] = value_of(arguments[i], call, workspace);
+    }
   }
   launch(pointers.data());
 }

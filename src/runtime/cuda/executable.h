@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "runtime/cuda/nvrtc.h"
+#include "runtime/cuda/tensor_map.h"
 #include "runtime/cuda_program.h"
 #include "runtime/executable.h"
 #include "runtime/size_formula.h"
@@ -41,6 +42,8 @@ class CudaExecutable : public Executable {
   /// kWorkspaceAlignment, and starts with a CudaFailure, whose flag must be 0 at first.
   void with_arguments(const Dispatch& dispatch, const Call& call, std::byte* workspace,
                       const std::function<void(void** arguments)>& launch) const;
+  /// What makes tensor maps where it runs.
+  virtual MapEncoder map_encoder() const = 0;
   /// Throws the message of the check that set the flag, if one did.
   void report(const CudaFailure& failure) const;
 
@@ -60,6 +63,7 @@ class CudaExecutable : public Executable {
   std::vector<LaunchSizes> launch_sizes_;
   SizeFormula temporary_bytes_;
   std::vector<SizeFormula> temporary_offsets_;
+  std::vector<MapMaker> map_makers_;
 
   mutable std::mutex compiling_;
   mutable std::optional<Binary> binary_;

@@ -60,11 +60,26 @@ class GpuExecutable final : public CudaExecutable {
     std::vector<Handle> functions = {};  // one for each launch
   };
 
+  MapEncoder map_encoder() const override {
+    return [](auto... arguments) {
+      // Only these kernels need a driver that has it.
+      static const Driver::Function<decltype(arguments)...> encode{driver().library,
+                                                                   "cuTensorMapEncodeTiled"};
+      encode(arguments...);
+    };
+  }
+
   Handle load_image(const Gpu& chip) const {
     const int built = machine_.compute_capability, present = chip.compute_capability;
     if (present < built) {
       refuse<DeviceError>(
           "This kernel was built for {}, but GPU {} is sm_{}. Build it for Target::cuda().",
+          machine_.name, chip.index, present);
+    }
+    if (present != built && program_.is_for_one_architecture) {
+      refuse<DeviceError>(
+          "This kernel uses tensorize_warpgroup, which {} alone has, but GPU {} is sm_{}. Use "
+          "tensorize.",
           machine_.name, chip.index, present);
     }
     const Binary& code = binary();

@@ -2,11 +2,12 @@
 #include "ir/print.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"
+#include "runtime/cuda/tensor_map.h"
 
 namespace tenter::runtime::cuda {
 namespace {
 
-// The bytes of one launch's parameters. Each is a pointer or a 64-bit integer.
+// The bytes of one launch's parameters. Each is a pointer, a 64-bit integer or a tensor map.
 constexpr size_t kParameterBytes = 8, kSmallParameters = 4096, kLargeParameters = 32764;
 constexpr Version kFirstWithLargeParameters{12, 1};
 
@@ -60,7 +61,12 @@ DriverNeed need_of_parameters(const CudaProgram& program) {
   constexpr const char* kWayOut = "Split it into stages that each read fewer tensors.";
   DriverNeed need;
   for (const CudaLaunch& launch : program.launches) {
-    const size_t bytes = launch.arguments.size() * kParameterBytes;
+    size_t bytes = 0;
+    for (const CudaArgument& argument : launch.arguments) {
+      const bool is_map = argument.kind == CudaArgument::Kind::Map;
+      const size_t alignment = is_map ? alignof(TensorMap) : kParameterBytes;
+      bytes += -bytes % alignment + (is_map ? sizeof(TensorMap) : kParameterBytes);
+    }
     if (bytes <= kSmallParameters) continue;
     const std::string takes = fmt::format("stage {}: its launch takes {} bytes of parameters",
                                           ir::printable(launch.stage), bytes);
