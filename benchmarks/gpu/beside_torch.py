@@ -56,6 +56,7 @@ PEERS: dict[str, Callable[..., Tensor]] = {
     "correlation FlowNetC": partial(correlation, reach=20, stride=2),
     "correlation PWC-Net": partial(correlation, reach=4, stride=1),
     "matmul": matmul,
+    "dense": lambda a, b, bias: functional.gelu(matmul(a, b) + bias),
 }
 
 
@@ -73,6 +74,9 @@ def milliseconds(call: Callable[[], object]) -> float:
 def measure(library: ctypes.CDLL, index: int, workload: dict[str, Any]) -> bool:
     """Prints a workload's row, and returns whether it was right."""
     name = workload["name"]
+    if workload["needs_hopper"] and torch.cuda.get_device_capability() != (9, 0):
+        print(f"{name:22} skipped: it needs sm_90")
+        return True
     *inputs, output = tensors = [
         (torch.rand(argument["shape"], device="cuda") * 2 - 0.9).to(DTYPES[argument["dtype"]])
         for argument in workload["arguments"]

@@ -19,7 +19,9 @@ const char* describe_workloads() {
       };
       for (const tenter::Tensor& tensor : workload.inputs) add(tensor);
       add(workload.output);
-      all.push_back({{"name", workload.name}, {"arguments", arguments}});
+      all.push_back({{"name", workload.name},
+                     {"arguments", arguments},
+                     {"needs_hopper", workload.needs_hopper}});
     }
     return all.dump();
   }();

@@ -95,6 +95,7 @@ Work cublas_beside(const std::vector<Array>& arrays) {
 }
 
 void measure(const Workload& workload) {
+  if (!workload.runs_here()) return fmt::print("{:22} skipped: it needs sm_90\n", workload.name);
   std::vector<Array> arrays;
   for (const Tensor& input : workload.inputs) arrays.push_back(random_like(input, arrays.size()));
   arrays.emplace_back(extents(workload.output), workload.output.dtype(), Device::Cuda);

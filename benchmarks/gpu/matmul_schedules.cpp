@@ -115,4 +115,30 @@ Schedule matmul_by_hand(const Tensor& c) {
   return c.inputs()[0].dtype() == f32 ? in_registers(c) : on_matrix_units(c);
 }
 
+// Two warpgroups have 64 x 256 sums each. A band of 16 makes the 132 tiles in flight nearly square.
+Schedule matmul_on_warpgroups(const Tensor& out) {
+  Schedule s(out);
+  Tensor sums = out;
+  while (s[sums].reduce_axes().empty()) {
+    if (sums != out) s[sums].compute_inline();
+    sums = sums.inputs()[0];
+  }
+  const std::vector<Tensor> operands = sums.inputs();
+  if (sums == out) sums = s.cache_write(out, Scope::Local);
+  const auto [bi, group, i] = s[out].split(s[out].axes()[0], 2, 64);
+  const auto [bj, j] = s[out].split(s[out].axes()[1], 256);
+  s[out].reorder({bi, bj, group, i, j});
+  s[out].bind(bi, BlockY).bind(bj, BlockX).bind(group, ThreadY).persist(16);
+
+  const auto [row, column] = s[sums].axes<2>();
+  const auto [step, term] = s[sums].split(s[sums].reduce_axes()[0], 64);
+  s[sums].compute_at(s[out], group).reorder({step, row, column, term});
+  s[sums].tensorize_warpgroup(row, column, term);
+  for (const Tensor& input : operands) {
+    const Tensor tile = s.cache_read(with_aligned_rows(s, input, sums), Scope::Shared, {sums});
+    s[tile].compute_at(s[sums], step).pipeline_bulk(4);
+  }
+  return s;
+}
+
 }  // namespace benchmark

@@ -64,6 +64,28 @@ Workload matmul(DType dtype, int64_t n) {
       fmt::format("matmul {} {}", dtype.name(), n), {a, b}, c, 2 * static_cast<double>(n * n * n)};
 }
 
+Workload with_bias_and_gelu(Workload layer) {
+  const Tensor product = layer.output, bias = input({product.shape()[1]});
+  layer.name.replace(0, layer.name.find(' '), "dense");
+  layer.inputs.push_back(bias);
+  layer.output = ops::gelu(
+      compute(product.shape(), [&](Var i, Var j) { return product(i, j) + bias(j); }, "biased"));
+  return layer;
+}
+
+void add_wgmma(std::vector<Workload>& all) {
+  for (const DType dtype : {f16, bf16}) {
+    for (const int64_t n : {4096, 4099}) {
+      Workload plain = matmul(dtype, n);
+      plain.name += " wgmma";
+      plain.by_hand = matmul_on_warpgroups;
+      plain.needs_hopper = true;
+      all.push_back(plain);
+      all.push_back(with_bias_and_gelu(plain));
+    }
+  }
+}
+
 }  // namespace
 
 const std::vector<Workload>& workloads() {
@@ -84,6 +106,7 @@ const std::vector<Workload>& workloads() {
       twin.by_hand = matmul_by_hand;
       all.push_back(twin);
     }
+    add_wgmma(all);
     return all;
   }();
   return list;

@@ -12,10 +12,17 @@ struct Workload {
   tenter::Tensor output;
   double flops = 0;                                              ///< 0 for one that memory bounds
   tenter::Schedule (*by_hand)(const tenter::Tensor&) = nullptr;  ///< else `auto_schedule`'s
+  bool needs_hopper = false;
+
+  /// Whether the present GPU has what it needs.
+  bool runs_here() const { return !needs_hopper || tenter::Target::cuda().name() == "sm_90"; }
 };
 
 /// A schedule for the product `c` of two large square matrices.
 tenter::Schedule matmul_by_hand(const tenter::Tensor& c);
+
+/// The same on Hopper's own path, where `out` is the product or a map of it.
+tenter::Schedule matmul_on_warpgroups(const tenter::Tensor& out);
 
 /// Every workload.
 const std::vector<Workload>& workloads();

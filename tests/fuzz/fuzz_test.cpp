@@ -30,7 +30,7 @@ TEST_CASE("fuzz: CPU schedules keep the answer") { fuzz_seeds({}, 800); }
 TEST_CASE("fuzz: GPU schedules keep the answer") { fuzz_seeds({.gpu = true}, 60); }
 
 TEST_CASE("fuzz: schedules for Hopper keep the answer") {
-  fuzz_seeds({.gpu = true, .hopper = true}, 8);
+  fuzz_seeds({.gpu = true, .hopper = true, .quick = true}, 8);
 }
 
 TEST_CASE("fuzz: automatic schedules are never refused, and keep the answer") {

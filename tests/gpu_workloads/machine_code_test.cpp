@@ -1,4 +1,6 @@
 // What NVRTC makes of each workload that the GPU benchmark times.
+#include <algorithm>
+
 #include "cuda/gpu_check.h"
 #include "workloads.h"
 
@@ -31,6 +33,18 @@ TEST_CASE("every GPU workload keeps to registers, with wide accesses and matrix 
     CHECK(has("ldmatrix") == (dtype != f32));
     if (const char* access = widest_access(workload)) CHECK(has(access));
   }
+}
+
+TEST_CASE("rows on warpgroups get both operands from the copy engine, with no spills", "[.wgmma]") {
+  if (!cuda::has_nvrtc()) return skip("NVRTC is not installed");
+  const auto& all = benchmark::workloads();
+  const std::string name = GENERATE("matmul bf16 4096 wgmma", "dense f16 4099 wgmma");
+  const auto workload = std::ranges::find(all, name, &benchmark::Workload::name);
+  REQUIRE(workload != all.end());
+  const Kernel kernel = benchmark::build_for_gpu(*workload, Target::cuda("sm_90"));
+  for (const cuda::Resources& used : cuda::resources(kernel)) CHECK(used.local_bytes == 0);
+  CHECK(occurrences(kernel.source(Code::Cuda), "__grid_constant__") == 2);
+  CHECK(occurrences(kernel.source(Code::Ptx), "wgmma.mma_async") > 0);
 }
 
 }  // namespace
