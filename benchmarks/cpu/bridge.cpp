@@ -74,6 +74,7 @@ class Reader {
     if (name == "read") return tensor(call[1])(exprs(call[2]));
     if (name == "cast") return cast(kTypes.at(call[1]), expr(call[2]));
     if (name == "select") return select(expr(call[1]), expr(call[2]), expr(call[3]));
+    if (name == "reduce_range") return reduce_axis(expr(call[1]), expr(call[2]), "k");
     if (name == "reduce_axis") return reduce_axis(expr(call[1]), call[2].get<std::string>());
     if (name == "max") return max(expr(call[1]), axes(call[2]));
     if (name == "argmax") return argmax(expr(call[1]), Axis(expr(call[2])));
@@ -120,6 +121,12 @@ class Reader {
     const auto integer = [&](size_t place) { return call.at(place).get<int64_t>(); };
     if (name == "gelu") return ops::gelu(x);
     if (name == "softmax") return ops::softmax(x, integer(2));
+    if (name == "cumsum") return ops::cumsum(x, integer(2));
+    if (name == "attention") {
+      ops::AttentionOptions options{.causal = call[4]};
+      if (!call[5].is_null()) options.mask = tensor(call[5]);
+      return ops::attention(x, tensor(call[2]), tensor(call[3]), options);
+    }
     if (name == "layer_norm") return ops::layer_norm(x, tensor(call[2]), tensor(call[3]));
     if (name == "transpose") return ops::transpose(x, call[2].get<Integers>());
     if (name == "reshape") return ops::reshape(x, exprs(call[2]));

@@ -38,9 +38,10 @@ floor, magnitude, sqrt, exp, log, tanh = functions("floor abs sqrt exp log tanh"
 (sigmoid,) = functions("sigmoid")
 equal, minimum, maximum, power = functions("== minimum maximum pow")
 cast, select, size = functions("cast select size")
-reduce_axis, argmax, scatter = functions("reduce_axis argmax scatter")
+reduce_axis, reduce_range, argmax, scatter = functions("reduce_axis reduce_range argmax scatter")
 # The functions of `ops`. bridge.cpp has the order of their arguments.
 concatenate, conv2d, gelu, layer_norm = functions("concatenate conv2d gelu layer_norm")
+attention, cumsum = functions("attention cumsum")
 pad, reshape, resize, softmax, transpose = functions("pad reshape resize softmax transpose")
 
 PAD_MODES = {"constant": 0, "replicate": 1, "reflect": 2}  # by PyTorch's names

@@ -34,6 +34,13 @@ template <class = void>
 std::vector<Tensor> gradient(const Tensor& loss, const std::vector<Tensor>& inputs,
                              const GradientOptions& options = {});
 
+/// A copy of `value` with a backward pass of your own. From the gradient of the copy, `backward`
+/// makes one for each of `inputs`, in its shape and type. Nothing passes back in any other way.
+/// Each `gradient` that reaches the copy calls `backward`, so it should capture by value.
+template <class = void>
+Tensor with_gradient(const Tensor& value, const std::vector<Tensor>& inputs,
+                     std::function<std::vector<Tensor>(const Tensor& head)> backward);
+
 /// What `check_gradient` compares, and how closely.
 struct GradientCheckOptions {
   /// A hand-written backward pass to check in place of `gradient`. It is given the head.

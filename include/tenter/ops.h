@@ -163,6 +163,24 @@ Tensor log_softmax(const Tensor& x, int64_t axis = -1, const std::string& name =
 Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon = 1e-5,
                   const std::string& name = "layer_norm");
 
+/// The attributes of `attention`.
+struct AttentionOptions {
+  std::optional<double> scale = {};  ///< of the scores; by default 1 / sqrt(D)
+  bool causal = false;               ///< a query sees no key after its own position
+  /// Broadcast to the scores, `[..., H, Lq, Lk]`. Booleans say which keys a query sees, and floats
+  /// are added.
+  std::optional<Tensor> mask = {};
+  std::optional<int64_t> window = {};  ///< a query sees only the keys that are nearer than this
+  Expr offset = 0;  ///< the position of the first query among the keys; `Lk - Lq` after a cache
+  std::string name = "attention";
+};
+/// `softmax(scale * query * key^T) * value`, for `[..., H, Lq, D]`, `[..., G, Lk, D]` and
+/// `[..., G, Lk, E]`. Each run of H / G heads shares one head of keys and values. A query that sees
+/// no key gives zeros. Under `auto_schedule`, it and its gradient never store all the scores.
+template <class = void>
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options = {});
+
 /// What becomes of the losses of the samples.
 enum class LossReduction : uint8_t { Mean, Sum, Unreduced };
 /// The attributes of `cross_entropy`.
@@ -196,6 +214,17 @@ struct ReductionOptions {
 template <class = void>
 Tensor reduce(const Tensor& x, Reduction kind, const std::vector<int64_t>& axes,
               const ReductionOptions& options);
+
+/// The attributes of `cumsum`.
+struct CumsumOptions {
+  bool exclusive = false;           ///< an element's own value is left out
+  bool reverse = false;             ///< the sums start from the far end
+  std::optional<DType> dtype = {};  ///< of the sums and the result; it must hold every input
+  std::string name = "cumsum";
+};
+/// The running sums of `x` along `axis`. They take linear time under `auto_schedule`.
+template <class = void>
+Tensor cumsum(const Tensor& x, int64_t axis, const CumsumOptions& options = {});
 
 /// `combine` of each pair of elements, with the shapes broadcast as in NumPy.
 Tensor broadcast(const Tensor& a, const Tensor& b,

@@ -207,6 +207,12 @@ class Schedule {
   /// A new stage of partial results, with the reduce loop `axis` as its dimension `position`.
   /// The old stage reduces over that dimension alone, and keeps the init.
   Tensor rfactor(const Tensor& tensor, const Axis& axis, size_t position = 0, CallSite = {});
+  /// A second stage with the definition of `tensor`, which `readers` then read instead.
+  Tensor recompute(const Tensor& tensor, const std::vector<Tensor>& readers, CallSite = {});
+  /// Runs a prefix, such as a sum over `k <= i`, in linear time: each iteration of `loop` adds its
+  /// new terms to the total of the last. `loop` is an axis, or the inner part of one that was split
+  /// into blocks, which can then run in parallel. Returns the stages that it adds, producers first.
+  std::vector<Tensor> carry(const Tensor& tensor, const Axis& loop, CallSite = {});
 
   /// Keeps the steps so far as the version for calls in which `tensor` has at most `most` elements
   /// along `dimension`, and starts again from the plain schedule for all other calls. For CPUs.

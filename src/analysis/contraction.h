@@ -22,6 +22,8 @@ struct Contraction {
 
 /// A stage as a contraction, if it is one.
 std::optional<Contraction> find_contraction(const ir::Definition& definition);
+/// Whether the elements in each aligned cube of this side all reduce over the same points.
+bool has_terms_by_blocks(const ir::Definition& definition, int64_t side);
 /// The contraction that sums `term` over `terms`, for each point of `spatial`, if that is a
 /// product.
 std::optional<Contraction> find_contraction(const Expr& term, const Tuple& spatial,

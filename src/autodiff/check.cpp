@@ -160,17 +160,9 @@ double default_tolerance(const Tensor& output) {
 
 /// Copies of a hand-written pass's `gradients`, which may be the head itself, or one tensor twice.
 std::vector<Tensor> as_outputs(std::vector<Tensor> gradients, const std::vector<Tensor>& inputs) {
-  if (gradients.size() != inputs.size()) {
-    refuse<DefinitionError>("check_gradient: `backward` gives {} tensors for {} inputs.",
-                            gradients.size(), inputs.size());
-  }
+  require_gradients("check_gradient", gradients, inputs);
   for (size_t i = 0; i < inputs.size(); ++i) {
-    const Tensor given = gradients[i], &input = inputs[i];
-    if (given.dtype() != input.dtype() || !same_shape(given.shape(), input.shape())) {
-      refuse<DefinitionError>("check_gradient: `backward` gives {} for {}, which is {}.",
-                              ir::to_string(given.dtype(), given.shape()), input.name(),
-                              ir::to_string(input.dtype(), input.shape()));
-    }
+    const Tensor given = gradients[i];
     gradients[i] = compute(given.shape(), [&](const Tuple& at) { return given(at); }, given.name());
   }
   return gradients;

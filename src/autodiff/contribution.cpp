@@ -4,8 +4,10 @@
 #include <algorithm>
 
 #include "ir/arith/facts.h"
+#include "ir/print.h"
 #include "ir/reduction.h"
 #include "ir/walk.h"
+#include "support/errors.h"
 
 namespace tenter::autodiff {
 
@@ -17,6 +19,21 @@ Expr conjunction(const Guards& guards) {
 
 bool same_shape(const Shape& a, const Shape& b) {
   return std::ranges::equal(a, b, [](auto& x, auto& y) { return arith::Facts().proves(x == y); });
+}
+
+void require_gradients(const std::string& caller, const std::vector<Tensor>& gradients,
+                       const std::vector<Tensor>& inputs) {
+  if (gradients.size() != inputs.size()) {
+    refuse<DefinitionError>("{}: `backward` gives {} tensors for {} inputs.", caller,
+                            gradients.size(), inputs.size());
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Tensor &given = gradients[i], &input = inputs[i];
+    if (given.dtype() == input.dtype() && same_shape(given.shape(), input.shape())) continue;
+    refuse<DefinitionError>("{}: `backward` gives {} for {}, which is {}.", caller,
+                            ir::to_string(given.dtype(), given.shape()), input.name(),
+                            ir::to_string(input.dtype(), input.shape()));
+  }
 }
 
 Points points_of(const ir::Operation& operation) {

@@ -33,6 +33,9 @@ inline constexpr ir::Op kUnbounded[] = {ir::Op::Sqrt,  ir::Op::Exp,   ir::Op::Lo
 
 /// Whether the two shapes are equal at every size.
 bool same_shape(const Shape& a, const Shape& b);
+/// Refuses what a hand-written `backward` gave, unless it has the shapes and types of `inputs`.
+void require_gradients(const std::string& caller, const std::vector<Tensor>& gradients,
+                       const std::vector<Tensor>& inputs);
 /// The whole of an operation's shape, in its axes.
 Points points_of(const ir::Operation& operation);
 /// Tensors with the shape and the axis names of `like`, whose `values` are written in its axes.

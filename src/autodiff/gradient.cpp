@@ -58,7 +58,9 @@ struct View {
 };
 
 std::optional<View> as_view(const Tensor& tensor) {
-  if (tensor->kind != ir::Operation::Kind::Compute || tensor->values.size() != 1) return {};
+  if (tensor->kind != ir::Operation::Kind::Compute || tensor->values.size() != 1 ||
+      tensor->own_gradient)
+    return {};
   View view{ir::constant(boolean, 1), tensor->values[0]};
   if (const Expr value = view.read; value->op == Op::Select && !value->args[2]->reads_memory()) {
     view = {value->args[0], value->args[1]};
@@ -75,6 +77,33 @@ std::optional<View> as_view(const Tensor& tensor) {
   return is_one_to_one ? std::optional(view) : std::nullopt;
 }
 
+/// What passes `gradient` to the whole of `tensor`.
+Contribution whole(const Tensor& tensor, const Tensor& gradient) {
+  const Tensor copy = compute(tensor.shape(), [&](const Tuple& at) { return gradient(at); });
+  const Expr& value = copy->values[0];
+  return {tensor, value->args, value, points_of(*copy.operator->())};
+}
+
+/// The operations that a gradient of `roots` may reach, producers first. The inputs of a backward
+/// pass of one's own are among them, whether or not they are read.
+std::vector<Tensor> reachable(std::vector<Tensor> roots) {
+  while (true) {
+    std::vector<Tensor> order = ir::dataflow(roots);
+    std::unordered_set<Tensor> known(order.begin(), order.end());
+    const size_t count = roots.size();
+    bool has_own_gradient = false;
+    for (const Tensor& tensor : order) {
+      if (!tensor->own_gradient) continue;
+      has_own_gradient = true;
+      for (const Tensor& input : tensor->own_gradient->inputs) {
+        if (known.insert(ir::sibling(input, 0)).second) roots.push_back(input);
+      }
+    }
+    if (has_own_gradient) std::ranges::sort(order, {}, [](const Tensor& t) { return t->serial; });
+    if (roots.size() == count) return order;
+  }
+}
+
 class Backward {
  public:
   Backward(const std::vector<Tensor>& inputs, const GradientOptions& options)
@@ -83,13 +112,8 @@ class Backward {
   /// Finds the gradient of each tensor between the inputs and `outputs`, which each have a head.
   void run(const std::vector<Tensor>& outputs, const std::vector<Tensor>& heads) {
     std::vector<Contribution> seeds;
-    for (size_t o = 0; o < outputs.size(); ++o) {
-      const Tensor copy =
-          compute(outputs[o].shape(), [&](const Tuple& at) { return heads[o](at); });
-      const Expr& value = copy->values[0];
-      seeds.push_back({outputs[o], value->args, value, points_of(*copy.operator->())});
-    }
-    go_back(ir::dataflow(outputs), seeds);
+    for (size_t o = 0; o < outputs.size(); ++o) seeds.push_back(whole(outputs[o], heads[o]));
+    go_back(reachable(outputs), seeds);
   }
 
   /// A new tensor each time, since each may be an output of one kernel.
@@ -122,7 +146,9 @@ class Backward {
 
   void mark(const Tensor& tensor) {
     if (tensor->kind == ir::Operation::Kind::Previous) return;  // within its step, it is given
-    if (std::ranges::none_of(tensor.inputs(), [&](auto& t) { return active_.contains(t); })) return;
+    const std::vector<Tensor> inputs =
+        tensor->own_gradient ? tensor->own_gradient->inputs : tensor.inputs();
+    if (std::ranges::none_of(inputs, [&](auto& t) { return active_.contains(t); })) return;
     leads_on_.insert(tensor);
     for (const Tensor& result : ir::siblings(tensor)) {
       if (result.dtype().is_float()) active_.insert(result);
@@ -172,6 +198,7 @@ class Backward {
     }
     if (all.empty() || !leads_on_.contains(tensor)) return;
     if (tensor->scan) return step_through_scan(tensor, gradients);
+    if (tensor->own_gradient) return pass_back(tensor, gradients[0].value());
     const Prepared prepared = prepare(*tensor.operator->());
     for (const Tensor& part : prepared.parts) mark(part);
     const Guards guards = is_lifted ? reached(tensor, std::move(all)) : Guards{};
@@ -181,6 +208,14 @@ class Backward {
     }
     for (auto part = prepared.parts.rbegin(); part != prepared.parts.rend(); ++part)
       step(*part, true);
+  }
+
+  /// Passes on what a backward pass of one's own makes of `head`.
+  void pass_back(const Tensor& tensor, const Tensor& head) {
+    const auto& [inputs, backward] = tensor->own_gradient.value();
+    const std::vector<Tensor> gradients = backward(head);
+    require_gradients("with_gradient of " + tensor.name(), gradients, inputs);
+    for (size_t i = 0; i < inputs.size(); ++i) add(whole(inputs[i], gradients[i]));
   }
 
   const GradientOptions options_;
@@ -230,5 +265,26 @@ std::vector<Tensor> gradient(const Tensor& loss, const std::vector<Tensor>& inpu
 }
 template TENTER_EXPORTED std::vector<Tensor> gradient<>(const Tensor&, const std::vector<Tensor>&,
                                                         const GradientOptions&);
+
+template <class>
+Tensor with_gradient(const Tensor& value, const std::vector<Tensor>& inputs,
+                     std::function<std::vector<Tensor>(const Tensor& head)> backward) {
+  const auto require_floats = [](const Tensor& tensor) {
+    if (tensor.dtype().is_float()) return;
+    refuse<DefinitionError>("with_gradient: {} is {}, and only floats have gradients.",
+                            tensor.name(), tensor.dtype().name());
+  };
+  require_floats(value);
+  std::ranges::for_each(inputs, require_floats);
+  if (!backward) refuse<DefinitionError>("with_gradient: `backward` is empty. Give a function.");
+  ComputeOptions names{value.name()};
+  for (const Axis& axis : value->axes) names.axes.push_back(axis.name());
+  const Tensor copy = compute(value.shape(), [&](const Tuple& at) { return value(at); }, names);
+  ir::Operation operation = *copy.operator->();
+  operation.own_gradient = {inputs, std::move(backward)};
+  return ir::make_tensors(std::move(operation))[0];
+}
+template TENTER_EXPORTED Tensor with_gradient<>(const Tensor&, const std::vector<Tensor>&,
+                                                std::function<std::vector<Tensor>(const Tensor&)>);
 
 }  // namespace tenter

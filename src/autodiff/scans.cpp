@@ -5,6 +5,7 @@
 
 #include "ir/scan.h"
 #include "ir/walk.h"
+#include "support/errors.h"
 #include "tenter/scan.h"
 
 namespace tenter::autodiff {
@@ -43,6 +44,12 @@ class StepCopier {
  private:
   Tensor copy(const Tensor& tensor) {
     if (const auto found = copies_.find(tensor); found != copies_.end()) return found->second;
+    if (tensor->own_gradient) {
+      refuse<DefinitionError>(
+          "gradient: {} has a backward pass of its own, but lies in a scan's step. Write it there "
+          "from plain stages.",
+          tensor.name());
+    }
     Operation operation = *tensor.operator->();
     operation.steps.clear();
     if (operation.kind == Operation::Kind::Previous)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "autoschedule/transients.h"
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
 #include "schedule/scans.h"
@@ -24,6 +25,11 @@ Dataflow::Dataflow(const scheduling::State& schedule)
   }
 }
 
+bool is_in_scan(const scheduling::State& schedule, size_t stage) {
+  return !schedule.stages[stage].results[0]->steps.empty() ||
+         scheduling::scan_of(schedule, stage) != nullptr;
+}
+
 Freedoms::Freedoms(const scheduling::State& schedule)
     : limits_(schedule.stages.size(), Limit::None) {
   const auto limit = [&](size_t tensor, Limit to) {
@@ -35,9 +41,14 @@ Freedoms::Freedoms(const scheduling::State& schedule)
     if (!schedule.stages[s].storage_origin.empty()) limits_[s] = Limit::Place;
     if (work_on_loops(schedule, schedule.stages[s])) limits_[s] = Limit::Everything;
   }
+  for (const std::vector<size_t>& kernel : Transients(schedule).kernels()) {
+    limits_[kernel.back()] = std::max(limits_[kernel.back()], Limit::Place);
+    members_.insert(kernel.begin(), kernel.end() - 1);
+  }
   for (const scheduling::Step& step : schedule.trace | std::views::reverse) {
     if (step.primitive == Primitive::Specialize) break;
-    if (step.primitive != Primitive::CacheRead) limit(step.tensor, Limit::Everything);
+    if (step.primitive != Primitive::CacheRead && step.primitive != Primitive::Recompute)
+      limit(step.tensor, Limit::Everything);
     if (step.primitive == Primitive::Prefetch) limit(step.others[0], Limit::Place);
   }
 }

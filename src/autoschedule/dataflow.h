@@ -1,6 +1,8 @@
 // What a scheduler finds in a schedule: which stages are stored, and which are still its to choose.
 #pragma once
 
+#include <unordered_set>
+
 #include "schedule/state.h"
 
 namespace tenter::autoschedule {
@@ -14,6 +16,9 @@ struct Dataflow {
   std::vector<std::vector<size_t>> readers;                ///< consumers first
 };
 
+/// Whether a stage is a scan's state, or runs in its step.
+bool is_in_scan(const scheduling::State& schedule, size_t stage);
+
 /// What the steps that a schedule had when this was made leave open. Later stages are all open.
 class Freedoms {
  public:
@@ -23,6 +28,8 @@ class Freedoms {
   bool may_schedule(size_t stage) const { return limit(stage) != Limit::Everything; }
   /// Whether it may also be inlined, merged or attached: no step made it, or needs its buffer.
   bool may_move(size_t stage) const { return limit(stage) == Limit::None; }
+  /// Whether it must join its readers' kernel where it can, to keep a transient out of memory.
+  bool must_join(size_t stage) const { return members_.contains(stage); }
   /// Leaves nothing open for a stage.
   void settle(size_t stage);
 
@@ -31,6 +38,7 @@ class Freedoms {
   Limit limit(size_t stage) const { return stage < limits_.size() ? limits_[stage] : Limit::None; }
 
   std::vector<Limit> limits_;
+  std::unordered_set<size_t> members_;
 };
 
 }  // namespace tenter::autoschedule

@@ -5,7 +5,6 @@
 #include "schedule/state.h"
 
 namespace tenter::autoschedule {
-namespace {
 
 bool is_float_sum(const ir::Definition& definition) {
   const auto adds_floats = [](const Expr& e) {
@@ -14,8 +13,6 @@ bool is_float_sum(const ir::Definition& definition) {
   return definition.is<ir::Reduce>() &&
          std::ranges::any_of(definition.reduction()->combiner.result, adds_floats);
 }
-
-}  // namespace
 
 void block_if_long(Schedule& schedule, const Tensor& tensor, int64_t terms) {
   const scheduling::StageState& stage = *schedule->stage_of(tensor);

@@ -3,8 +3,13 @@
 #include "autoschedule/partition.h"
 
 #include <algorithm>
+#include <cmath>
+#include <functional>
+#include <numeric>
 #include <ranges>
 #include <set>
+
+#include "ir/walk.h"
 
 namespace tenter::autoschedule {
 namespace {
@@ -13,6 +18,40 @@ namespace {
 constexpr size_t kMostStages = 32, kMostOnTrial = 6, kTilingsToKeep = 6;
 // Tiles take some freedom from each stage, so a member must save this share of the group's time.
 constexpr double kLeastSaving = 0.03;
+
+void drop_unless_all(std::vector<Tiling>& tilings,
+                     const std::function<bool(const Tiling&)>& is_bad) {
+  if (!std::ranges::all_of(tilings, is_bad)) std::erase_if(tilings, is_bad);
+}
+
+// Where the bounds of a sum follow `i / 64`, the rows of a tile that divides 64 share all their
+// terms.
+void keep_within_blocks(const ir::Definition& root, std::vector<Tiling>& tilings) {
+  const ir::Reduction* sum = root.reduction();
+  if (sum == nullptr || sum->domain.empty()) return;
+  for (const Expr& e : ir::find_all({sum->where, sum->domain.back().extent}, ir::Op::Div)) {
+    const auto axis =
+        std::ranges::find_if(root.axes, [&](const Axis& a) { return a.same_as(e->args[0]); });
+    const auto block = static_cast<double>(e->args[1].as_int().value_or(0));
+    if (axis == root.axes.end() || block == 0) continue;
+    const auto straddles = [&](const Tiling& tiling) {
+      return std::fmod(block, tiling.regions[0][static_cast<size_t>(axis - root.axes.begin())]) !=
+             0;
+    };
+    drop_unless_all(tilings, straddles);
+  }
+}
+
+// Each thread has a tile of its own. Once its rows outgrow the caches, more of them gain little.
+void keep_narrow(std::vector<Tiling>& tilings) {
+  constexpr double kMostRows = 32, kMostElements = 1 << 19;
+  const auto is_wide = [&](const std::vector<double>& region) {
+    const double elements = std::accumulate(region.begin(), region.end(), 1.0, std::multiplies());
+    return elements > kMostElements && elements > kMostRows * std::ranges::max(region);
+  };
+  drop_unless_all(tilings,
+                  [&](const Tiling& t) { return std::ranges::any_of(t.regions, is_wide); });
+}
 
 class Partitioner {
  public:
@@ -91,17 +130,22 @@ class Partitioner {
       const Cycles own = prices_.alone(next);
       stages.push_back(next);
       std::vector<Tiling> tilings = prices_.tilings(stages);
+      const bool is_forced = freedoms_.must_join(next) && !tilings.empty();
+      if (is_forced) {
+        keep_within_blocks(*flow_.definitions[root], tilings);
+        keep_narrow(tilings);
+      }
       tilings.resize(std::min(tilings.size(), kTilingsToKeep));
       const Cycles saves = tilings.empty() ? -INFINITY : apart + own - tilings[0].merit;
       const Cycles at_stake = prices_.round_trip(bytes_between_stages(next));
-      if (saves < saved - at_stake) {
+      if (!is_forced && saves < saved - at_stake) {
         stages.pop_back();
         continue;
       }
       apart += own;
       saved = saves;
       add_producers(next);
-      if (!tilings.empty() && saved > best_saved + kLeastSaving * tilings[0].merit) {
+      if (is_forced || (!tilings.empty() && saved > best_saved + kLeastSaving * tilings[0].merit)) {
         best = {stages, std::move(tilings)};
         best_saved = saved;
       }

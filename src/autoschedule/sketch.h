@@ -51,6 +51,16 @@ constexpr int64_t kTermsInBlock = 512;
 /// are.
 void block_if_long(Schedule& schedule, const Tensor& tensor, int64_t terms = kTermsInBlock);
 
+/// Whether a stage is a reduction that adds floats.
+bool is_float_sum(const Definition& definition);
+
+/// Gives each prefix that has no steps yet a schedule that takes linear time.
+void carry_prefixes(Schedule& schedule, const Machine& machine);
+
+/// On a GPU, computes each large product that is only reduced again inside the kernels that do
+/// that.
+void tile_transients(Schedule& schedule, const Machine& machine);
+
 /// The parts of `finish_schedule` for each kind of machine.
 TimeModel sketch_for_cpu(Schedule& schedule, const Freedoms& freedoms, const Machine& machine,
                          Trial& trial);

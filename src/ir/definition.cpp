@@ -69,6 +69,11 @@ const Epilogue* Definition::epilogue() const {
 
 Epilogue* Definition::epilogue() { return const_cast<Epilogue*>(std::as_const(*this).epilogue()); }
 
+const Carry* Definition::carry() const {
+  const auto* reduce = std::get_if<Reduce>(&kind);
+  return reduce != nullptr && reduce->carry ? &*reduce->carry : nullptr;
+}
+
 Laws Definition::laws() const {
   return match(
       *this, [](const Map&) { return Laws(); }, [](const Scan&) { return Laws(); },

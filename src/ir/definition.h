@@ -25,11 +25,18 @@ struct Epilogue {
   std::vector<Var> totals;  ///< one for each component of the reduction
   Tuple values;             ///< one for each result
 };
+/// Says that each element's totals start from those of its neighbour along a dimension.
+struct Carry {
+  size_t dimension;
+  int64_t block = 0;         ///< unless 0, they start afresh at each multiple of this
+  bool is_reversed = false;  ///< the neighbour has the higher index
+};
 /// Each element combines the terms of a domain.
 struct Reduce {
   Reduction reduction;  ///< with no epilogue, a component for each result
   Laws laws = {};       ///< of the reduction as it was written
   std::optional<Epilogue> epilogue = {};
+  std::optional<Carry> carry = {};  ///< with this, it has an epilogue, and no domain or init
 };
 /// Each point of a domain combines its term into the element at `destination`.
 struct Scatter {
@@ -66,6 +73,8 @@ struct Definition {
   /// The epilogue of a Reduce that has one; else null.
   const Epilogue* epilogue() const;
   Epilogue* epilogue();
+  /// Its carry, likewise.
+  const Carry* carry() const;
   /// The laws of that reduction. A map has every freedom.
   Laws laws() const;
 

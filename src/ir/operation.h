@@ -5,6 +5,12 @@
 
 namespace tenter::ir {
 
+/// A backward pass that takes the place of an operation's own.
+struct OwnGradient {
+  std::vector<Tensor> inputs;
+  std::function<std::vector<Tensor>(const Tensor& head)> backward;  ///< one for each of `inputs`
+};
+
 /// What a scan has beside its next states.
 struct Recurrence {
   Axis step;        ///< the index `t`, over all the steps
@@ -44,6 +50,8 @@ struct Operation {
 
   std::vector<std::string> result_names = {};  ///< set by `make_tensors`
   uint64_t serial = 0;                         ///< order of creation; set by `make_tensors`
+
+  std::optional<OwnGradient> own_gradient = {};  ///< from `with_gradient`
 
   /// The way into a Tensor's private part. Call `result_index` or `sibling` instead.
   static auto& index_in(auto& tensor) { return tensor.index_; }

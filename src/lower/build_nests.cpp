@@ -90,6 +90,7 @@ Stmt build_nest(const Plan& plan, const Nest& nest) {
   return match(
       nest.definition, [&](const ir::Map&) { return produce(stored, build_map(builder, stored)); },
       [&](const ir::Reduce& reduce) {
+        if (reduce.carry) return produce(stored, build_prefix(builder, stored));
         return produce(stored, reduce.epilogue ? build_with_epilogue(builder, stored)
                                                : build_reduction(builder, stored));
       },

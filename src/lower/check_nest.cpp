@@ -94,6 +94,24 @@ void check_binding(const Nest& nest, const Loop& loop, const Plan& plan) {
   }
 }
 
+// A block's warps take their terms together, and a matrix unit has no guard for a row or a column.
+void check_matrix_terms(const Nest& nest, const Loop& term, const Plan& plan) {
+  std::vector<const Loop*> loops = enclosing_loops(nest, plan);
+  for (const Loop& loop : nest.loops) loops.push_back(&loop);
+  for (const Loop* loop : loops) {
+    const auto varies = [&](const Guard& guard) {
+      return guard.kind == Guard::Kind::Reduce && ir::uses(guard.holds, loop->variable);
+    };
+    const bool is_in_tile = loop->kind == LoopKind::Matrix || loop->is_thread();
+    if (!is_in_tile || loop->axis->is_reduce() || std::ranges::none_of(nest.guards, varies))
+      continue;
+    refuse<ScheduleError>(
+        "{}: the terms of the sum change with {}, within one block's tile. Use a tile that divides "
+        "the steps of its bounds.",
+        term.axis->origin, loop->variable.name());
+  }
+}
+
 void check_matrix_loop(const Nest& nest, const Loop& loop) {
   const ptrdiff_t inside = &nest.loops.back() - &loop;
   if (inside > 2 || loop.axis->is_reduce() != (inside == 0) || !loop.axis->attached.empty() ||
@@ -169,6 +187,8 @@ void check_nest(const Nest& nest, const Plan& plan) {
     check_extent(loop);
     if (loop.kind == LoopKind::Vector) check_vector_loop(nest, loop, plan);
     if (loop.kind == LoopKind::Matrix) check_matrix_loop(nest, loop);
+    if (loop.kind == LoopKind::Matrix && loop.axis->is_reduce())
+      check_matrix_terms(nest, loop, plan);
     if (loop.kind == LoopKind::Bound) check_binding(nest, loop, plan);
   }
   const auto has_reduction = [](const Guard& guard) {

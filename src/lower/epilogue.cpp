@@ -2,6 +2,7 @@
 //
 // The totals cover the spatial loops inside the first reduce loop. For a register tile they stay in
 // registers; for a reduction in blocks they are a dense buffer, which only the last pass leaves.
+// A tile whose totals the epilogue would all discard, as a mask does, takes no terms.
 #include "ir/walk.h"
 #include "lower/nest_builder.h"
 #include "support/errors.h"
@@ -46,9 +47,11 @@ ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>
   const auto finish = [&](const Guards& left) {
     return builder.store(stored, nest.address(nest.element), values, left);
   };
+  const Expr uses_totals = builder.may_reach(nest.demand_on_totals, nest.first_reduce());
   return build_totals(builder.plan, totals, at, [&](const ir::Stmt& fold, const Guards& guards) {
-    return ir::make(ir::Allocate{totals.buffers,
-                                 ir::sequence({fold, builder.bare_loops(inner, guards, finish)})});
+    return ir::make(ir::Allocate{
+        totals.buffers,
+        ir::sequence({ir::when(uses_totals, fold), builder.bare_loops(inner, guards, finish)})});
   });
 }
 

@@ -19,6 +19,7 @@ struct Loop {
   Expr extent;
   ir::LoopKind kind;
   const scheduling::AxisState* axis;  ///< what the schedule says about it
+  bool is_carried = false;            ///< a prefix's totals pass from one iteration to the next
 
   /// Whether it is bound to a thread index.
   bool is_thread() const { return kind == ir::LoopKind::Bound && target::is_thread(axis->binding); }
@@ -78,6 +79,8 @@ struct Nest {
   std::vector<Guard> guards = {};  ///< each may rely on those before it
   ir::Definition definition = {};  ///< in the loops' variables, inlined stages expanded
   Tuple element = {};              ///< the indices that an iteration computes or updates
+  Tuple demand = {};               ///< each is at least 0 where that is read; see demand.h
+  Tuple demand_on_totals = {};     ///< the same for where its epilogue uses the totals
 
   bool is_follower = false;  ///< a member of a scan, but not its lead, which allocates its buffers
   ScanTile tile = {};        ///< of a lead

@@ -113,7 +113,8 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
   if (levels.empty()) return inside(guards);
   const size_t level = levels.front();
   const Loop& loop = nest.loops[level];
-  const auto [begin, end] = shortened(level, guards);
+  auto [begin, end] = shortened(level, guards);
+  const Expr is_read = skip_unread(level, end);
 
   Guards here, later;
   for (const Guard& guard : guards) {
@@ -126,8 +127,10 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
   }
   Stmt body = open(levels.subspan(1), later, inside, attach);
   if (attach) body = with_attached(level, body);
-  body = ir::when(loads({all_hold(here)})[0], body);
+  body = ir::when(is_read, ir::when(loads({all_hold(here)})[0], body));
   Expr extent = loads({end})[0];
+  if (loop.is_carried && nest.definition.carry()->is_reversed)
+    body = ir::substitute(body, {{loop.variable, extent - 1 - loop.variable}});
   if (begin.as_int() != 0) {
     body = ir::substitute(body, {{loop.variable, loop.variable + begin}});
     extent = maximum(extent, begin) - begin;
@@ -156,6 +159,9 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
   for (const Loop* outer : around) {
     if (outer->is_within_block()) per_thread.insert(outer->variable);
   }
+  // Threads that work together all take the steps in which any of them has a term.
+  ir::ExprSet inner_for_terms = inner;
+  if (uniform_depth > level) inner_for_terms.insert(per_thread.begin(), per_thread.end());
   std::erase_if(guards, [&](const Guard& guard) {
     if (defers_clips && nest.fills_box && guard.kind == Guard::Kind::Clip) return false;
     // A spatial loop that a Reduce guard cut short would miss its elements' init.
@@ -166,8 +172,9 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
     const auto affine = slack ? arith::affine_in(*slack, loop.variable) : std::nullopt;
     const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
     if (stride == 0 || (stride > 0 && !loop.axis->is_reduce())) return false;
-    const bool is_exact = !ir::uses_any(affine->rest, inner);
-    const auto room = is_exact ? affine->rest : nest.at_init.bounds(affine->rest, inner).high;
+    const ir::ExprSet& relaxed = guard.kind == Guard::Kind::Reduce ? inner_for_terms : inner;
+    const bool is_exact = !ir::uses_any(affine->rest, relaxed);
+    const auto room = is_exact ? affine->rest : nest.at_init.bounds(affine->rest, relaxed).high;
     if (!room || (*room)->reads_memory() || ir::uses(*room, loop.variable) ||
         ir::uses_any(*room, per_thread))
       return false;
@@ -176,6 +183,45 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
     return is_exact;
   });
   return {begin, extent};
+}
+
+// The most that `limit` can be in the loops from `level` inwards, and in any thread of a GPU block.
+std::optional<Expr> NestBuilder::highest(const Expr& limit, size_t level) const {
+  ir::ExprSet relaxed;
+  for (size_t l = 0; l < nest.loops.size(); ++l) {
+    if (l >= level || nest.loops[l].is_within_block()) relaxed.insert(nest.loops[l].variable);
+  }
+  for (const Loop* outer : enclosing_loops(nest, plan)) {
+    if (outer->is_within_block()) relaxed.insert(outer->variable);
+  }
+  const std::optional<Expr> high = nest.at_init.bounds(limit, relaxed).high;
+  return high && (*high)->is_pure() && !ir::uses_any(*high, relaxed) ? high : std::nullopt;
+}
+
+Expr NestBuilder::may_reach(const Tuple& limits, size_t level) const {
+  Expr may = ir::constant(boolean, 1);
+  for (const Expr& limit : limits) {
+    if (const auto most = highest(limit, level)) may = may && *most >= 0;
+  }
+  return may;
+}
+
+// Leaves out the iterations of a loop around tiles in which no element is read: from its end where
+// it can, and else by the condition that it returns. A late start would enter every index inside.
+Expr NestBuilder::skip_unread(size_t level, Expr& end) const {
+  const Loop& loop = nest.loops[level];
+  const bool is_plain = loop.kind == LoopKind::Serial || loop.kind == LoopKind::Parallel;
+  const bool is_block = loop.kind == LoopKind::Bound && !loop.is_within_block();
+  Tuple tested;
+  for (const Expr& limit : nest.demand) {
+    if (!(is_plain || is_block) || !ir::uses(limit, loop.variable)) continue;
+    const std::optional<Expr> most = highest(limit, level + 1);
+    const auto affine = most && is_plain ? arith::affine_in(*most, loop.variable) : std::nullopt;
+    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
+    if (stride < 0) end = minimum(end, affine->rest / -stride + 1);
+    if (stride >= 0) tested.push_back(limit);
+  }
+  return may_reach(tested, level + 1);
 }
 
 Stmt NestBuilder::with_attached(size_t level, const Stmt& body) const {

@@ -40,6 +40,10 @@ class NestBuilder {
   /// The same, but safe to evaluate wherever `facts` and `kept` hold, even outside the tensor.
   Tuple padded_loads(const Tuple& exprs, arith::Facts facts, const Guards& kept) const;
 
+  /// False only where, for some one of `limits`, no iteration of the loops from `level` inwards
+  /// makes it at least 0.
+  Expr may_reach(const Tuple& limits, size_t level) const;
+
   const Plan& plan;
   const Nest& nest;
   /// No guard is tested outside this many loops: a block's threads must all get that far.
@@ -54,6 +58,8 @@ class NestBuilder {
     Expr begin, end;
   };
   Iterations shortened(size_t level, Guards& guards) const;
+  Expr skip_unread(size_t level, Expr& end) const;
+  std::optional<Expr> highest(const Expr& limit, size_t level) const;
   ir::Stmt with_attached(size_t level, const ir::Stmt& body) const;
 };
 
@@ -72,6 +78,8 @@ std::vector<ir::Buffer> buffers_for(const Plan& plan, const Nest& nest, const ir
 ir::Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored);
 /// The same for one with an epilogue.
 ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>& stored);
+/// The same for one that carries its totals from element to element.
+ir::Stmt build_prefix(const NestBuilder& builder, std::vector<ir::Buffer>& stored);
 /// The loops of a reduction into its buffers at `at`. Inside the loops that come before its first
 /// reduce loop stands what `around` makes of the rest, given the spatial guards still to be tested.
 ir::Stmt build_totals(const Plan& plan, const Nest& nest, const Tuple& at,

@@ -7,9 +7,11 @@
 #include "ir/bounds_check.h"
 #include "ir/scan.h"
 #include "ir/walk.h"
+#include "lower/demand.h"
 #include "lower/nest.h"
 #include "lower/scans.h"
 #include "schedule/inline_stages.h"
+#include "schedule/primitives.h"
 #include "schedule/relations.h"
 #include "schedule/scans.h"
 #include "support/errors.h"
@@ -106,11 +108,13 @@ scheduling::Iteration add_loops(Nest& nest, const Definition& definition) {
       std::ranges::find(order, LoopKind::Vector, [&](size_t l) { return stage.axes[l].kind; });
   if (lanes != order.end()) std::rotate(lanes, lanes + 1, order.end());
   Tuple variables(stage.loops.size(), ir::constant(i64, 0));
+  const std::vector<size_t> carried = carried_loops(stage);
   for (const size_t axis : order) {
     const Var variable = ir::make_variable(stage.axes[axis].axis.name());
     variables[static_cast<size_t>(std::ranges::find(stage.loops, axis) - stage.loops.begin())] =
         variable;
     nest.loops.push_back({variable, variable, stage.axes[axis].kind, &stage.axes[axis]});
+    nest.loops.back().is_carried = std::ranges::count(carried, axis) > 0;
   }
   scheduling::Iteration iteration = iterate(stage, definition, nest.base, nest.box, variables);
   nest.extents = iteration.extents;
@@ -262,6 +266,15 @@ class Planner {
       if (ir::Epilogue* epilogue = nest.definition.epilogue())
         epilogue->values = in_loops(definition.epilogue()->values, nest.at_init);
     }
+    const auto is_argument = [&](const Tensor& t) { return plan_.arguments.contains(t); };
+    const bool is_whole = std::ranges::any_of(stage.results, is_argument) ||
+                          definition.is<ir::Scatter>() || definition.carry() || scan != nullptr ||
+                          scheduling::holds_state(stage);
+    const Tuple limits = is_whole ? Tuple() : demand_.limits_of(index);
+    demand_.add_reader(definition, limits);
+    nest.demand = in_loops(limits, nest.at_init);
+    if (definition.epilogue() && !is_for_gpu_)
+      nest.demand_on_totals = in_loops(limits_of_totals(definition), nest.at_init);
     add_buffers(nest, plan_);
     add_guards(nest, iteration, last);
     if (scan != nullptr) join_scan(nest, *scan, iteration);
@@ -340,6 +353,7 @@ class Planner {
   std::vector<std::vector<Use>> uses_;
   std::unordered_set<Tensor> read_;
   ir::ExprMap<Expr> steps_;  // each scan's index, in its lead's loops
+  Demand demand_{schedule_};
   arith::Facts at_root_;
   bool is_for_gpu_;
 };

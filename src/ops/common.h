@@ -1,7 +1,7 @@
 // What the operators share: checks on their arguments, and the types that they work in.
 //
 // An operator is a function that returns a definition, as a user could have written it. It has no
-// schedule, kernel or gradient of its own.
+// schedule or kernel of its own, and only attention has its own gradient.
 #pragma once
 
 #include <string_view>

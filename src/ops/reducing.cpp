@@ -1,4 +1,4 @@
-// Operators that reduce whole dimensions: reduce, matmul, softmax and layer_norm.
+// Operators that reduce whole dimensions: reduce, cumsum, matmul, softmax and layer_norm.
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -75,6 +75,24 @@ Tensor reduce(const Tensor& x, Reduction kind, const std::vector<int64_t>& axes,
 }
 template TENTER_EXPORTED Tensor reduce<>(const Tensor&, Reduction, const std::vector<int64_t>&,
                                          const ReductionOptions&);
+
+template <class>
+Tensor cumsum(const Tensor& x, int64_t axis, const CumsumOptions& options) {
+  const Checker check{"cumsum"};
+  const size_t d = check.dimension(x, axis);
+  const DType dtype = options.dtype.value_or(x.dtype());
+  check.widens(x, dtype);
+  const int64_t gap = options.exclusive ? 1 : 0;
+  return compute(
+      x.shape(),
+      [&](const Indices& at) {
+        const Axis r = options.reverse ? reduce_axis(at[d] + gap, x.shape()[d], "r")
+                                       : reduce_axis(at[d] + (1 - gap), "r");
+        return reduced(Reduction::Sum, x(with(without(at, d), d, r)), {r}, dtype);
+      },
+      options.name);
+}
+template TENTER_EXPORTED Tensor cumsum<>(const Tensor&, int64_t, const CumsumOptions&);
 
 Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name) {
   return matmul(a, b, MatmulOptions{.name = name});

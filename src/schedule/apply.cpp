@@ -126,7 +126,14 @@ void require_free_grouping(const Edit& edit) {
 }
 
 void apply(State& state, const Step& step) {
-  row_of(step.primitive).rule(Edit(state, step));
+  const Edit edit(state, step);
+  const PrimitiveRow& row = row_of(step.primitive);
+  const StageState* stage = state.stage_of(state.tensors[step.tensor]);
+  if (stage != nullptr && stage->definition.carry() && row.kind == PrimitiveRow::Kind::OwnLoops) {
+    apply_in_carried_order(edit);
+  } else {
+    row.rule(edit);
+  }
   state.trace.push_back(step);
 }
 

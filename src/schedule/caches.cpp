@@ -1,9 +1,10 @@
-// cache_read and cache_write.
+// cache_read, cache_write and recompute.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "ir/walk.h"
+#include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
 #include "schedule/scans.h"
 
@@ -96,6 +97,41 @@ void cache_write(const Edit& edit) {
   StageState& stage = edit.stage();
   stage.definition.kind = ir::Map{reads_of(cache, stage.definition.axes)};
   reset_loops(stage);
+}
+
+void recompute(const Edit& edit) {
+  require_free_of_scan(edit, edit.stage_index());
+  const StageState original = edit.stage();
+  if (original.is_inlined) edit.refuse("the stage is inlined, so each reader computes it already.");
+  if (original.definition.carry())
+    edit.refuse("it carries its totals, and that would be lost. Call recompute first.");
+  if (edit.step.others.empty()) edit.refuse("list at least one reader.");
+  const auto is_result = [&](const Tensor& t) {
+    return std::ranges::count(original.results, t) > 0;
+  };
+  std::vector<size_t> readers;
+  std::vector<Definition> expanded;
+  for (const size_t tensor : edit.step.others) {
+    readers.push_back(edit.stage_of(tensor));
+    const StageState& reader = edit.state.stages[readers.back()];
+    if (holds_state(reader)) require_free_of_scan(edit, readers.back());
+    expanded.push_back(with_inlined(edit.state, reader.definition));
+    if (std::ranges::none_of(expanded.back().inputs(), is_result)) {
+      edit.refuse("{} does not read it, itself or through inlined stages. Inline those between.",
+                  reader.name);
+    }
+  }
+
+  const std::vector<Tensor> copies =
+      insert_stage(edit, original.name + ".again", original.definition, Scope::Global, readers);
+  const auto redirect = [&](const Expr& e) {
+    const bool reads_it = e->op == ir::Op::Read && is_result(e->tensor());
+    return reads_it ? copies[original.place_of(e->tensor())](e->args) : e;
+  };
+  for (size_t r = 0; r < readers.size(); ++r) {
+    edit.state.stages[readers[r]].definition =
+        expanded[r].map([&](const Tuple& all) { return ir::rewrite(all, redirect); });
+  }
 }
 
 }  // namespace tenter::scheduling

@@ -124,6 +124,7 @@ void accumulate_in_blocks(const Edit& edit) {
   if (stage.definition.is<ir::Scatter>()) {
     edit.refuse("a scatter has no accumulators. Split an axis, and rfactor the outer part.");
   }
+  if (stage.definition.carry()) edit.refuse("a carried total has no blocks. Leave the step out.");
   require_free_grouping(edit);
   stage.block_terms = edit.number(0, 1, ir::kMaxExtent, "the number of terms");
   stage.block_origin = edit.origin;

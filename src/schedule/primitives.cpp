@@ -62,6 +62,8 @@ constexpr Row kPrimitives[] = {
     {Primitive::TensorizeWarpgroup, "tensorize_warpgroup", tensorize, "{axes}"},
     {Primitive::PipelineBulk, "pipeline_bulk", pipeline, "{numbers}"},
     {Primitive::Persist, "persist", persist, "{numbers}"},
+    {Primitive::Carry, "carry", carry, "{axes}", {}, Row::Kind::NewStage},
+    {Primitive::Recompute, "recompute", recompute, "{tensor_list}", {}, Row::Kind::NewStage},
 };
 
 }  // namespace

@@ -116,6 +116,16 @@ void compute_with(const Edit& edit);
 void cache_read(const Edit& edit);
 void cache_write(const Edit& edit);
 void rfactor(const Edit& edit);
+void recompute(const Edit& edit);
+
+/// Leaves a stage with its spatial loops alone.
+void drop_reduce_loops(StageState& stage);
+/// The primitive that runs a prefix in linear time. It may add stages.
+void carry(const Edit& edit);
+/// The loops along which a stage carries its totals, outermost first; usually none.
+std::vector<size_t> carried_loops(const StageState& stage);
+/// Takes a step on the loops of such a stage, unless it would break the order of its elements.
+void apply_in_carried_order(const Edit& edit);
 
 /// The primitive that sets the whole schedule aside for some sizes.
 void specialize(const Edit& edit);

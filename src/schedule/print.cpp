@@ -58,6 +58,7 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
   if (stage.persistence) notes += " on " + ir::to_string(*stage.persistence);
   out += fmt::format("{}{}{}\n", indent, ir::printable(stage.name), notes);
   if (stage.is_inlined) return;
+  const std::vector<size_t> carried = carried_loops(stage);
   for (const size_t place : stage.loops) {
     const AxisState& loop = stage.axes[place];
     if (!scheduling::is_frame(stage, place)) indent += "  ";
@@ -65,7 +66,9 @@ void print_tree(const State& state, const StageState& stage, std::string indent,
     const std::string range = stage.attachment ? "" : " in 0.." + to_string(loop.axis.extent());
     if (!scheduling::is_frame(stage, place))
       out += fmt::format("{}{}{} {}{}\n", indent, loop_keyword(loop),
-                         kAxisKeywords.at(static_cast<size_t>(loop.axis_kind)),
+                         std::ranges::count(carried, place) > 0
+                             ? "carry"
+                             : kAxisKeywords.at(static_cast<size_t>(loop.axis_kind)),
                          ir::printable(loop.axis.name()), range);
     if (loop.attached.empty()) continue;
     for (const size_t inner : state.order) {
@@ -124,11 +127,12 @@ class CppWriter {
     }
     if (is_dataflow) {
       const bool is_first_result =
-          step.primitive == Primitive::CacheRead || stage(step.tensor).results.size() == 1;
+          step.primitive == Primitive::CacheRead ||
+          (step.primitive != Primitive::Carry && stage(step.tensor).results.size() == 1);
       text += is_first_result ? fmt::format("auto {} = s.{};\n", name_tensor(tensors), call)
                               : fmt::format("s.{};\n", call);
       // These give the old stage new roots.
-      if (step.primitive == Primitive::CacheRead) return;
+      if (step.primitive == Primitive::CacheRead || step.primitive == Primitive::Recompute) return;
       const StageState& old = stage(step.tensor);
       std::erase_if(axes_, [&](const auto& entry) {
         return entry.first.first == index_of(step.tensor) &&

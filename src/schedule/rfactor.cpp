@@ -1,5 +1,6 @@
 // rfactor: one reduce loop becomes a dimension of partial results, which start at the identity.
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/reads.h"
 #include "ir/arith/simplify.h"
@@ -89,17 +90,22 @@ void require_separable(const Edit& edit, const Definition& partial, const Axis& 
 
 // Leaves `stage` with its spatial loops, and one reduce loop at `position` in the old nest.
 void keep_spatial_loops(StageState& stage, size_t position, const Axis& combine) {
-  const auto is_reduce = [&](size_t axis) { return stage.axes[axis].is_reduce(); };
-  std::erase_if(stage.relations, [&](const Relation& r) { return is_reduce(inputs_of(r)[0]); });
-  std::erase_if(stage.roots, is_reduce);
-  const size_t added = stage.axes.size();
+  const auto outside = std::ranges::count_if(stage.loops | std::views::take(position),
+                                             [&](size_t l) { return !stage.axes[l].is_reduce(); });
+  drop_reduce_loops(stage);
+  stage.roots.push_back(stage.axes.size());
+  stage.loops.insert(stage.loops.begin() + outside, stage.axes.size());
   stage.axes.push_back({combine, AxisKind::Reduce});
-  stage.roots.push_back(added);
-  stage.loops[position] = added;
-  std::erase_if(stage.loops, [&](size_t axis) { return axis != added && is_reduce(axis); });
 }
 
 }  // namespace
+
+void drop_reduce_loops(StageState& stage) {
+  const auto is_reduce = [&](size_t axis) { return stage.axes[axis].is_reduce(); };
+  std::erase_if(stage.relations, [&](const Relation& r) { return is_reduce(inputs_of(r)[0]); });
+  std::erase_if(stage.roots, is_reduce);
+  std::erase_if(stage.loops, is_reduce);
+}
 
 void rfactor(const Edit& edit) {
   const size_t position = edit.position(0);

@@ -79,7 +79,9 @@ Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
   if (step.primitive == Primitive::CacheRead) return made[0];
   // Under an epilogue, partial results are not the stage's own.
   const StageState& old = state.stages[state.stage_index.at(tensor)];
-  return made[old.definition.epilogue() != nullptr ? 0 : old.place_of(tensor)];
+  const bool is_partial =
+      old.definition.epilogue() != nullptr && step.primitive != Primitive::Recompute;
+  return made[is_partial ? 0 : old.place_of(tensor)];
 }
 
 }  // namespace
@@ -322,6 +324,26 @@ Tensor Schedule::cache_read(const Tensor& tensor, Scope scope, const std::vector
 Tensor Schedule::cache_write(const Tensor& tensor, Scope scope, CallSite site) {
   return add_stage_for(*state_, tensor,
                        step_at(site, Primitive::CacheWrite, {static_cast<int64_t>(scope)}));
+}
+
+Tensor Schedule::recompute(const Tensor& tensor, const std::vector<Tensor>& readers,
+                           CallSite site) {
+  Step step = step_at(site, Primitive::Recompute);
+  for (const Tensor& reader : readers)
+    step.others.push_back(find_tensor(*state_, reader, step.site));
+  return add_stage_for(*state_, tensor, step);
+}
+
+std::vector<Tensor> Schedule::carry(const Tensor& tensor, const Axis& loop, CallSite site) {
+  Step step = step_at(site, Primitive::Carry);
+  step.tensor = find_tensor(*state_, tensor, step.site);
+  step.axes = {find_axis(state_->stages[(*this)[tensor].index_], loop, step)};
+  const size_t known = state_->stages.size();
+  support::run_on_deep_stack([&] { apply(*state_, step); });
+  std::vector<Tensor> made;
+  for (size_t s = known; s < state_->stages.size(); ++s)
+    made.push_back(state_->stages[s].results[0]);
+  return made;
 }
 
 void Schedule::specialize(const Tensor& tensor, size_t dimension, int64_t most, CallSite site) {

@@ -16,6 +16,7 @@ enum class Primitive : uint8_t {
   ComputeAt, ComputeInline, ComputeRoot, SetScope, StoreAs, PadRows, Pipeline, StreamStores,
   CacheRead, CacheWrite, Rfactor, Specialize,
   TensorizeWarpgroup, PipelineBulk, Persist,
+  Carry, Recompute,
   // clang-format on
 };
 

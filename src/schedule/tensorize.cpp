@@ -37,10 +37,11 @@ analysis::Contraction contraction_for_unit(const Edit& edit, bool on_warpgroup) 
     edit.refuse("a warpgroup multiplies f16 or bf16. For 8-bit integers, use tensorize.");
   if (edit.stage().definition.epilogue() != nullptr)
     edit.refuse("the stage has an epilogue. Use compute_at in place of inline_reduction.");
-  if (!contraction->is_rectangular) {
+  if (!analysis::has_terms_by_blocks(edit.stage().definition, target::kMatrixTile)) {
     edit.refuse(
         "a matrix unit sums the same terms for every element, but this sum has a `where` or "
-        "bounds that vary. Make the operands 0 there instead, in stages of their own.");
+        "bounds that vary. Make the operands 0 there instead, in stages of their own, and let the "
+        "bounds follow whole tiles, as in `i / 64`.");
   }
   return *contraction;
 }

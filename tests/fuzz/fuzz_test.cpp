@@ -45,6 +45,12 @@ TEST_CASE("fuzz: schedules of scans keep the answer") {
   fuzz_seeds({.gpu = true, .automatic = true, .scans = true}, 2);
 }
 
+TEST_CASE("fuzz: prefixes, triangles and bands keep the answer") {
+  fuzz_seeds({.prefixes = true}, 60);
+  fuzz_seeds({.automatic = true, .prefixes = true}, 20);
+  fuzz_seeds({.gpu = true, .automatic = true, .prefixes = true}, 5);
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");

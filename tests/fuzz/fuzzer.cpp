@@ -275,11 +275,16 @@ Case::Case(uint64_t seed, Mode given)
   if (!mode.automatic && mode.gpu)
     launches = random_genes(engine, mode.scans ? 24 : 12, mode.hopper ? 48 : 32);
   if (!mode.automatic && mode.scans) cuts = random_genes(engine, 4, 64);
+  if (!mode.automatic && mode.prefixes) {
+    moves.insert(moves.begin() + (engine() % 2 == 0 ? 0 : 2), carry_genes(engine));
+    moves.insert(moves.begin() + 3, carry_genes(engine));
+  }
 }
 
 Program Case::program() const {
   if (is_product) return make_product(stages.empty() ? Genes() : stages.back(), mode.hopper);
-  return make_program(stages, {.rounds = mode.rounds, .scans = mode.scans});
+  return make_program(stages,
+                      {.rounds = mode.rounds, .scans = mode.scans, .prefixes = mode.prefixes});
 }
 
 Schedule Case::schedule(const Program& program) const {

@@ -18,13 +18,14 @@ using namespace tenter;
 using namespace tenter::fuzz;
 
 constexpr const char* kUsage =
-    "usage: tenter_fuzz [--gpu] [--hopper] [--auto] [--scans] [--quick] [--seed S] [--seconds T]\n"
-    "                   [--shrink T] [--show] N\n"
+    "usage: tenter_fuzz [--gpu] [--hopper] [--auto] [--scans] [--prefixes] [--quick]\n"
+    "                   [--seed S] [--seconds T] [--shrink T] [--show] N\n"
     "  N            how many seeds: S, S + 1 and so on\n"
     "  --gpu        GPU schedules, on the emulator; with ON_GPU=1, on the device\n"
     "  --hopper     the same, with tensorize_warpgroup, pipeline_bulk and persist\n"
     "  --auto       auto_schedule in place of random schedules\n"
     "  --scans      programs with scans\n"
+    "  --prefixes   programs that are mostly prefixes, triangles and bands\n"
     "  --quick      check the kernel alone: not each pass, and not with NVRTC\n"
     "  --seconds T  stop after T seconds\n"
     "  --shrink T   seconds to spend on shrinking each failure; 20 unless given\n"
@@ -60,6 +61,8 @@ Options parse(std::span<char*> words) {
       options.mode.scans = true;
     } else if (word == "--quick") {
       options.mode.quick = true;
+    } else if (word == "--prefixes") {
+      options.mode.prefixes = true;
     } else if (word == "--show") {
       options.show = true;
     } else if (word == "--seed") {

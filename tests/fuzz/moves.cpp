@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/prefix.h"
 #include "ir/scan.h"
 #include "schedule/scans.h"
 #include "schedule/state.h"
@@ -58,6 +59,20 @@ class Mover {
     }
   }
   void rebase() { stage().rebase(loop(is_reduce)); }
+  /// On the next stage that is a prefix, whole or in blocks, and perhaps in lanes.
+  void carry() {
+    for (size_t tries = s_->stages.size(); !wild_ && tries > 0 && !prefix(); --tries)
+      at_ = (at_ + 1) % s_->stages.size();
+    const auto found = prefix();
+    Axis axis = found ? state().definition.axes[found->dimension] : loop();
+    if (choose_.one_in(2)) axis = stage().split(axis, factor())[1];
+    s_.carry(tensor(), axis);
+    if (choose_.one_in(3)) stage().vectorize(stage().split(axis, choose_.pick({4, 2, 8, 3}))[1]);
+  }
+  void recompute() {
+    const std::vector<size_t> readers = stored_readers(at_);
+    if (!readers.empty()) s_.recompute(tensor(), {s_->stages[choose_.pick(readers)].results[0]});
+  }
   void specialize() {
     const size_t rank = tensor().shape().size();
     if (!is_gpu_ && rank > 0)
@@ -231,6 +246,9 @@ class Mover {
   }
 
   const StageState& state() const { return s_->stages[at_]; }
+  std::optional<analysis::Prefix> prefix() const {
+    return analysis::find_prefix(state().definition);
+  }
   Tensor tensor() const { return state().results[0]; }
   Stage stage() { return s_[tensor()]; }
   int64_t factor() { return choose_.pick({2, 3, 4, 2, 5, 8, 1, 4, 7}); }
@@ -404,6 +422,7 @@ constexpr void (Mover::* kMoves[])() = {
     &Mover::cache_read, &Mover::cache_read, &Mover::compute_inline, &Mover::compute_inline,
     &Mover::inline_reduction, &Mover::inline_reduction, &Mover::inline_reduction,
     &Mover::compute_with, &Mover::compute_with, &Mover::rebase, &Mover::rebase,
+    &Mover::recompute, &Mover::carry,
     &Mover::split, &Mover::fuse, &Mover::skew, &Mover::split, &Mover::split_parts, &Mover::tile,
     &Mover::reorder, &Mover::fuse, &Mover::split, &Mover::reorder,
     &Mover::register_tile, &Mover::register_tile, &Mover::transposed_tile,
@@ -463,6 +482,12 @@ void arrange_scans(Schedule& schedule, const std::vector<Genes>& cuts, bool is_g
     }
     if (!is_gpu) attempt({schedule, choose, lead, is_gpu}, &Mover::cut_scan);
   }
+}
+
+Genes carry_genes(std::mt19937_64& engine) {
+  Genes genes = random_genes(engine, 1, 12)[0];
+  genes[0] = static_cast<uint16_t>(first_of(&Mover::carry));
+  return genes;
 }
 
 void schedule_for_cpu(Schedule& schedule, const std::vector<Genes>& moves) {

@@ -9,6 +9,9 @@ namespace tenter::fuzz {
 /// The genes of a sequence of moves, mostly in the order that a person would take them.
 std::vector<Genes> move_genes(std::mt19937_64& engine);
 
+/// The genes of one move that carries a prefix.
+Genes carry_genes(std::mt19937_64& engine);
+
 /// Brings readers into some scans, and on a CPU cuts them into tiles. It comes before the moves.
 void arrange_scans(Schedule& schedule, const std::vector<Genes>& cuts, bool is_gpu);
 /// Makes each move on `schedule`, passing over those that are refused.

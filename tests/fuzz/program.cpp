@@ -65,6 +65,7 @@ class Generator {
         smooth_(options.smooth),
         rounds_(options.rounds),
         scans_(options.scans),
+        prefixes_(options.prefixes),
         data_(choose_.below(1000)) {
     for (const char* name : {"m", "n", "p"}) {
       const int64_t value = choose_.pick({4, 1, 2, 3, 5, 7, 8, 6, 9, 13, 16, 17, 3, 5, 11, 33, 0});
@@ -400,6 +401,8 @@ class Generator {
 
   Expr condition(const Indices& scope) {
     const Expr a = variable(scope).expr, b = variable(scope).expr;
+    if (prefixes_ && !choose_.one_in(3))
+      return choose_.pick({a <= b, a > b, a < b + 2 && b < a + 3});
     switch (choose_.below(smooth_ ? 4 : 6)) {
       case 0: return a < 2;
       case 1: return a <= b;
@@ -475,8 +478,27 @@ class Generator {
     return {select(condition(scope), a.expr, b.expr), std::max(a.bound, b.bound)};
   }
 
+  /// Adds a reduce axis whose ends follow an index. For a prefix, the terms no longer see that one.
+  Axis add_moving_axis(Indices& scope) {
+    Index& outer = scope[choose_.below(scope.size())];
+    const bool is_prefix = !choose_.one_in(3);
+    const Dim dim = is_prefix ? outer.range : dim_within(kMostPoints / points_in(scope));
+    const Expr &i = outer.expr, &n = dim.extent;
+    const Expr edge = choose_.pick({i + 1, i + 1, i, i, i - 2, i + 3, 2 * i, n - i, n - 2 * i});
+    Expr begin = choose_.pick({0, 0, 0, 1}), end = n;
+    const int64_t form = choose_.below(is_prefix ? 2 : 3);
+    if (form != 1) end = minimum(edge, n);
+    if (form != 0) begin = maximum(form == 2 ? edge - 3 : edge, 0);
+    const Axis axis = reduce_axis(begin, end, "k" + std::to_string(axes_++));
+    if (is_prefix) outer.expr = axis;
+    scope.push_back({axis, dim});
+    return axis;
+  }
+
   /// Adds a reduce axis to `scope`. Its bounds may be ragged, or come from data.
   Axis add_axis(Indices& scope) {
+    if (prefixes_ && !scope.empty() && points_in(scope) <= kMostElements && !choose_.one_in(4))
+      return add_moving_axis(scope);
     const Dim dim = dim_within(kMostPoints / points_in(scope));
     const Index outer = variable(scope);
     Expr begin = 0, end = dim.extent;
@@ -572,7 +594,7 @@ class Generator {
   }
 
   Choices choose_;
-  bool smooth_, rounds_, scans_;
+  bool smooth_, rounds_, scans_, prefixes_;
   std::mt19937_64 data_;
   bool has_specials_ = false;  ///< NaNs, infinities, and integers near the ends of their range
   DType usual_ = f32;

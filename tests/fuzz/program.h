@@ -20,6 +20,8 @@ struct ProgramOptions {
   bool rounds = false;
   /// Whether some stages are scans, and at least one.
   bool scans = false;
+  /// Most reduce axes have an end that follows an index, as in a prefix, a triangle or a band.
+  bool prefixes = false;
 };
 
 /// A definition, and its inputs.

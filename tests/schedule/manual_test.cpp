@@ -122,6 +122,32 @@ TEST_CASE_METHOD(Manual, "manual: a triangle") {
   is_listed(s, U);
 }
 
+TEST_CASE_METHOD(Manual, "manual: a prefix") {
+  te::Tensor R = te::compute(
+      {20},
+      [&](te::Var i) {
+        te::Axis j = te::reduce_axis(i + 1, "j");
+        return te::sum(A(0, j), j);
+      },
+      "R");
+  te::Schedule s(R);
+  SECTION("whole") { s.carry(R, s[R].axes()[0]); }
+  SECTION("in blocks") {
+    auto [block, within] = s[R].split(s[R].axes()[0], 5);
+    s.carry(R, within);
+    s[R].parallel(block);
+  }
+  is_listed(s, R);
+}
+
+TEST_CASE_METHOD(Manual, "manual: computing twice") {
+  te::Tensor T = te::compute({6}, [&](te::Var i) { return B(i, 0) + C(i, 0); }, "T");
+  te::Schedule s(T);
+  te::Tensor again = s.recompute(B, {T});
+  s[again].compute_at(s[T], s[T].axes()[0]);
+  is_listed(s, T);
+}
+
 TEST_CASE("manual: versions") {
   te::Tensor X = te::placeholder({te::size("n")}, te::f32, "X");
   te::Tensor Y = te::compute(X.shape(), [&](te::Var i) { return X(i) + 1; }, "Y");

@@ -2,7 +2,17 @@
 
 from random import Random
 
-from . import convolutions, maps, movement, products, recurrences, reductions, stencils
+from . import (
+    attention,
+    convolutions,
+    maps,
+    movement,
+    prefixes,
+    products,
+    recurrences,
+    reductions,
+    stencils,
+)
 from .draw import Draw, Variant
 
 # Each family's target for its geometric mean, and its variants. A seed draws each variant once.
@@ -12,6 +22,9 @@ FAMILIES: dict[str, tuple[float, dict[str, Variant]]] = {
     "convolutions": (1.0, convolutions.FORWARD),
     "conv-gradients": (1.0, convolutions.BACKWARD),
     "attention": (1.0, products.ATTENTION),
+    "attention-op": (1.1, attention.FORWARD),
+    "attention-op-backward": (1.0, attention.BACKWARD),
+    "running-sums": (1.2, prefixes.RUNNING_SUMS),
     "reductions": (1.2, reductions.REDUCTIONS),
     "norms": (1.3, reductions.NORMS),
     "stencils": (1.0, stencils.STENCILS),
