@@ -6,7 +6,6 @@
 
 #include <unordered_set>
 
-#include "analysis/prefix.h"
 #include "autodiff/contribution.h"
 #include "tenter/gradient.h"
 
@@ -46,12 +45,6 @@ class Pullback {
   void keep_ties_whole(const Tuple& combined, const ir::Reduction& reduction);
   Tuple frozen(const ir::Reduction& reduction);
 
-  // prefixes.cpp
-  bool through_prefix(const Seed& seed);
-  void through_running_sum(const Seed& seed, const analysis::Prefix& prefix);
-  void through_running_extreme(const Seed& seed);
-  void through_recurrence(const Seed& seed, const analysis::Prefix& prefix);
-
   const ir::Operation& operation_;
   Tensor original_;
   const std::unordered_set<Tensor>& active_;
@@ -68,11 +61,5 @@ struct Prepared {
   std::vector<Tensor> parts;
 };
 Prepared prepare(const ir::Operation& operation);
-
-/// The prefix that `operation` is, if it is long and has a gradient in linear time.
-std::optional<analysis::Prefix> long_prefix(const ir::Operation& operation);
-/// The place of the first point that gives a max or min its value, by `position`, which rises from
-/// each point to the next and is not negative; -1 for `init`.
-Tuple winner_of(ir::Reduction reduction, const Tuple& position, bool starts_at_zero);
 
 }  // namespace tenter::autodiff

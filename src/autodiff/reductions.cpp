@@ -40,6 +40,32 @@ Expr comes_before(const Tuple& a, const Tuple& b) {
   return before;
 }
 
+/// The `position_in` of the first point that gives a max or min its value; -1 for `init`.
+/// Finding it by position, not by comparing with the result, does not depend on rounding.
+Tuple winner_of(ir::Reduction reduction, Op op) {
+  const Tuple position = position_in(reduction.domain);
+  std::vector<DType> dtypes(position.size() + 1, i64);
+  dtypes[0] = reduction.sources[0].dtype();
+  ir::Combiner combiner = ir::blank_combiner(dtypes);
+  const Expr a = combiner.left[0], b = combiner.right[0];
+  const Tuple left(combiner.left.begin() + 1, combiner.left.end()),
+      right(combiner.right.begin() + 1, combiner.right.end());
+  const Expr wins =
+      ir::wins_over(op, a, b, left.size() == 1 ? left[0] <= right[0] : comes_before(left, right));
+  for (size_t c = 0; c < dtypes.size(); ++c) {
+    combiner.result.push_back(select(wins, combiner.left[c], combiner.right[c]));
+  }
+  combiner.identity = reduction.combiner.identity;
+  // Where every point takes part, the identity can stand for the first, as in an argmax.
+  const bool is_whole = position.size() == 1 && ir::is_true(reduction.where);
+  combiner.identity.resize(dtypes.size(), index_constant(is_whole ? 0 : INT64_MAX));
+  reduction.combiner = combiner;
+  reduction.sources.insert(reduction.sources.end(), position.begin(), position.end());
+  if (!reduction.init.empty()) reduction.init.resize(dtypes.size(), index_constant(-1));
+  const Tuple results = ir::make_reduce(reduction);
+  return Tuple(results.begin() + 1, results.end());
+}
+
 Guards and_also(Guards guards, const Expr& condition) {
   if (!ir::is_true(condition)) guards.push_back(condition);
   return guards;
@@ -110,31 +136,6 @@ bool wants_tree(const ir::Reduction& reduction) {
 
 }  // namespace
 
-// Finding it by position, not by comparing with the result, does not depend on rounding.
-Tuple winner_of(ir::Reduction reduction, const Tuple& position, bool starts_at_zero) {
-  const Op op = ir::builtin_op(reduction.combiner).value();
-  std::vector<DType> dtypes(position.size() + 1, i64);
-  dtypes[0] = reduction.sources[0].dtype();
-  ir::Combiner combiner = ir::blank_combiner(dtypes);
-  const Expr a = combiner.left[0], b = combiner.right[0];
-  const Tuple left(combiner.left.begin() + 1, combiner.left.end()),
-      right(combiner.right.begin() + 1, combiner.right.end());
-  const Expr wins =
-      ir::wins_over(op, a, b, left.size() == 1 ? left[0] <= right[0] : comes_before(left, right));
-  for (size_t c = 0; c < dtypes.size(); ++c) {
-    combiner.result.push_back(select(wins, combiner.left[c], combiner.right[c]));
-  }
-  combiner.identity = reduction.combiner.identity;
-  // Where every point takes part, the identity can stand for the first, as in an argmax.
-  const bool is_whole = starts_at_zero && position.size() == 1 && ir::is_true(reduction.where);
-  combiner.identity.resize(dtypes.size(), index_constant(is_whole ? 0 : INT64_MAX));
-  reduction.combiner = combiner;
-  reduction.sources.insert(reduction.sources.end(), position.begin(), position.end());
-  if (!reduction.init.empty()) reduction.init.resize(dtypes.size(), index_constant(-1));
-  const Tuple results = ir::make_reduce(reduction);
-  return Tuple(results.begin() + 1, results.end());
-}
-
 Prepared prepare(const ir::Operation& operation) {
   Prepared prepared{operation, {}};
   ir::Operation& root = prepared.operation;
@@ -151,7 +152,7 @@ Prepared prepare(const ir::Operation& operation) {
   lift();
   for (int levels = 0; ir::is_one_reduction(root.values);) {
     const ir::Reduction reduction = ir::reduction_of(root.values[0]);
-    if (!wants_tree(reduction) || long_prefix(root)) break;
+    if (!wants_tree(reduction)) break;
     const std::optional<int64_t> extent = reduction.domain.back().extent.as_int();
     const bool in_blocks = extent ? *extent > 2 * kBranching : levels < kSymbolicLevels;
     if (!in_blocks && reduction.domain.size() == 1) break;
@@ -184,7 +185,6 @@ void Pullback::keep_ties_whole(const Tuple& combined, const ir::Reduction& reduc
 }
 
 void Pullback::through_reduction(const Seed& seed, const std::vector<ir::Domain>& domain) {
-  if (through_prefix(seed)) return;
   const auto& [node, g, guards] = seed;
   const ir::Reduction whole = with_new_axes(ir::reduction_of(node));
   const size_t c = ir::component_of(node);
@@ -192,8 +192,7 @@ void Pullback::through_reduction(const Seed& seed, const std::vector<ir::Domain>
   Seed source{whole.sources[c], g, and_also(guards, whole.where)};
   Seed init{whole.init.empty() ? whole.combiner.identity[c] : whole.init[c], g, guards};
   if (is_extreme(op)) {
-    const ir::Reduction again = with_new_axes(whole);
-    Tuple winner = winner_of(again, position_in(again.domain), true);
+    Tuple winner = winner_of(with_new_axes(whole), *op);
     if (ir::is_one_reduction(operation_.values) && node.same_as(operation_.values[0])) {
       const auto stored = define_like(operation_, operation_.name + ".winner", winner);
       for (size_t i = 0; i < winner.size(); ++i) winner[i] = at_axes(stored[i], operation_);

@@ -86,9 +86,11 @@ Tensor cumsum(const Tensor& x, int64_t axis, const CumsumOptions& options) {
   return compute(
       x.shape(),
       [&](const Indices& at) {
-        const Axis r = options.reverse ? reduce_axis(at[d] + gap, x.shape()[d], "r")
-                                       : reduce_axis(at[d] + (1 - gap), "r");
-        return reduced(Reduction::Sum, x(with(without(at, d), d, r)), {r}, dtype);
+        // With a begin that moves, the gradient would be a sum over a window, and no prefix.
+        const Axis r = reduce_axis(options.reverse ? x.shape()[d] : at[d] + (1 - gap), "r");
+        const Expr counts = options.reverse ? r >= at[d] + gap : true;
+        const Expr term = widen(cast(dtype, x(with(without(at, d), d, r))));
+        return cast(dtype, sum(term, r, {.where = counts}));
       },
       options.name);
 }
