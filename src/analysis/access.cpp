@@ -72,19 +72,25 @@ void Access::measure() {
   spreads.clear();
   uses = uneven = gathered = 0;
   double pitch = 1;
+  // A guarded read, such as of one part of a concatenation, is made along only a part of its axis.
+  std::vector<double> most(strides.size(), INFINITY);
   for (size_t d = indices.size(); d-- > 0;) {
     const Index& index = indices[d];
-    for (size_t axis = 0; axis < strides.size(); ++axis)
+    const auto extent = static_cast<double>(estimate(tensor.shape()[d]));
+    for (size_t axis = 0; axis < strides.size(); ++axis) {
       strides[axis] += pitch * index.slopes[axis];
+      if (index.slopes[axis] == 1 && !has(index.unbounded | index.uneven, axis))
+        most[axis] = extent;
+    }
     if (index.high > index.low) spreads.push_back({pitch, {}, index.high - index.low + 1});
     uses |= index.uses;
     uneven |= index.uneven;
     gathered |= index.gathered;
-    pitch *= static_cast<double>(estimate(tensor.shape()[d]));
+    pitch *= extent;
   }
   tensor_bytes = pitch * element_bytes;
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    if (strides[axis] != 0) spreads.push_back({std::abs(strides[axis]), axis, 0});
+    if (strides[axis] != 0) spreads.push_back({std::abs(strides[axis]), axis, most[axis]});
   }
   std::ranges::sort(spreads, {}, [](const Spread& s) { return std::pair(s.stride, s.axis); });
 }
@@ -101,7 +107,7 @@ Footprint Access::footprint(std::span<const double> extents) const {
     }
   };
   for (const Spread& spread : spreads) {
-    const double values = spread.axis ? extents[*spread.axis] : spread.offsets;
+    const double values = spread.axis ? std::min(extents[*spread.axis], spread.most) : spread.most;
     if (values <= 1) continue;
     if (spread.stride <= unit * length) {
       length += spread.stride / unit * (values - 1);

@@ -4,6 +4,7 @@
 // scheduler can ask about thousands of loop nests.
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "ir/node.h"
@@ -54,7 +55,7 @@ struct Access {
   struct Spread {
     double stride;
     std::optional<size_t> axis;
-    double offsets;
+    double most = INFINITY;  ///< of its steps that fall in the tensor
   };
   std::vector<Spread> spreads;  ///< smallest stride first
   double element_bytes = 0, tensor_bytes = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <initializer_list>
 
@@ -19,6 +20,14 @@ inline Cycles together(std::initializer_list<Cycles> resources) {
   double cubes = 0;
   for (const Cycles busy : resources) cubes += busy * busy * busy;
   return std::cbrt(cubes);
+}
+
+/// How long `work` takes beside the `fills` of each cache. Lines from the second cache arrive in
+/// time. Those from farther off hold up a part of the work, even where they are few.
+inline Cycles with_fills(Cycles work, const std::array<Cycles, 3>& fills) {
+  constexpr double kExposed = 1.0 / 3;
+  const Cycles near = together({work, fills[0]}), far = fills[1] + fills[2];
+  return std::max(near, far) + kExposed * std::min(near, far);
 }
 
 /// The share of a working set that has left `cache` before it is used again. Sets fill unevenly, so
@@ -46,7 +55,7 @@ inline Cycles stall(double bytes, const analysis::Footprint& runs, const target:
                     const target::Core& core) {
   const double untrained =
       std::min(core.training_lines * core.line_bytes / std::max(runs.run_bytes, 1.0), 1.0);
-  const double foreseen = runs.pitch_bytes <= core.longest_stride_bytes ? 0.75 : 0;
+  const double foreseen = 0.75 * std::max(1 - runs.pitch_bytes / core.longest_stride_bytes, 0.0);
   return untrained * (1 - foreseen) * bytes / core.line_bytes * cache.miss_cycles /
          core.misses_in_flight;
 }

@@ -24,7 +24,8 @@ std::vector<double> extents_of(const Shape& shape) {
 
 // What an index reaches. If that `needs_box`, nothing where lowering would find none either.
 std::optional<Interval> reach(const analysis::Index& index, const Box& axes, bool needs_box) {
-  if (needs_box && index.is_from_data) return std::nullopt;
+  if (needs_box && (index.is_from_data || (index.unbounded != 0 && index.high > index.low)))
+    return std::nullopt;
   Interval interval{index.low, index.high};
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     if (needs_box && has(index.unbounded, axis) && axes[axis].count() > 1) return std::nullopt;

@@ -248,7 +248,7 @@ std::optional<Space> with_partial_results(const scheduling::State& schedule, siz
   space.has_epilogue = false;
   for (Access& result : space.results) {
     result.strides[axis] = result.tensor_bytes / result.element_bytes;
-    result.spreads.push_back({result.strides[axis], axis, 0});
+    result.spreads.push_back({result.strides[axis], axis});
     result.uses |= only(axis);
     result.tensor_bytes *= space.axes[axis].count;
   }

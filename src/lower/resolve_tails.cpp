@@ -84,7 +84,11 @@ class FullTile {
     if (moves(e->args[0]) == moves(e->args[1])) return e;
     const size_t index = moves(e->args[0]) ? 0 : 1;
     const Expr &value = e->args[index], &limit = e->args[1 - index];
-    return assume(e->op == Op::Min ? value <= limit : value >= limit, facts, tile) ? value : e;
+    // A clamp is cheap, so an edge need not be spared it an iteration at a time.
+    const ir::ExprSet tested = variables;
+    if (!assume(e->op == Op::Min ? value <= limit : value >= limit, facts, tile)) return e;
+    variables = tested;
+    return value;
   }
 
   // `condition`, with each part that can be assumed to be `usual` replaced by that.

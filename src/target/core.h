@@ -31,10 +31,11 @@ struct Core {
 
   std::array<Cache, 3> caches;  ///< nearest first
   double line_bytes = kLineBytes, page_bytes = kPageBytes;
-  double misses_in_flight = 8;         ///< that one loop keeps going, between its other work
-  double prefetch_streams = 8;         ///< of one access, that the hardware follows at once
-  double longest_stride_bytes = 2048;  ///< that it follows
-  double training_lines = 4;           ///< that a stream misses before the hardware follows it
+  double streamed_bytes_per_cycle = 7;  ///< of stores that go around the caches
+  double misses_in_flight = 8;          ///< that one loop keeps going, between its other work
+  double prefetch_streams = 8;          ///< of one access, that the hardware follows at once
+  double longest_stride_bytes = 2048;   ///< that it follows
+  double training_lines = 4;            ///< that a stream misses before the hardware follows it
 
   double wake_cycles = 20'000;  ///< to start a parallel loop and to wait for its end
 };

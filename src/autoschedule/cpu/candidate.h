@@ -60,7 +60,9 @@ struct Price {
   size_t parallel_begin = 0, parallel_end = 0;  ///< the loops that are fused and run on threads
 
   /// What candidates are ranked by. A kernel may be called with fewer threads than planned for.
-  double merit() const { return std::sqrt(one_thread * all_threads); }
+  double merit() const { return std::cbrt(one_thread * all_threads * all_threads); }
+  /// The best merit that the same work could have on so many threads.
+  double best_merit(double threads) const { return one_thread / std::cbrt(threads * threads); }
 };
 
 /// A loop nest for one space.
@@ -121,8 +123,9 @@ struct MemoryTime {
   std::array<Cycles, 3> fills = {};  ///< of each cache, which overlap with other work
   Cycles stalls = 0;                 ///< which do not
 };
-/// Those of the loops, and those of each packing's copy.
-std::vector<MemoryTime> memory_times(const Candidate& candidate, const Setting& setting);
+/// Those of the loops, which keep the core `busy` so long, and those of each packing's copy.
+std::vector<MemoryTime> memory_times(const Candidate& candidate, Cycles busy,
+                                     const Setting& setting);
 /// The elements of an operand that are read while each axis takes `extents` values.
 double packed_elements(const Access& access, std::span<const double> extents);
 /// The share of a copy that falls to one run of the stage: tiles share one made before the kernel.

@@ -44,6 +44,16 @@ Move transposed(double lanes, double vectors, double stride) {
   return {lanes / together, (std::log2(padded) * padded + lanes - padded) / together};
 }
 
+// Otherwise the stride is only an estimate, and the back end must take the lanes to be far apart.
+bool has_constant_stride(const Access& access, size_t axis) {
+  bool is_inside = false;
+  for (size_t d = 0; d < access.indices.size(); ++d) {
+    if (is_inside && !access.tensor.shape()[d].as_int()) return false;
+    is_inside = is_inside || has(access.indices[d].uses, axis);
+  }
+  return true;
+}
+
 class Counter {
  public:
   Counter(const Candidate& candidate, const target::Core& core)
@@ -77,16 +87,24 @@ class Counter {
  private:
   static constexpr AxisSet kEvery = ~AxisSet{0};
 
+  double tiles(size_t axis) const {
+    return std::ceil(space_.axes[axis].count / static_cast<double>(tile_.size(axis)));
+  }
+
+  // The share of the tiles along an axis that it does not fill.
+  double short_tiles(size_t axis) const {
+    const double covered = tiles(axis) * static_cast<double>(tile_.size(axis));
+    return covered != space_.axes[axis].count ? 1 / tiles(axis) : 0;
+  }
+
   // The share of the tiles that lie at an edge. These keep their tests and masks, which about
   // doubles their work; where only the last tile is short, just its results are masked.
   double edges() const {
     constexpr double kCostOfATail = 0.125;
     double share = 0;
     for (size_t axis = 0; axis < space_.axes.size(); ++axis) {
-      const auto size = static_cast<double>(tile_.size(axis));
-      const double count = space_.axes[axis].count, tiles = std::ceil(count / size);
-      if (!space_.axes[axis].is_reduce && has(space_.tested, axis)) share += 2 / tiles;
-      if (tiles * size != count) share += (space_.axes[axis].is_reduce ? 1 : kCostOfATail) / tiles;
+      if (!space_.axes[axis].is_reduce && has(space_.tested, axis)) share += 2 / tiles(axis);
+      share += short_tiles(axis) * (space_.axes[axis].is_reduce ? 1 : kCostOfATail);
     }
     return std::min(share, 1.0);
   }
@@ -163,14 +181,19 @@ class Counter {
     const double crossing =
         is_aligned(access) ? 0 : lanes_ * access.element_bytes / core_.line_bytes;
     if (access.strides[along] == 1) return {registers * (1 + std::min(crossing, 1.0)), 0};
+    const bool is_known = has_constant_stride(access, along);
     for (const auto& [axis, steps] : tile_.unrolled) {
       if (has(axes, axis) && access.strides[axis] == 1 && !has(access.uneven, axis) &&
           !space_.axes[axis].is_ragged && stride >= static_cast<double>(steps)) {
-        const Move each = transposed(lanes_, static_cast<double>(steps), stride);
-        return {each.accesses * registers, each.shuffles * registers};
+        // A short tile has guards, and then moves lane by lane.
+        const Move whole = transposed(lanes_, static_cast<double>(steps), is_known ? stride : 0);
+        const Move guarded = by_lane(lanes_, core_);
+        const double share = std::min(short_tiles(along) + short_tiles(axis), 1.0);
+        return {std::lerp(whole.accesses * registers, 2 * guarded.accesses, share),
+                std::lerp(whole.shuffles * registers, guarded.shuffles, share)};
       }
     }
-    if (stride > (is_store ? 1 : kWidestWindow)) return by_lane(lanes_, core_);
+    if (!is_known || stride > (is_store ? 1 : kWidestWindow)) return by_lane(lanes_, core_);
     return {std::ceil(stride) * registers * (1 + crossing), std::ceil(stride) * registers};
   }
 
@@ -192,7 +215,8 @@ class Counter {
     for (const Access& read : code.reads) {
       const Move each = move(read, false, axes);
       const double in_tile = read.count * distinct(read, axes);
-      const double moved = runs(read.uses, axes);
+      // More vectors than there are registers stay in their loop.
+      const double moved = runs(in_tile > core_.vector_registers ? kEvery : read.uses, axes);
       into.arithmetic += in_tile * moved * each.shuffles;
       into.loads += in_tile * std::max(moved * each.accesses,
                                        runs(kEvery, axes) *
@@ -218,10 +242,11 @@ class Counter {
     }
     all.scalar += 2 * rounds;
     if (tile_.lane_axis && !has(spatial_, *tile_.lane_axis)) {
-      // The vectors are combined, and then the lanes by halves.
+      // The vectors are combined, and then the lanes by halves. Half the units can shuffle.
       const double step = combiner_operations();
-      const double folds = (static_cast<double>(tile_.vectors) - 1) * step +
-                           std::log2(lanes_) * (step + space_.accumulator_size) * core_.narrow_cost;
+      const double folds =
+          (static_cast<double>(tile_.vectors) - 1) * step +
+          std::log2(lanes_) * (step + 2 * space_.accumulator_size) * core_.narrow_cost;
       all.arithmetic += rounds * copies(spatial_) * folds;
     }
     return all;

@@ -9,7 +9,7 @@ namespace tenter::autoschedule::cpu {
 namespace {
 
 // A tile twice as large must save this share.
-constexpr double kGainOfHalving = 0.025;
+constexpr double kGainOfHalving = 0.01;
 
 // Tiles of whole rows, with one index of each dimension before them; strips, which keep those
 // whole; and pieces of rows that are very long.
@@ -50,24 +50,34 @@ Tiling GroupPrices::price(const std::vector<size_t>& stages, const Regions& grou
   for (size_t d = 0; d < tile.size(); ++d) tiling.tiles *= std::ceil(group.shape()[d] / tile[d]);
   const std::vector<std::vector<double>> regions = group.of_tile(tile);
   tiling.regions.assign(regions.begin(), regions.begin() + std::ssize(stages));
-  Cycles work = 0;
+  Cycles work = 0, least_work = 0;
   for (size_t s = 0; s < stages.size(); ++s) {
     // A stage starts only as the one before it drains.
     const Cycles drain = core_.window_instructions / core_.instructions_per_cycle;
-    work += tiling.tiles * (rough_.work(stages[s], regions[s], tiling.tiles) + drain);
+    work += tiling.tiles * (rough_.work(stages[s], regions[s], tiling.tiles, stages) + drain);
+    least_work += rough_.work(stages[s], buffers[s].extents, 1);
   }
-  double outside_bytes = 0;
+  // A member is read again soon: after the other members, and one tensor from outside, went by.
+  double outside_bytes = 0, member_bytes = 0, largest_outside = 0;
   for (size_t b = 0; b < buffers.size(); ++b) {
-    tiling.bytes += buffers[b].footprint(regions[b]).bytes();
-    if (!group.is_member(b)) outside_bytes += buffers[b].footprint(buffers[b].extents).bytes();
+    const double bytes = buffers[b].footprint(regions[b]).bytes();
+    tiling.bytes += bytes;
+    if (group.is_member(b)) {
+      member_bytes += bytes;
+    } else {
+      outside_bytes += buffers[b].footprint(buffers[b].extents).bytes();
+      largest_outside = std::max(largest_outside, bytes);
+    }
   }
   std::array<Cycles, 3> fills{};
   Cycles stalls = 0;
   for (size_t level = 0; level < fills.size(); ++level) {
     const target::Cache& cache = core_.caches[level];
-    const double spilled = miss_share(tiling.bytes, cache), cold = miss_share(outside_bytes, cache);
+    const double cold = miss_share(outside_bytes, cache);
     for (size_t b = 0; b < buffers.size(); ++b) {
       const Regions::Buffer& buffer = buffers[b];
+      const double spilled =
+          miss_share(group.is_member(b) ? member_bytes + largest_outside : tiling.bytes, cache);
       const analysis::Footprint footprint = buffer.footprint(regions[b]);
       const double each_tile = tiling.tiles * bytes_in_lines(footprint, core_);
       // What a tile shares with the one before it is still in the cache.
@@ -81,7 +91,15 @@ Tiling GroupPrices::price(const std::vector<size_t>& stages, const Regions& grou
         stalls += stall(bytes, footprint, cache, core_);
     }
   }
-  const Cycles one = together({work, fills[0] + fills[1] + fills[2]}) + stalls;
+  // A temporary that overflows the last cache also drives out what later kernels would find there.
+  if (!schedule_.stages[stages[0]].is_output) {
+    const target::Cache& last = core_.caches.back();
+    const double bytes = buffers[0].footprint(buffers[0].extents).bytes();
+    stalls += 2 * bytes * miss_share(bytes, last) / last.fill_bytes_per_cycle;
+  }
+  // What is computed again meets no miss that it could hide.
+  const Cycles repeated = std::max(work - least_work, 0.0);
+  const Cycles one = with_fills(std::min(work, least_work), fills) + repeated + stalls;
   // A stage alone can share out its own loops.
   const double tasks = stages.size() == 1 ? 16 * threads_ : tiling.tiles;
   const Cycles all = threads_ > 1 ? std::min(one, shared_out(one, tasks, threads_, core_)) : one;

@@ -28,23 +28,32 @@ class Hints {
  public:
   Hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
         const Knobs& knobs)
-      : schedule_(schedule), nests_(nests), core_(setting.core), knobs_(knobs) {}
+      : schedule_(schedule),
+        nests_(nests),
+        core_(setting.core),
+        tiles_(setting.tiles),
+        knobs_(knobs) {}
 
   void add() {
     const Nest& root = nests_[0];
     // The slowest map has the time to fetch for the whole tile.
     const Nest* slowest = nullptr;
     for (const Nest& nest : nests_) {
-      if (!nest.candidate.space->operands.empty()) prefetch_operands(nest);
       if (runs_along_rows(nest) && has_shape_of(nest, root.tensor) &&
           (slowest == nullptr ||
            nest.candidate.price.one_thread > slowest->candidate.price.one_thread))
         slowest = &nest;
     }
-    if (slowest == nullptr) return;
-    const bool is_streamed = slowest == &root && stream_result(root);
-    if (is_streamed || nests_.size() > 1) prefetch_inputs(*slowest);
-    if (!is_streamed) prefetch_result(*slowest);
+    if (slowest != nullptr) {
+      const bool is_streamed = slowest == &root && stream_result(root);
+      const bool is_large =
+          bytes_at_most(root.candidate.space->results[0]) > core_.caches[2].bytes / 2;
+      if (is_streamed || is_large || nests_.size() > 1) prefetch_inputs(*slowest);
+      if (!is_streamed) prefetch_result(*slowest);
+    }
+    for (const Nest& nest : nests_) {
+      if (!nest.candidate.space->operands.empty()) prefetch_operands(nest);
+    }
   }
 
  private:
@@ -76,17 +85,50 @@ class Hints {
         static_cast<int64_t>(std::min(std::ceil(elements / width), kFarthest)));
   }
 
-  // A result that would only flush the last cache goes around it.
+  // Of a tensor's bytes, those that the call reads. A gather may touch few.
+  double bytes_read(const Tensor& tensor, double whole) const {
+    double read = 0;
+    for (const Nest& nest : nests_) {
+      const Space& space = *nest.candidate.space;
+      space.for_each_access([&](const Access& access) {
+        if (access.tensor == tensor) read += tiles_ * access.footprint(space.counts()).bytes();
+      });
+    }
+    return read > 0 ? std::min(read, whole) : whole;
+  }
+
+  // Whether a call is over sooner if results of so many bytes go around the caches. Such stores
+  // are slower than the last cache, but leave it to the inputs and spare reading each line first.
+  bool pays_to_stream(double result_bytes) const {
+    if (std::isinf(result_bytes)) return true;
+    double inputs = 0, outputs = 0;
+    for (const Tensor& tensor : schedule_->tensors) {
+      const double bytes = estimate(tensor.shape()) * tensor.dtype().bytes();
+      if (tensor->kind == ir::Operation::Kind::Placeholder) inputs += bytes_read(tensor, bytes);
+      if (std::ranges::count(schedule_->outputs, tensor) > 0) outputs += bytes;
+    }
+    outputs = std::max(outputs, result_bytes);
+    if (miss_share(inputs + outputs, core_.caches.back()) == 0) return false;
+    const auto per_byte = [&](double working_set) {
+      Cycles time = 0;
+      for (const target::Cache& cache : core_.caches)
+        time += miss_share(working_set, cache) / cache.fill_bytes_per_cycle;
+      return time;
+    };
+    // Half of a line's way back out overlaps with the next one's way in.
+    return inputs * per_byte(inputs) + outputs / core_.streamed_bytes_per_cycle <
+           (inputs + 1.5 * outputs) * per_byte(inputs + outputs);
+  }
+
   bool stream_result(const Nest& root) {
     const Space& space = *root.candidate.space;
     double bytes = 0;
     for (const Access& result : space.results) bytes += bytes_at_most(result);
-    const double cache = core_.caches.back().bytes;
-    if (!state_of(root.tensor).is_output || bytes < cache / 8) return false;
+    if (!state_of(root.tensor).is_output || bytes < core_.caches[1].bytes / 2) return false;
     const double row_bytes = written(root, 1).run_bytes;
     const bool has_whole_lines =
         std::fmod(row_bytes, core_.line_bytes) == 0 || row_bytes > 16 * core_.page_bytes;
-    if (knobs_.choose("stream", bytes >= cache / 2 && has_whole_lines ? 1 : 0, {0, 1}) == 0)
+    if (knobs_.choose("stream", has_whole_lines && pays_to_stream(bytes) ? 1 : 0, {0, 1}) == 0)
       return false;
     schedule_[root.tensor].stream_stores();
     return true;
@@ -130,6 +172,7 @@ class Hints {
     const double bytes = nests_.size() > 1 ? tile.run_bytes + core_.line_bytes : core_.page_bytes;
     for (const Tensor& input : inputs)
       prefetch_ahead(nest, input, bytes / space.results[0].element_bytes);
+    prefetched_ = std::move(inputs);
   }
 
   // A store waits for its line.
@@ -172,6 +215,7 @@ class Hints {
       const Access& access = is_packed ? operand.access : operand.code.reads[0];
       if (access.uneven != 0 || std::ranges::any_of(access.indices, &analysis::Index::is_from_data))
         continue;
+      if (std::ranges::count(prefetched_, access.tensor) > 0) continue;
       const double distance =
           is_packed ? packed_distance(candidate, o) : distance_along_rows(candidate, access);
       if (distance > 0 && knobs_.choose("prefetch_operands", 1, {0}) == 1)
@@ -190,7 +234,8 @@ class Hints {
     if (!is_large || shifted == nullptr || !has(access.uses, steps.axis) ||
         has(shifted->uses, steps.axis))
       return 0;
-    return steps.factor != 0 ? steps.trips : core_.misses_in_flight;
+    if (steps.factor != 0) return steps.trips;
+    return steps.trips > core_.misses_in_flight ? core_.misses_in_flight : 0;
   }
 
   // Rows that the innermost loop runs along come from memory, a few at a time. If they end before
@@ -205,6 +250,10 @@ class Hints {
       return 0;
     const analysis::Footprint rows =
         access.footprint(candidate.covered(candidate.loops.size() - 1));
+    // Rows that the next tile reads again would be asked for each time.
+    if (const size_t rounds = candidate.spatial_depth();
+        rounds > 0 && !has(access.uses, candidate.loops[rounds - 1].axis))
+      return 0;
     if (rows.runs == 1) {
       // A long combiner keeps too few loads in flight.
       const bool is_slow = candidate.space->accumulator_size > 1;
@@ -224,7 +273,9 @@ class Hints {
   Schedule& schedule_;
   const std::vector<Nest>& nests_;
   const target::Core& core_;
+  double tiles_;
   const Knobs& knobs_;
+  std::vector<Tensor> prefetched_;  // the inputs that a map fetches for the whole tile
 };
 
 }  // namespace

@@ -49,18 +49,26 @@ class Traffic {
     if (has_buffer) add_buffer(space_.results[0], first, rounds).passes = 2;
   }
 
-  std::vector<MemoryTime> times() const {
+  std::vector<MemoryTime> times(Cycles busy) const {
     std::vector<MemoryTime> times(1 + candidate_.packings.size());
     for (const Stream& stream : streams_) {
       MemoryTime& time = times[stream.payer];
       for (size_t level = 0; level < core_.caches.size(); ++level) {
         const target::Cache& cache = core_.caches[level];
-        const double bytes = missed_bytes(stream, cache) * stream.share;
-        time.fills[level] += stream.passes * bytes / cache.fill_bytes_per_cycle;
-        // Other work fills half of the wait for a store.
-        time.stalls +=
-            stall(bytes, followed(stream, level + 1 == core_.caches.size()), cache, core_) /
-            stream.passes;
+        const Misses misses = misses_of(stream, cache);
+        const double bytes = misses.bytes * stream.share;
+        const Cycles fill = stream.passes * bytes / cache.fill_bytes_per_cycle;
+        // Only the work of the same iterations can hide a burst of misses.
+        const Cycles beside = misses.duty * busy;
+        const Cycles exposed =
+            stream.payer == 0 ? std::max(fill - beside, 0.0) * (1 - misses.duty) : 0;
+        time.fills[level] += fill - exposed;
+        time.stalls += exposed;
+        // Other work fills half of the wait for a store, unless parts of many lines fill its queue.
+        const Footprint runs = followed(stream, level + 1 == core_.caches.size());
+        const bool is_piecemeal = runs.run_bytes < core_.line_bytes;
+        time.stalls += stall(bytes, runs, cache, core_) *
+                       (is_piecemeal ? stream.passes * stream.passes : 1 / stream.passes);
       }
     }
     return times;
@@ -133,18 +141,26 @@ class Traffic {
     return level.footprint.runs * period;
   }
 
-  double missed_bytes(const Stream& stream, const target::Cache& cache) const {
-    double missed = stream.inside.back().bytes;
+  struct Misses {
+    double bytes;
+    double duty;  // the share of the time in which they fall: the first pass over a reused block
+  };
+
+  Misses misses_of(const Stream& stream, const target::Cache& cache) const {
+    double missed = stream.inside.back().bytes, duty = 1;
     for (size_t depth = stream.inside.size() - 1; depth > 0; --depth) {
       const Stream::Level &one = stream.inside[depth], &all = stream.inside[depth - 1];
       const double trips = candidate_.loops[depth - 1].trips;
       const double kept = 1 - miss_share(std::max(working_set_[depth], room(one, cache)), cache);
-      missed = std::max(trips * missed - kept * (trips * one.bytes - all.bytes), all.bytes);
+      const double if_none_kept = trips * missed;
+      missed = std::max(if_none_kept - kept * (trips * one.bytes - all.bytes), all.bytes);
+      if (one.bytes == all.bytes && one.bytes > core_.misses_in_flight * core_.line_bytes)
+        duty *= std::min(missed / if_none_kept, 1.0);
     }
     // Before the stage, its data lies in the nearest cache that holds it all.
     const Stream::Level& whole = stream.inside[0];
     const double resting = std::max({working_set_[0], setting_.tile_bytes, room(whole, cache)});
-    return missed - (1 - miss_share(resting, cache)) * whole.bytes;
+    return {missed - (1 - miss_share(resting, cache)) * whole.bytes, duty};
   }
 
   // The runs along which it gets before the hardware loses it. That follows a few runs at once, and
@@ -196,8 +212,9 @@ double packing_share(const Candidate& candidate, const Packing& packing, const S
   return std::min(access.tensor_bytes / (setting.tiles * in_tile), 1.0);
 }
 
-std::vector<MemoryTime> memory_times(const Candidate& candidate, const Setting& setting) {
-  return Traffic(candidate, setting).times();
+std::vector<MemoryTime> memory_times(const Candidate& candidate, Cycles busy,
+                                     const Setting& setting) {
+  return Traffic(candidate, setting).times(busy);
 }
 
 }  // namespace tenter::autoschedule::cpu

@@ -270,7 +270,7 @@ void add_streams(Candidate candidate, const std::vector<size_t>& order, Cheapest
   tile.vectors = 1;
   tile.unrolled.insert(tile.unrolled.begin(), {order.back(), kShortLoop});
   const Skeleton skeleton(candidate, order);
-  for (const int64_t columns : Skeleton::sizes(skeleton.columns(), 16, 1024))
+  for (const int64_t columns : Skeleton::sizes(skeleton.columns(), 4, 1024))
     cheapest.consider(candidate, skeleton.loops({0, columns, 1}));
 }
 
@@ -287,7 +287,7 @@ std::optional<Candidate> best_nest(const Candidate& tile, const Setting& setting
   }
   if (!plain.best) return std::nullopt;
   const Candidate unblocked = *plain.best;
-  const Cycles least = tile.price.one_thread / std::sqrt(setting.threads);
+  const Cycles least = tile.price.best_merit(setting.threads);
   if (unblocked.price.merit() * (1 - kLeastGain) > least) {
     add_blocks(unblocked, best_order, plain);
     add_streams(tile, best_order, plain);
@@ -349,9 +349,8 @@ std::vector<Candidate> best_nests(const std::vector<Candidate>& tiles, const Set
   };
   for (const Candidate& tile : tiles) {
     // No nest is faster than its tile, but the tuner should have a few to choose from.
-    const bool is_hopeless =
-        nests.size() >= kNestsToImprove &&
-        tile.price.one_thread / std::sqrt(setting.threads) > nests[0].price.merit();
+    const bool is_hopeless = nests.size() >= kNestsToImprove &&
+                             tile.price.best_merit(setting.threads) > nests[0].price.merit();
     if (is_hopeless) break;
     std::optional<Candidate> nest = best_nest(tile, setting);
     // Its copies may have no place in any nest.

@@ -12,7 +12,7 @@ constexpr double kFewestThreads = 4;
 constexpr double kLeastGainOfALoop = 0.02;
 
 Cycles with_memory(Cycles core, const MemoryTime& memory) {
-  return together({core, memory.fills[0] + memory.fills[1] + memory.fills[2]}) + memory.stalls;
+  return with_fills(core, memory.fills) + memory.stalls;
 }
 
 // The times of a candidate's parts, on one thread.
@@ -94,7 +94,7 @@ bool copies_once(const Candidate& candidate, const Packing& packing) {
 
 Price price(const Candidate& candidate, const Setting& setting) {
   const CoreTime core = core_time(candidate, setting.core);
-  const std::vector<MemoryTime> memory = memory_times(candidate, setting);
+  const std::vector<MemoryTime> memory = memory_times(candidate, core.cycles, setting);
   Parts parts{with_memory(core.cycles, memory[0]) * bulk(candidate.tile, setting.core), {}};
   Cycles copies = 0;
   for (const Packing& packing : candidate.packings) {
@@ -104,10 +104,12 @@ Price price(const Candidate& candidate, const Setting& setting) {
     const double elements = packed_elements(access, candidate.covered(depth));
     const Cycles copying = packing_time(candidate, packing.operand, elements, setting.core) +
                            setting.core.mispredict_cycles;
-    Cycles time = with_memory(starts * copying, memory[1 + parts.copies.size()]);
-    // Such a copy stands in for a pass that would have run anyway.
-    if (std::ranges::count(setting.absorbed, access.tensor) > 0 && copies_once(candidate, packing))
-      time /= 2;
+    const MemoryTime& misses = memory[1 + parts.copies.size()];
+    // Such a copy stands in for a pass that would have moved the same lines.
+    const bool spares_a_pass =
+        std::ranges::count(setting.absorbed, access.tensor) > 0 && copies_once(candidate, packing);
+    const Cycles time = spares_a_pass ? (starts * copying + misses.stalls) / 2
+                                      : with_memory(starts * copying, misses);
     copies += parts.copies.emplace_back(time);
   }
   Price result{parts.loops + copies, parts.loops + copies,

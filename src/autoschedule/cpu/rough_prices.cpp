@@ -36,12 +36,15 @@ const std::vector<Candidate>& RoughPrices::tiles(size_t stage) {
   return known->second;
 }
 
-Cycles RoughPrices::work(size_t stage, const std::vector<double>& region, double runs) {
+Cycles RoughPrices::work(size_t stage, const std::vector<double>& region, double runs,
+                         const std::vector<size_t>& in_tile) {
   const auto [known, is_new] = times_.try_emplace({stage, region});
   if (is_new) known->second = times(stage, region);
   Cycles least = INFINITY;
-  for (const auto& [each_run, once] : known->second)
-    least = std::min(least, each_run + once / runs);
+  for (const auto& [each_run, once, packed] : known->second) {
+    if (std::ranges::find_first_of(packed, in_tile) == packed.end())
+      least = std::min(least, each_run + once / runs);
+  }
   return least;
 }
 
@@ -67,6 +70,9 @@ std::vector<RoughPrices::Times> RoughPrices::times(size_t stage,
       const Access& access = candidate.space->operands[packing.operand].access;
       times.once += packing_time(candidate, packing.operand,
                                  access.tensor_bytes / access.element_bytes, core_);
+      if (const auto found = schedule_.stage_index.find(access.tensor);
+          found != schedule_.stage_index.end())
+        times.packed_stages.push_back(found->second);
     }
   }
   return all;

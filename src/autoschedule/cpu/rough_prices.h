@@ -18,13 +18,16 @@ class RoughPrices {
   const Space& space(size_t stage);
   /// Its most promising tiles.
   const std::vector<Candidate>& tiles(size_t stage);
-  /// Its time over `region`, apart from its misses, if it runs `runs` times.
-  Cycles work(size_t stage, const std::vector<double>& region, double runs);
+  /// Its time over `region`, apart from its misses, if it runs `runs` times. The results of the
+  /// stages `in_tile` exist only a tile at a time, so they cannot be packed ahead.
+  Cycles work(size_t stage, const std::vector<double>& region, double runs,
+              const std::vector<size_t>& in_tile = {});
 
  private:
   // Of one tile: over the region, and for packing its operands before the kernel.
   struct Times {
     Cycles each_run, once;
+    std::vector<size_t> packed_stages = {};
   };
   std::vector<Times> times(size_t stage, const std::vector<double>& region);
 
