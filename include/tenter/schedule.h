@@ -98,6 +98,9 @@ class Stage {
   /// Starts a reduce axis at the lowest begin that any element gives it. Elements then meet each
   /// term in the same iteration, so a tile of them can share its loads.
   Stage rebase(const Axis& axis, CallSite = {});
+  /// Replaces a reduce axis with one over just the terms that a condition such as
+  /// `(i - axis) % 2 == 0` lets through.
+  Axis tighten(const Axis& axis, CallSite = {});
   /// Puts these loops in this order, in the places that they held.
   Stage reorder(const std::vector<Axis>& outermost_first, CallSite = {});
 
@@ -213,6 +216,12 @@ class Schedule {
   /// new terms to the total of the last. `loop` is an axis, or the inner part of one that was split
   /// into blocks, which can then run in parallel. Returns the stages that it adds, producers first.
   std::vector<Tensor> carry(const Tensor& tensor, const Axis& loop, CallSite = {});
+  /// A new stage over just these axes of a map: a table of the parts of its formula that use them
+  /// and no other. Each part is one result of that stage, and this returns the first.
+  Tensor hoist(const Tensor& tensor, const std::vector<Axis>& axes, CallSite = {});
+  /// A new stage for the part of a map's formula that stands in it at several indices along `axis`,
+  /// such as the row sums of a filter that is written out in two dimensions.
+  Tensor separate(const Tensor& tensor, const Axis& axis, CallSite = {});
 
   /// Keeps the steps so far as the version for calls in which `tensor` has at most `most` elements
   /// along `dimension`, and starts again from the plain schedule for all other calls. For CPUs.

@@ -47,7 +47,8 @@ Freedoms::Freedoms(const scheduling::State& schedule)
   }
   for (const scheduling::Step& step : schedule.trace | std::views::reverse) {
     if (step.primitive == Primitive::Specialize) break;
-    if (step.primitive != Primitive::CacheRead && step.primitive != Primitive::Recompute)
+    if (row_of(step.primitive).kind != scheduling::PrimitiveRow::Kind::NewInput &&
+        step.primitive != Primitive::Recompute)
       limit(step.tensor, Limit::Everything);
     if (step.primitive == Primitive::Prefetch) limit(step.others[0], Limit::Place);
   }

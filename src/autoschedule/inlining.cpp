@@ -17,9 +17,7 @@ using namespace analysis;
 using scheduling::StageState;
 using scheduling::State;
 
-// About what it costs to store an element and load it again, in simple operations.
-constexpr double kCostOfStoring = 4;
-// The same where it must go by way of memory.
+// The cost of storing an element that must go by way of memory.
 constexpr double kCostOfMemory = 16;
 // Past this many nodes, a body gains nothing more and compiles slowly.
 constexpr double kLargestInlined = 400;
@@ -146,7 +144,8 @@ void autoschedule::inline_by_cost(Schedule& schedule, double cost_of_storing) {
 }
 
 void inline_cheap_maps(Schedule& schedule) {
-  support::run_on_deep_stack([&] { autoschedule::inline_by_cost(schedule, kCostOfStoring); });
+  support::run_on_deep_stack(
+      [&] { autoschedule::inline_by_cost(schedule, autoschedule::kCostOfStoring); });
 }
 
 void inline_elementwise_producers(Schedule& schedule, const Tensor& consumer) {

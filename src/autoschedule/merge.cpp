@@ -54,7 +54,10 @@ void box_triangles(Schedule& schedule, const Freedoms& freedoms) {
     const scheduling::StageState& stage = schedule->stages[s];
     if (!freedoms.may_schedule(s) || !stage.definition.is<ir::Reduce>()) continue;
     const ir::ExprSet spatial(stage.definition.axes.begin(), stage.definition.axes.end());
+    const bool has_remainder = !ir::find_all(stage.definition.expressions(), ir::Op::Mod).empty();
     for (const ir::Domain& domain : std::vector(stage.definition.reduction()->domain)) {
+      if (has_remainder && attempt([&] { schedule[stage.results[0]].tighten(domain.axis); }))
+        continue;
       // A window would get far more terms, also one that is clamped at an edge.
       if (domain.begin->contains(ir::Op::Max)) continue;
       const Expr extent = arith::simplify(domain.extent, arith::Facts());

@@ -6,7 +6,8 @@
 
 namespace tenter::autoschedule {
 
-/// Boxes each reduce axis that starts at an output index and so hides which terms rows share.
+/// Boxes each reduce axis that starts at an output index and so hides which terms rows share, and
+/// tightens each of which a test of a remainder leaves out most terms.
 void box_triangles(Schedule& schedule, const Freedoms& freedoms);
 
 /// Moves each reduction into the map that is its only reader, if that reads each element once.

@@ -40,8 +40,12 @@ int64_t choose_knob(Trial& trial, size_t stage, std::string_view name, int64_t u
 /// One loop in place of `adjacent`, of which there is at least one.
 Axis fused(Stage stage, const std::vector<Axis>& adjacent);
 
+/// About what it costs a CPU to store an element and load it again, in simple operations.
+constexpr double kCostOfStoring = 4;
 /// Inlines each map whose repeated work is at most `cost_of_storing` operations an element.
 void inline_by_cost(Schedule& schedule, double cost_of_storing);
+/// Gives stages of their own to the parts of maps that cost more to repeat than to store.
+void hoist_by_cost(Schedule& schedule, const Freedoms& freedoms, double cost_of_storing);
 
 /// So many f32 terms, added in a row, err by at most 1.5e-5 of the sum of their magnitudes.
 /// Carrying a tile away once in so many steps is under 1% more instructions.

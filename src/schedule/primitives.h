@@ -50,6 +50,7 @@ struct PrimitiveRow {
     OwnLoops,        ///< a method of Stage
     ConsumersLoops,  ///< the same, but its axes are those of its first other tensor
     NewStage,        ///< a method of Schedule, which takes the tensor first and adds a stage
+    NewInput,        ///< the same, but the old stage keeps its loops and reads the new one
     NewVersion,      ///< the same, but it starts the schedule again
   };
 
@@ -88,6 +89,7 @@ void fuse_loops(const Edit& edit);
 void skew_loop(const Edit& edit);
 void reorder_loops(const Edit& edit);
 void rebase(const Edit& edit);
+void tighten(const Edit& edit);
 
 /// Primitives that say how a loop runs.
 void set_loop_kind(const Edit& edit, ir::LoopKind kind);
@@ -126,6 +128,8 @@ void carry(const Edit& edit);
 std::vector<size_t> carried_loops(const StageState& stage);
 /// Takes a step on the loops of such a stage, unless it would break the order of its elements.
 void apply_in_carried_order(const Edit& edit);
+void hoist(const Edit& edit);
+void separate(const Edit& edit);
 
 /// The primitive that sets the whole schedule aside for some sizes.
 void specialize(const Edit& edit);

@@ -106,7 +106,8 @@ class CppWriter {
   void write(const Step& step) {
     const PrimitiveRow& row = row_of(step.primitive);
     const bool is_restart = row.kind == PrimitiveRow::Kind::NewVersion;
-    const bool is_dataflow = is_restart || row.kind == PrimitiveRow::Kind::NewStage;
+    const bool is_input = row.kind == PrimitiveRow::Kind::NewInput;
+    const bool is_dataflow = is_restart || is_input || row.kind == PrimitiveRow::Kind::NewStage;
     const size_t owner =
         row.kind == PrimitiveRow::Kind::ConsumersLoops ? step.others[0] : step.tensor;
     const std::string subject = tensor(step.tensor);
@@ -126,13 +127,12 @@ class CppWriter {
       return;
     }
     if (is_dataflow) {
-      const bool is_first_result =
-          step.primitive == Primitive::CacheRead ||
-          (step.primitive != Primitive::Carry && stage(step.tensor).results.size() == 1);
+      const bool is_first_result = is_input || (step.primitive != Primitive::Carry &&
+                                                stage(step.tensor).results.size() == 1);
       text += is_first_result ? fmt::format("auto {} = s.{};\n", name_tensor(tensors), call)
                               : fmt::format("s.{};\n", call);
       // These give the old stage new roots.
-      if (step.primitive == Primitive::CacheRead || step.primitive == Primitive::Recompute) return;
+      if (is_input || step.primitive == Primitive::Recompute) return;
       const StageState& old = stage(step.tensor);
       std::erase_if(axes_, [&](const auto& entry) {
         return entry.first.first == index_of(step.tensor) &&

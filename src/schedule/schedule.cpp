@@ -76,7 +76,7 @@ Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
   step.tensor = find_tensor(state, tensor, step.site);
   support::run_on_deep_stack([&] { apply(state, step); });
   const std::vector<Tensor>& made = state.stages.back().results;
-  if (step.primitive == Primitive::CacheRead) return made[0];
+  if (row_of(step.primitive).kind == scheduling::PrimitiveRow::Kind::NewInput) return made[0];
   // Under an epilogue, partial results are not the stage's own.
   const StageState& old = state.stages[state.stage_index.at(tensor)];
   const bool is_partial =
@@ -174,6 +174,11 @@ Stage Stage::vectorize_reduce(const Axis& loop, CallSite site) {
 
 Stage Stage::rebase(const Axis& axis, CallSite site) {
   return support::on_deep_stack([&] { return chain(step_at(site, Primitive::Rebase), {axis}); });
+}
+
+Axis Stage::tighten(const Axis& axis, CallSite site) {
+  return support::on_deep_stack(
+      [&] { return apply(step_at(site, Primitive::Tighten), {axis})[0]; });
 }
 
 Stage Stage::inline_reduction(const Tensor& reduction, CallSite site) {
@@ -344,6 +349,19 @@ std::vector<Tensor> Schedule::carry(const Tensor& tensor, const Axis& loop, Call
   for (size_t s = known; s < state_->stages.size(); ++s)
     made.push_back(state_->stages[s].results[0]);
   return made;
+}
+
+Tensor Schedule::hoist(const Tensor& tensor, const std::vector<Axis>& axes, CallSite site) {
+  Step step = step_at(site, Primitive::Hoist);
+  const StageState& stage = state_->stages[(*this)[tensor].index_];
+  for (const Axis& axis : axes) step.axes.push_back(find_axis(stage, axis, step));
+  return add_stage_for(*state_, tensor, step);
+}
+
+Tensor Schedule::separate(const Tensor& tensor, const Axis& axis, CallSite site) {
+  Step step = step_at(site, Primitive::Separate);
+  step.axes = {find_axis(state_->stages[(*this)[tensor].index_], axis, step)};
+  return add_stage_for(*state_, tensor, step);
 }
 
 void Schedule::specialize(const Tensor& tensor, size_t dimension, int64_t most, CallSite site) {

@@ -5,6 +5,7 @@
 
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
+#include "ir/exact_indices.h"
 #include "ir/lift.h"
 #include "ir/rounding.h"
 #include "ir/scan.h"
@@ -49,7 +50,7 @@ StageState stage_of(const Tensor& tensor, const ir::Operation& flat) {
   } else {
     definition.kind = ir::Map{flat.values};
   }
-  definition = definition.map(ir::write_out_powers);
+  definition = ir::with_exact_indices(definition.map(ir::write_out_powers));
   return stage;
 }
 

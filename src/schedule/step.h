@@ -17,6 +17,7 @@ enum class Primitive : uint8_t {
   CacheRead, CacheWrite, Rfactor, Specialize,
   TensorizeWarpgroup, PipelineBulk, Persist,
   Carry, Recompute,
+  Tighten, Hoist, Separate,
   // clang-format on
 };
 

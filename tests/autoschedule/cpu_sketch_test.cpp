@@ -182,6 +182,40 @@ TEST_CASE("auto_schedule: chains, reductions and resizes") {
   }
 }
 
+TEST_CASE("auto_schedule: a resize written as one compute runs in two passes") {
+  const int64_t side = GENERATE(34, 51, 53, 11);
+  const auto resize = [&](const Inputs& x) {
+    const auto blend = [&](const Expr& position, const std::function<Expr(const Expr&)>& at) {
+      const Expr source = (cast(f32, position) + 0.5) * (17.0 / static_cast<double>(side)) - 0.5;
+      const Expr low = cast(i64, floor(source)), share = source - floor(source);
+      return at(clamp(low, 0, 16)) * (1 - share) + at(clamp(low + 1, 0, 16)) * share;
+    };
+    return compute({5, side, side}, [&](Var c, Var y, Var column) {
+      return blend(y, [&](const Expr& row) {
+        return blend(column, [&](const Expr& at) { return x[0](c, row, at); });
+      });
+    });
+  };
+  check_in_lanes({{5, 17, 17}}, resize);
+  const std::string steps = auto_schedule({resize(inputs_of({{5, 17, 17}}))}, server()).to_cpp();
+  CHECK((steps.find("separate") != std::string::npos) == (side > 17));
+}
+
+TEST_CASE("auto_schedule: a transposed convolution skips the taps that miss") {
+  const auto [stride, taps] = GENERATE(table<int64_t, int64_t>({{2, 4}, {2, 3}, {3, 7}, {4, 2}}));
+  const auto transposed = [stride = stride, taps = taps](const Inputs& x) {
+    const Axis c = reduce_axis(5, "c"), v = reduce_axis(taps, "v");
+    return compute({13 * stride, 19}, [&](Var i, Var o) {
+      const Expr at = i + 1 - v;
+      const Expr hits = at % stride == 0 && at >= 0 && at / stride < 13;
+      return sum(select(hits, x[0](at / stride, c) * x[1](v, c, o), 0), {c, v});
+    });
+  };
+  check_in_lanes({{13, 5}, {taps, 5, 19}}, transposed);
+  const Tensor y = transposed(inputs_of({{13, 5}, {taps, 5, 19}}));
+  CHECK(auto_schedule({y}, server()).to_cpp().find("tighten") != std::string::npos);
+}
+
 TEST_CASE("auto_schedule: a long chain of reshapes is stored here and there") {
   check_in_lanes({{8, 40}}, [](const Inputs& x) {
     Tensor shuffled = x[0];
@@ -194,7 +228,11 @@ TEST_CASE("auto_schedule: a long chain of reshapes is stored here and there") {
 TEST_CASE("auto_schedule: plain attention never stores its scores") {
   const Inputs x = inputs_of({{4, 2048, 64}, {4, 2048, 64}, {4, 2048, 64}});
   const int64_t padded_keys = 4 * 2048 * 65;
-  CHECK(largest_temporary(lowered(x, {attention(x)})) <= padded_keys);
+  const Target target =
+      Target::cpu(GENERATE("skylake-avx512", "sapphirerapids", "znver3", "znver4", "x86-64-v3"),
+                  "x86_64-linux-gnu");
+  INFO(target.name());
+  CHECK(largest_temporary(lowered(x, {attention(x)}, target)) <= padded_keys);
 }
 
 TEST_CASE("auto_schedule: a stencil pipeline runs in overlapping tiles") {

@@ -73,6 +73,13 @@ class Mover {
     const std::vector<size_t> readers = stored_readers(at_);
     if (!readers.empty()) s_.recompute(tensor(), {s_->stages[choose_.pick(readers)].results[0]});
   }
+  void tighten() { stage().tighten(loop(is_reduce)); }
+  void hoist() {
+    std::vector<Axis> axes = choose_.shuffled(stage().axes());
+    if (axes.size() > 1 && !choose_.one_in(3)) axes.pop_back();
+    s_.hoist(tensor(), axes);
+  }
+  void separate() { s_.separate(tensor(), loop(is_spatial)); }
   void specialize() {
     const size_t rank = tensor().shape().size();
     if (!is_gpu_ && rank > 0)
@@ -418,6 +425,7 @@ class Mover {
 // In the usual order of use. A move that is listed twice is twice as likely.
 constexpr void (Mover::* kMoves[])() = {
     // clang-format off
+    &Mover::tighten, &Mover::tighten, &Mover::hoist, &Mover::separate,
     &Mover::cache_write, &Mover::cache_write, &Mover::rfactor, &Mover::rfactor, &Mover::rfactor,
     &Mover::cache_read, &Mover::cache_read, &Mover::compute_inline, &Mover::compute_inline,
     &Mover::inline_reduction, &Mover::inline_reduction, &Mover::inline_reduction,

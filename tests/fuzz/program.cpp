@@ -9,6 +9,7 @@
 #include "ir/dtypes.h"
 #include "ir/operation.h"
 #include "ir/scan.h"
+#include "ir/walk.h"
 #include "tenter/scan.h"
 #include "tenter/scatter.h"
 
@@ -468,11 +469,24 @@ class Generator {
             1};
   }
 
+  /// One formula of an input at two neighbouring places, which `separate` can share.
+  Operand filter(const Indices& scope, DType dtype) {
+    const Index along = variable(scope), across = variable(scope);
+    const Tensor x = input({{along.range.extent + 1, along.range.value + 1}, across.range}, dtype,
+                           dtype == boolean ? 0 : -4, dtype == boolean ? 2 : 5);
+    const Operand part =
+        operation({x(along.expr, across.expr), 4}, {x(along.expr, across.expr), 4});
+    const Expr next =
+        ir::substitute(part.expr, {{x(along.expr, across.expr), x(along.expr + 1, across.expr)}});
+    return operation(part, {next, part.bound});
+  }
+
   Operand value(const Indices& scope, int depth, DType dtype) {
     const int64_t kind = depth <= 0 ? 0 : choose_.below(12);
     if (kind < (rounds_ ? 1 : 3)) return leaf(scope, dtype);
     if (kind == 11) return reduction(scope, depth, dtype);
     if (kind == 10 && !smooth_) return converted(value(scope, depth - 1, any_dtype()), dtype);
+    if (kind == 8 && !scope.empty() && choose_.one_in(2)) return filter(scope, dtype);
     const Operand a = value(scope, depth - 1, dtype), b = value(scope, depth - 1, dtype);
     if (kind < 9) return operation(a, b);
     return {select(condition(scope), a.expr, b.expr), std::max(a.bound, b.bound)};

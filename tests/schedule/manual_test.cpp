@@ -148,6 +148,31 @@ TEST_CASE_METHOD(Manual, "manual: computing twice") {
   is_listed(s, T);
 }
 
+TEST_CASE_METHOD(Manual, "manual: every other term") {
+  te::Tensor T = te::compute(
+      {6}, [&](te::Var i) { return te::sum(A(i, k), k, {.where = (i - k) % 2 == 0}); }, "T");
+  te::Schedule s(T);
+  s[T].tighten(k);
+  is_listed(s, T);
+}
+
+TEST_CASE_METHOD(Manual, "manual: a table") {
+  te::Tensor E =
+      te::compute({6, 20}, [&](te::Var i, te::Var j) { return A(i, j) * te::exp(A(0, j)); }, "E");
+  te::Schedule s(E);
+  s.hoist(E, {s[E].axes()[1]});
+  is_listed(s, E);
+}
+
+TEST_CASE_METHOD(Manual, "manual: a separate pass") {
+  auto across = [&](te::Expr i, te::Expr j) { return A(i, j) + A(i, j + 1); };
+  te::Tensor F = te::compute(
+      {5, 19}, [&](te::Var i, te::Var j) { return across(i, j) + across(i + 1, j); }, "F");
+  te::Schedule s(F);
+  s.separate(F, s[F].axes()[0]);
+  is_listed(s, F);
+}
+
 TEST_CASE("manual: versions") {
   te::Tensor X = te::placeholder({te::size("n")}, te::f32, "X");
   te::Tensor Y = te::compute(X.shape(), [&](te::Var i) { return X(i) + 1; }, "Y");

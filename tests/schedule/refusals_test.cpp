@@ -421,6 +421,23 @@ TEST_CASE_METHOD(Chain, "refusals: rebase") {
   refused([&] { s[S].rebase(k); }, {"Call rebase first"});
 }
 
+TEST_CASE_METHOD(Chain, "refusals: tighten") {
+  refused([&] { s[S].tighten(k); }, {"no condition such as", "Leave the step out"});
+  refused([&] { s[S].tighten(i); }, {"not an axis of a reduction"});
+  s[S].split(i, 2);
+  refused([&] { s[S].tighten(k); }, {"Call tighten first"});
+}
+
+TEST_CASE_METHOD(Chain, "refusals: hoist and separate") {
+  refused([&] { s.hoist(S, {i}); }, {"is a reduction", "compute of its own"});
+  refused([&] { s.separate(S, i); }, {"is a reduction"});
+  refused([&] { s.hoist(P, {row}); }, {"no part of its formula uses just these axes"});
+  refused([&] { s.hoist(P, {row, row}); }, {"named twice"});
+  refused([&] { s.separate(P, column); }, {"at two indices", "leave the step out"});
+  const Axis part = s[P].split(column, 2)[0];
+  refused([&] { s.hoist(P, {part}); }, {"no dimension of the stage", "axes()"});
+}
+
 TEST_CASE_METHOD(Chain, "refusals: inline_reduction") {
   refused([&] { s[D].inline_reduction(P); }, {"not just a reduction", "compute_inline"});
   refused([&] { s[S].inline_reduction(S); }, {"is not a map"});

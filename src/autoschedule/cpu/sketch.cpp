@@ -207,6 +207,7 @@ tenter::autoschedule::TimeModel tenter::autoschedule::sketch_for_cpu(Schedule& s
                                                                      const Freedoms& freedoms,
                                                                      const Machine& machine,
                                                                      Trial& trial) {
+  hoist_by_cost(schedule, freedoms, kCostOfStoring);
   inline_cheap_maps(schedule);
   box_triangles(schedule, freedoms);
   fuse_epilogues(schedule, freedoms);
