@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/access.h"
 #include "analysis/reads.h"
 #include "ir/bounds_check.h"
 #include "ir/walk.h"
@@ -99,19 +100,18 @@ ir::ExprMap<std::optional<Shifted>> shifts_of(const Tuple& values, const Axis& a
 Repeats invariant_parts(const ir::Definition& map, const std::vector<size_t>& kept) {
   Shape shape;
   Tuple indices;
-  ir::ExprSet dropped(map.axes.begin(), map.axes.end());
+  AxisSet wanted = 0;
   for (const size_t d : kept) {
     shape.push_back(map.shape[d]);
     indices.push_back(map.axes[d]);
-    dropped.erase(map.axes[d]);
+    wanted |= only(d);
   }
   SharedMap shared(map, kept, shape);
+  AccessFinder finder(Tuple(map.axes.begin(), map.axes.end()), {});
   ir::visit(map.values(), [&](const Expr& e) {
     const auto is_float = [](const Expr& arg) { return arg.dtype().is_float(); };
     const bool is_index = !is_float(e) && std::ranges::none_of(e->args, is_float);
-    const auto is_used = [&](const Expr& axis) { return ir::uses(e, axis); };
-    return is_index || e->op == Op::Read || ir::uses_any(e, dropped) ||
-           !std::ranges::all_of(indices, is_used) || !shared.add(e, e, indices);
+    return is_index || e->op == Op::Read || finder.uses(e) != wanted || !shared.add(e, e, indices);
   });
   return std::move(shared).finish();
 }
@@ -126,12 +126,16 @@ Repeats shifted_parts(const ir::Definition& map, size_t dimension) {
   }
   std::vector<size_t> dimensions(map.axes.size());
   std::iota(dimensions.begin(), dimensions.end(), 0);
+  const arith::Facts facts = facts_of_elements(map);
   std::optional<SharedMap> shared;
   Shape shape = map.shape;
   ir::visit(map.values(), [&](const Expr& e) {
     const auto found = shifts.find(e);
     if (found == shifts.end() || !found->second || copies[found->second->formula] < 2) return true;
     const auto& [index, extent, formula] = *found->second;
+    // The part may hold the guard that keeps this index in range.
+    if (!index->is_pure() || !facts.proves(index >= 0) || !facts.proves(index < extent))
+      return true;
     if (!shared) {
       shape[dimension] = extent;
       shared.emplace(map, dimensions, shape);

@@ -1,5 +1,6 @@
 // Chooses the parts of maps that get stages of their own: the reverse of inlining.
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "analysis/repeats.h"
@@ -104,11 +105,31 @@ void hoist_tables(Schedule& schedule, const Tensor& tensor, double cost_of_stori
   }
 }
 
+// For each stage, the share of its elements that the outputs need. A gather may read few of a huge
+// map's, and then that map must stay free to be inlined.
+std::vector<double> shares_needed(const scheduling::State& schedule) {
+  std::vector<double> shares(schedule.stages.size());
+  for (const size_t s : schedule.order | std::views::reverse) {
+    const scheduling::StageState& stage = schedule.stages[s];
+    shares[s] = stage.is_output ? 1 : std::min(shares[s], 1.0);
+    for (const Expr& read : ir::find_all(stage.definition.expressions(), ir::Op::Read)) {
+      const auto found = schedule.stage_index.find(read->tensor());
+      if (found == schedule.stage_index.end()) continue;
+      shares[found->second] += shares[s] * iterations(stage.definition) /
+                               std::max(estimate(read->tensor().shape()), 1.0);
+    }
+  }
+  return shares;
+}
+
 }  // namespace
 
 void hoist_by_cost(Schedule& schedule, const Freedoms& freedoms, double cost_of_storing) {
   // A new pass joins the list, as it may have parts of its own.
   std::vector<size_t> stages = schedule->order;
+  const std::vector<double> needed = shares_needed(*schedule.operator->());
+  std::erase_if(stages,
+                [&](size_t s) { return schedule->stages[s].is_inlined || needed[s] < 0.5; });
   for (size_t turn = 0; turn < stages.size(); ++turn) {
     const size_t s = stages[turn];
     const Definition map = schedule->stages[s].definition;

@@ -5,6 +5,7 @@
 #include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/scan.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
 
@@ -65,18 +66,22 @@ void tighten(const Edit& edit) {
   ir::ExprSet later_axes;
   for (auto later = side + 1; later != reduction.domain.end(); ++later)
     later_axes.insert(later->axis);
-  const arith::Facts facts =
-      analysis::facts_of_elements(stage.definition).with_domain(reduction.domain);
+  const arith::Facts facts = analysis::facts_of_elements(stage.definition)
+                                 .with_domain(ir::step_domains(*stage.results[0].operator->()))
+                                 .with_domain(reduction.domain);
   std::optional<Progression> found;
   for (const Expr& test : conditions_of(*reduce)) {
     if (!found) found = progression_of(test, axis, later_axes);
     // Where a sum of indices wraps, its remainder jumps.
     if (found && !(facts.lowest(found->residue) && facts.highest(found->residue))) found.reset();
   }
-  if (!found || !side->begin->is_pure() || !side->extent->is_pure()) {
+  const auto is_from_data = [](const ir::Domain& d) {
+    return !d.begin->is_pure() || !d.extent->is_pure();
+  };
+  if (!found || std::ranges::any_of(reduction.domain, is_from_data)) {
     edit.refuse(
         "its terms have no condition such as `(i - {}) % 2 == 0`, in `where` or in a select around "
-        "the whole term, or its bounds come from data. Leave the step out.",
+        "the whole term, or a bound comes from data. Leave the step out.",
         axis.name());
   }
 

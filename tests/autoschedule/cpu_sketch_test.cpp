@@ -201,6 +201,35 @@ TEST_CASE("auto_schedule: a resize written as one compute runs in two passes") {
   CHECK((steps.find("separate") != std::string::npos) == (side > 17));
 }
 
+TEST_CASE("auto_schedule: a huge map that is only sampled gets no pass") {
+  const Tensor x = placeholder({100'001}, f32, "x"), at = placeholder({2, 9}, i32, "at");
+  const Tensor all = compute({100'000, 100'000},
+                             [&](Var i, Var j) { return exp(x(i) * x(j)) - exp(x(i) * x(j + 1)); });
+  const Tensor few = compute({9}, [&](Var q) { return all(at(0, q), at(1, q)); });
+  CHECK(largest_temporary(lowered({x, at}, {few})) == 0);
+}
+
+TEST_CASE("auto_schedule: a map that a scan has inlined gets no pass") {
+  const Tensor x = placeholder({8193, 64}, f32, "x");
+  const Tensor gain =
+      compute({8192, 64}, [&](Var t, Var b) { return exp(x(t, b)) - exp(x(t + 1, b)); });
+  const auto step = [&](Var t, const std::vector<Tensor>& last) {
+    return std::vector{compute({64}, [&](Var b) { return 0.9 * last[0](b) + gain(t, b); })};
+  };
+  const Tensor h = scan(8192, {compute({64}, [](Var) { return cast(f32, 0); })}, step)[0];
+  CHECK(largest_temporary(lowered({x}, {h})) <= 8193 * 64);
+}
+
+TEST_CASE("an index that is worked out in floats keeps its range") {
+  const Tensor x = placeholder({3, size("n")}, f32, "x");
+  const Tensor p = compute(x.shape(), [&](Var c, Var i) { return x(c, i) + 1; });
+  const Tensor y =
+      compute({3, 1000}, [&](Var c, Var i) { return p(c, cast(i64, cast(f32, i) * 0.37F)); });
+  Schedule s(y);
+  s[p].compute_at(s[y], s[y].axes()[0]);
+  CHECK(largest_temporary(lower(s, {x, y})) == 370);
+}
+
 TEST_CASE("auto_schedule: a transposed convolution skips the taps that miss") {
   const auto [stride, taps] = GENERATE(table<int64_t, int64_t>({{2, 4}, {2, 3}, {3, 7}, {4, 2}}));
   const auto transposed = [stride = stride, taps = taps](const Inputs& x) {

@@ -428,6 +428,24 @@ TEST_CASE_METHOD(Chain, "refusals: tighten") {
   refused([&] { s[S].tighten(k); }, {"Call tighten first"});
 }
 
+TEST_CASE("refusals: tighten, before an axis whose bounds come from data") {
+  const Tensor starts = placeholder({6}, i32, "starts"), V = placeholder({9}, f32, "V");
+  const Axis k = reduce_axis(5, "k"), p = reduce_axis(starts(k), starts(k + 1), "p");
+  const Tensor Y = compute(
+      {4}, [&](Var i) { return sum(V(p), {k, p}, {.where = (i - k) % 2 == 0 && V(p) > 0}); });
+  Schedule s(Y);
+  refuses<ScheduleError>([&] { s[Y].tighten(k); }, {"a bound comes from data"});
+}
+
+TEST_CASE("refusals: separate, where the part holds the guard of its index") {
+  const Tensor A = placeholder({66}, f32, "A");
+  const Tensor F = compute({64, 1000}, [&](Var i, Var j) {
+    return select(j < 2, exp(A(i + j)), 0) + select(j < 2, exp(A(i + j + 1)), 0);
+  });
+  Schedule s(F);
+  refuses<ScheduleError>([&] { s.separate(F, s[F].axes()[0]); }, {"need a guard"});
+}
+
 TEST_CASE_METHOD(Chain, "refusals: hoist and separate") {
   refused([&] { s.hoist(S, {i}); }, {"is a reduction", "compute of its own"});
   refused([&] { s.separate(S, i); }, {"is a reduction"});

@@ -27,11 +27,12 @@ bool has_fused_axis(const Space& space) {
 class Hints {
  public:
   Hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-        const Knobs& knobs)
+        const ArgumentBytes& arguments, const Knobs& knobs)
       : schedule_(schedule),
         nests_(nests),
         core_(setting.core),
         tiles_(setting.tiles),
+        arguments_(arguments),
         knobs_(knobs) {}
 
   void add() {
@@ -85,29 +86,30 @@ class Hints {
         static_cast<int64_t>(std::min(std::ceil(elements / width), kFarthest)));
   }
 
-  // Of a tensor's bytes, those that the call reads. A gather may touch few.
-  double bytes_read(const Tensor& tensor, double whole) const {
-    double read = 0;
+  // The bytes of this kernel's inputs that it leaves unread. A gather may touch few.
+  double unread_bytes() const {
+    std::vector<std::pair<Tensor, double>> inputs;
     for (const Nest& nest : nests_) {
       const Space& space = *nest.candidate.space;
       space.for_each_access([&](const Access& access) {
-        if (access.tensor == tensor) read += tiles_ * access.footprint(space.counts()).bytes();
+        if (access.tensor->kind != ir::Operation::Kind::Placeholder) return;
+        auto input = std::ranges::find(inputs, access.tensor, &std::pair<Tensor, double>::first);
+        if (input == inputs.end())
+          input = inputs.emplace(input, access.tensor, access.tensor_bytes);
+        input->second -= tiles_ * access.footprint(space.counts()).bytes();
       });
     }
-    return read > 0 ? std::min(read, whole) : whole;
+    double unread = 0;
+    for (const auto& [input, bytes] : inputs) unread += std::max(bytes, 0.0);
+    return unread;
   }
 
   // Whether a call is over sooner if results of so many bytes go around the caches. Such stores
   // are slower than the last cache, but leave it to the inputs and spare reading each line first.
   bool pays_to_stream(double result_bytes) const {
     if (std::isinf(result_bytes)) return true;
-    double inputs = 0, outputs = 0;
-    for (const Tensor& tensor : schedule_->tensors) {
-      const double bytes = estimate(tensor.shape()) * tensor.dtype().bytes();
-      if (tensor->kind == ir::Operation::Kind::Placeholder) inputs += bytes_read(tensor, bytes);
-      if (std::ranges::count(schedule_->outputs, tensor) > 0) outputs += bytes;
-    }
-    outputs = std::max(outputs, result_bytes);
+    const double inputs = arguments_.inputs - unread_bytes();
+    const double outputs = std::max(arguments_.outputs, result_bytes);
     if (miss_share(inputs + outputs, core_.caches.back()) == 0) return false;
     const auto per_byte = [&](double working_set) {
       Cycles time = 0;
@@ -274,15 +276,25 @@ class Hints {
   const std::vector<Nest>& nests_;
   const target::Core& core_;
   double tiles_;
+  ArgumentBytes arguments_;
   const Knobs& knobs_;
   std::vector<Tensor> prefetched_;  // the inputs that a map fetches for the whole tile
 };
 
 }  // namespace
 
+ArgumentBytes argument_bytes(const scheduling::State& schedule) {
+  const auto bytes_of = [](const Tensor& t) { return estimate(t.shape()) * t.dtype().bytes(); };
+  ArgumentBytes bytes;
+  for (const Tensor& tensor : schedule.tensors)
+    bytes.inputs += tensor->kind == ir::Operation::Kind::Placeholder ? bytes_of(tensor) : 0;
+  for (const Tensor& output : schedule.outputs) bytes.outputs += bytes_of(output);
+  return bytes;
+}
+
 void add_memory_hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-                      const Knobs& knobs) {
-  Hints(schedule, nests, setting, knobs).add();
+                      const ArgumentBytes& arguments, const Knobs& knobs) {
+  Hints(schedule, nests, setting, arguments, knobs).add();
 }
 
 }  // namespace tenter::autoschedule::cpu

@@ -133,7 +133,7 @@ class Sketch {
   void schedule_alone(size_t stage) {
     const Setting setting{core_, threads_};
     const Nest nest = schedule_stage(stage, schedule_[tensor_of(stage)].loops(), {}, setting, {});
-    add_memory_hints(schedule_, {nest}, setting, {trial_, stage});
+    add_memory_hints(schedule_, {nest}, setting, arguments_, {trial_, stage});
     runs_.push_back({nest.candidate});
     schedule_->expected.push_back(
         {{stage}, nest.candidate.price.one_thread, nest.candidate.price.bound});
@@ -179,7 +179,7 @@ class Sketch {
       nests.push_back(
           schedule_stage(group.stages[m], member.loops(), tiling.regions[m], setting, tile));
     }
-    add_memory_hints(schedule_, nests, setting, {trial_, root});
+    add_memory_hints(schedule_, nests, setting, arguments_, {trial_, root});
 
     for (const Nest& nest : nests) runs_.push_back({nest.candidate, cuts, tiling.bytes});
     const auto time = [](const Nest& nest) { return nest.candidate.price.one_thread; };
@@ -194,6 +194,7 @@ class Sketch {
   target::Core core_;
   double threads_;
   RoughPrices rough_{state_, core_};
+  ArgumentBytes arguments_ = argument_bytes(state_);
   Dataflow flow_;
   const Freedoms& freedoms_;
   std::vector<Run> runs_;

@@ -43,8 +43,14 @@ struct Knobs {
   }
 };
 
+/// The sizes of a call's arrays, which share the last cache.
+struct ArgumentBytes {
+  double inputs = 0, outputs = 0;
+};
+ArgumentBytes argument_bytes(const scheduling::State& schedule);
+
 /// Adds the prefetches and streamed stores of one kernel. `nests` has its root first.
 void add_memory_hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-                      const Knobs& knobs);
+                      const ArgumentBytes& arguments, const Knobs& knobs);
 
 }  // namespace tenter::autoschedule::cpu

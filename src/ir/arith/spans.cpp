@@ -133,6 +133,10 @@ Span cast_span(const State& state, const Expr& atom) {
   const Expr& value = atom->args[0];
   if (value.dtype().is_float()) return exactly(truncated_limits(state, value).value_or(kAnyIndex));
   if (const std::optional<Expr> wide = state.widened(atom)) return state.span(*wide);
+  if (value.dtype() == i32 && value->op == Op::Cast && value->args[0].dtype().is_float()) {
+    const std::optional<Limits> whole = truncated_limits(state, value->args[0]);
+    if (whole && whole->low >= INT32_MIN && whole->high <= INT32_MAX) return exactly(*whole);
+  }
   if (value.dtype() != u64) return exactly(limits_of(value.dtype()));
   const int64_t period = value->op == Op::Mod ? value->args[1].as_int().value_or(0) : 0;
   return exactly(period > 0 ? Limits{0, period - 1} : kAnyIndex);
