@@ -327,18 +327,23 @@ void check_attention(const Tensor& query, const Tensor& key, const Tensor& value
   check.require(!options.scale || std::isfinite(*options.scale), "scale must be finite.");
 }
 
-}  // namespace
-
-template <class>
-Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
-                 const AttentionOptions& options) {
-  check_attention(query, key, value, options);
+Tensor with_own_gradient(const Tensor& query, const Tensor& key, const Tensor& value,
+                         const AttentionOptions& options) {
   const Attention parts(query, key, value, options);
   const Attention::Results results = parts.forward();
   std::vector<Tensor> inputs{query, key, value};
   if (parts.has_bias()) inputs.push_back(options.mask.value());
   return with_gradient(results.output, inputs,
                        [=](const Tensor& head) { return parts.backward(results, head); });
+}
+
+}  // namespace
+
+template <class>
+Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                 const AttentionOptions& options) {
+  check_attention(query, key, value, options);
+  return with_own_gradient(query, key, value, options);
 }
 template TENTER_EXPORTED Tensor attention<>(const Tensor&, const Tensor&, const Tensor&,
                                             const AttentionOptions&);
