@@ -154,13 +154,20 @@ void add_buffers(Nest& nest, const Plan& plan) {
   }
 }
 
-// Whether a layout has rounded the buffer up so far that every iteration has an element in it.
-bool has_room_for_tails(const Nest& nest) {
-  const auto is_split = [](const auto& r) { return std::holds_alternative<scheduling::Split>(r); };
-  if (!nest.stage->layout || !std::ranges::all_of(nest.stage->relations, is_split)) return false;
-  const Tuple address = arith::simplify(nest.address(nest.element), nest.at_init);
-  return ir::is_true(ir::in_range(address, nest.buffers[0].shape(), nest.at_init)) &&
-         std::ranges::all_of(address, [](const Expr& e) { return e->args.empty(); });
+// The axes whose parts are dimensions of the stage's layout. It rounds each up to whole parts, so
+// an iteration past the end still has an element of its own.
+std::vector<bool> rounded_up_axes(const StageState& stage) {
+  const auto is_skew = [](const auto& r) { return std::holds_alternative<scheduling::Skew>(r); };
+  const bool has_layout = stage.layout && std::ranges::none_of(stage.relations, is_skew);
+  std::vector<bool> is_above(stage.axes.size(), has_layout && stage.scope != Scope::Shared);
+  if (!has_layout) return is_above;
+  for (const size_t axis : *stage.layout) is_above[axis] = false;
+  for (const scheduling::Relation& relation : stage.relations) {
+    if (std::ranges::all_of(inputs_of(relation), [&](size_t axis) { return is_above[axis]; }))
+      continue;
+    for (const size_t axis : outputs_of(relation)) is_above[axis] = false;
+  }
+  return is_above;
 }
 
 // Where a sum's term is `select(c, x, 0)`, the parts of `c` that only outer loops decide skip whole
@@ -182,16 +189,15 @@ void skip_zero_terms(Nest& nest) {
 void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple& last) {
   const StageState& stage = *nest.stage;
   const bool is_scatter = nest.definition.is<ir::Scatter>();
-  const bool has_room = has_room_for_tails(nest);
+  const std::vector<bool> has_room = rounded_up_axes(stage);
   for (const auto& [axis, holds] : iteration.guards) {
     if (stage.axes[axis].axis_kind == ir::AxisKind::Ordered && !nest.is_follower) {
       nest.guards.push_back({Guard::Kind::Step, holds, depth_of({holds}, nest.loops)});
       continue;
     }
-    const bool is_root = std::ranges::find(stage.roots, axis) != stage.roots.end();
     add_guard(nest,
               is_scatter || stage.axes[axis].is_reduce() ? Guard::Kind::Reduce
-              : has_room && is_root                      ? Guard::Kind::Clip
+              : has_room[axis]                           ? Guard::Kind::Clip
                                                          : Guard::Kind::Tail,
               holds);
   }

@@ -220,6 +220,21 @@ TEST_CASE("auto_schedule: a map that a scan has inlined gets no pass") {
   CHECK(largest_temporary(lowered({x}, {h})) <= 8193 * 64);
 }
 
+TEST_CASE("the spare lanes of a packed copy are zeros, however its loops are cut") {
+  const Inputs x = inputs_of({{5, 13}});
+  const Tensor y = compute({5, 13}, [&](Var i, Var j) { return x[0](i, j) + 1; });
+  Schedule s(y);
+  Stage copy = s[s.cache_read(x[0], Scope::Global, {y})];
+  const auto [row, column] = copy.axes<2>();
+  const auto [panel, lane] = copy.split(column, 8);
+  copy.store_as({panel, row, lane});
+  const auto [rows, within] = copy.split(row, 2);
+  copy.reorder({panel, rows, within, lane}).vectorize(lane).fuse({panel, rows});
+  // Left unwritten, they may hold denormals, which slow a product tenfold on Intel's cores.
+  CHECK(to_string(lower(s, {x[0], y})).find(", 0.0)") != std::string::npos);
+  Worked({y}, {{x[0], random_array({5, 13})}}).check(s);
+}
+
 TEST_CASE("an index that is worked out in floats keeps its range") {
   const Tensor x = placeholder({3, size("n")}, f32, "x");
   const Tensor p = compute(x.shape(), [&](Var c, Var i) { return x(c, i) + 1; });
