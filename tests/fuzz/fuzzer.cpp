@@ -175,7 +175,7 @@ Verdict check_kernel_alone(const Program& program, const Schedule& schedule, con
 
 // The interpreter goes first, since it reports what would crash a kernel.
 Verdict check_stages(const Program& program, const Schedule& schedule, const Target& target,
-                     std::string& doing) {
+                     bool with_kernel, std::string& doing) {
   doing = "lower";
   const Function lowered = lower(schedule, program.arguments());
   ir::verify(lowered);
@@ -200,6 +200,7 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
     return wrong("from " + passes.back().first + " on", flaw);
   }
 
+  if (!with_kernel) return {};
   doing = "compile";
   const Kernel kernel = compile(lowered, target);
   if (target->is_gpu() && cuda::has_nvrtc()) cuda::resources(kernel);
@@ -253,10 +254,11 @@ void shrink(std::vector<Genes>& lists, size_t width, const std::function<bool()>
 
 }  // namespace
 
-Verdict check(const Program& program, const Schedule& schedule, const Target& target) {
+Verdict check(const Program& program, const Schedule& schedule, const Target& target,
+              bool with_kernel) {
   std::string doing;
   try {
-    return check_stages(program, schedule, target, doing);
+    return check_stages(program, schedule, target, with_kernel, doing);
   } catch (const ScheduleError& error) {
     return {Verdict::Kind::Refused, error.what()};
   } catch (const std::exception& error) {
@@ -308,7 +310,8 @@ Verdict Case::run() const {
     const Schedule steps = schedule(program);
     if (mode.hopper && !has_step_for_hopper(steps))
       return {Verdict::Kind::Refused, "it has no step for Hopper"};
-    const Verdict verdict = (mode.quick ? check_kernel_alone : check)(program, steps, target);
+    const Verdict verdict = mode.quick ? check_kernel_alone(program, steps, target)
+                                       : check(program, steps, target, mode.with_kernel);
     const bool may_refuse = !mode.automatic || verdict.kind != Verdict::Kind::Refused;
     return may_refuse ? verdict : wrong("refused", verdict.reason);
   } catch (const std::exception& error) {

@@ -19,17 +19,19 @@ struct Verdict {
 /// Checks that the lowered IR and the finished IR, on the interpreter, and the compiled kernel, on
 /// fenced arrays, all give exactly what `evaluate` does. Each pass's output is verified. Where the
 /// target only approximates a function, the kernel must give what the plain schedule's does.
-Verdict check(const Program& program, const Schedule& schedule, const Target& target);
+Verdict check(const Program& program, const Schedule& schedule, const Target& target,
+              bool with_kernel = true);
 
 /// What to fuzz.
 struct Mode {
-  bool gpu = false;        ///< on the emulator, or on the device if ON_GPU is set
-  bool automatic = false;  ///< `auto_schedule`, for which a refusal is wrong too
-  bool rounds = false;     ///< as in ProgramOptions
-  bool scans = false;      ///< likewise
-  bool hopper = false;     ///< with `gpu`: with steps for Hopper, and mostly on products
-  bool quick = false;      ///< only the kernel is checked: not the passes, and not with NVRTC
-  bool prefixes = false;   ///< likewise; a random schedule then carries them
+  bool gpu = false;         ///< on the emulator, or on the device if ON_GPU is set
+  bool automatic = false;   ///< `auto_schedule`, for which a refusal is wrong too
+  bool rounds = false;      ///< as in ProgramOptions
+  bool scans = false;       ///< likewise
+  bool hopper = false;      ///< with `gpu`: with steps for Hopper, and mostly on products
+  bool quick = false;       ///< only the kernel is checked: not the passes, and not with NVRTC
+  bool prefixes = false;    ///< likewise; a random schedule then carries them
+  bool with_kernel = true;  ///< else only loop IR is checked
 };
 
 /// A program and a schedule, as genes.

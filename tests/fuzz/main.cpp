@@ -18,7 +18,7 @@ using namespace tenter;
 using namespace tenter::fuzz;
 
 constexpr const char* kUsage =
-    "usage: tenter_fuzz [--gpu] [--hopper] [--auto] [--scans] [--prefixes] [--quick]\n"
+    "usage: tenter_fuzz [--gpu] [--hopper] [--auto] [--scans] [--prefixes] [--quick] [--ir]\n"
     "                   [--seed S] [--seconds T] [--shrink T] [--show] N\n"
     "  N            how many seeds: S, S + 1 and so on\n"
     "  --gpu        GPU schedules, on the emulator; with ON_GPU=1, on the device\n"
@@ -27,6 +27,7 @@ constexpr const char* kUsage =
     "  --scans      programs with scans\n"
     "  --prefixes   programs that are mostly prefixes, triangles and bands\n"
     "  --quick      check the kernel alone: not each pass, and not with NVRTC\n"
+    "  --ir         check the loop IR, and compile no kernel\n"
     "  --seconds T  stop after T seconds\n"
     "  --shrink T   seconds to spend on shrinking each failure; 20 unless given\n"
     "  --show       print every case, its loop IR and its verdict";
@@ -63,6 +64,8 @@ Options parse(std::span<char*> words) {
       options.mode.quick = true;
     } else if (word == "--prefixes") {
       options.mode.prefixes = true;
+    } else if (word == "--ir") {
+      options.mode.with_kernel = false;
     } else if (word == "--show") {
       options.show = true;
     } else if (word == "--seed") {

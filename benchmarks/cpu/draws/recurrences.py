@@ -50,7 +50,8 @@ def selective_scan(random: Random) -> Draw:
             return [te.compute(h.shape, lambda b, d, n: te.exp(dt(b, t, d) * a(d, n)) * h(b, d, n)
                                + dt(b, t, d) * u(b, t, d) * into(b, t, n), "next")]
 
-        h, n = te.scan(steps, [zeros(batch, width, states)], step, 1)[0], te.reduce_axis(states, "n")
+        h = te.scan(steps, [zeros(batch, width, states)], step, 1)[0]
+        n = te.reduce_axis(states, "n")
         return te.compute(u.shape, lambda b, t, d: te.total(h(b, t, d, n) * out(b, t, n), n)
                           + skip(d) * u(b, t, d), "Y")
 
@@ -80,12 +81,12 @@ def lstm(batches: tuple[int, int]) -> Variant:
 
         def define(x: te.Call, wx: te.Call, wh: te.Call, bias: te.Call) -> te.Call:
             i, k = te.reduce_axis(m, "i"), te.reduce_axis(n, "k")
-            given = te.compute((steps, batch, 4 * n),
-                               lambda t, b, g: te.total(x(t, b, i) * wx(g, i), i) + bias(g), "given")
+            given = te.compute((steps, batch, 4 * n), lambda t, b, g:
+                               te.total(x(t, b, i) * wx(g, i), i) + bias(g), "given")
 
             def step(t: te.Call, h: te.Call, c: te.Call) -> list[te.Call]:
-                z = te.compute((batch, 4 * n),
-                               lambda b, g: te.total(h(b, k) * wh(g, k), k) + given(t, b, g), "gates")
+                z = te.compute((batch, 4 * n), lambda b, g:
+                               te.total(h(b, k) * wh(g, k), k) + given(t, b, g), "gates")
                 cell = te.compute(c.shape, lambda b, j: te.sigmoid(z(b, n + j)) * c(b, j)
                                   + te.sigmoid(z(b, j)) * te.tanh(z(b, 2 * n + j)), "cell")
                 return [te.compute(h.shape, lambda b, j: te.sigmoid(z(b, 3 * n + j))
@@ -104,7 +105,8 @@ def lstm(batches: tuple[int, int]) -> Variant:
                   *(Input(name, shape, low=-bound, high=bound)
                     for name, shape in (("Wx", (4 * n, m)), ("Wh", (4 * n, n)), ("bias", [4 * n])))]
         return Draw(f"{steps} steps of {batch}x{m} to {n}", inputs, define, by_torch,
-                    work=steps * max(batch, 4) * 4 * n * (m + n), loops=("lstm", ""), compiles=False)
+                    work=steps * max(batch, 4) * 4 * n * (m + n), loops=("lstm", ""),
+                    compiles=False)
 
     return make
 
