@@ -2,6 +2,7 @@
 #include "autodiff/contribution.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "ir/arith/facts.h"
 #include "ir/print.h"
@@ -33,6 +34,24 @@ void require_gradients(const std::string& caller, const std::vector<Tensor>& gra
     refuse<DefinitionError>("{}: `backward` gives {} for {}, which is {}.", caller,
                             ir::to_string(given.dtype(), given.shape()), input.name(),
                             ir::to_string(input.dtype(), input.shape()));
+  }
+}
+
+std::vector<Tensor> reachable(std::vector<Tensor> roots) {
+  while (true) {
+    std::vector<Tensor> order = ir::dataflow(roots);
+    std::unordered_set<Tensor> known(order.begin(), order.end());
+    const size_t count = roots.size();
+    bool has_own_gradient = false;
+    for (const Tensor& tensor : order) {
+      if (!tensor->own_gradient) continue;
+      has_own_gradient = true;
+      for (const Tensor& input : tensor->own_gradient->inputs) {
+        if (known.insert(ir::sibling(input, 0)).second) roots.push_back(input);
+      }
+    }
+    if (has_own_gradient) std::ranges::sort(order, {}, [](const Tensor& t) { return t->serial; });
+    if (roots.size() == count) return order;
   }
 }
 

@@ -36,6 +36,9 @@ bool same_shape(const Shape& a, const Shape& b);
 /// Refuses what a hand-written `backward` gave, unless it has the shapes and types of `inputs`.
 void require_gradients(const std::string& caller, const std::vector<Tensor>& gradients,
                        const std::vector<Tensor>& inputs);
+/// The operations that a gradient of `roots` may reach, producers first. The inputs of a backward
+/// pass of one's own are among them, whether or not they are read.
+std::vector<Tensor> reachable(std::vector<Tensor> roots);
 /// The whole of an operation's shape, in its axes.
 Points points_of(const ir::Operation& operation);
 /// Tensors with the shape and the axis names of `like`, whose `values` are written in its axes.

@@ -84,26 +84,6 @@ Contribution whole(const Tensor& tensor, const Tensor& gradient) {
   return {tensor, value->args, value, points_of(*copy.operator->())};
 }
 
-/// The operations that a gradient of `roots` may reach, producers first. The inputs of a backward
-/// pass of one's own are among them, whether or not they are read.
-std::vector<Tensor> reachable(std::vector<Tensor> roots) {
-  while (true) {
-    std::vector<Tensor> order = ir::dataflow(roots);
-    std::unordered_set<Tensor> known(order.begin(), order.end());
-    const size_t count = roots.size();
-    bool has_own_gradient = false;
-    for (const Tensor& tensor : order) {
-      if (!tensor->own_gradient) continue;
-      has_own_gradient = true;
-      for (const Tensor& input : tensor->own_gradient->inputs) {
-        if (known.insert(ir::sibling(input, 0)).second) roots.push_back(input);
-      }
-    }
-    if (has_own_gradient) std::ranges::sort(order, {}, [](const Tensor& t) { return t->serial; });
-    if (roots.size() == count) return order;
-  }
-}
-
 class Backward {
  public:
   Backward(const std::vector<Tensor>& inputs, const GradientOptions& options)

@@ -1,11 +1,13 @@
 #include "autodiff/scans.h"
 
 #include <algorithm>
+#include <memory>
+#include <span>
 #include <unordered_map>
+#include <utility>
 
 #include "ir/scan.h"
 #include "ir/walk.h"
-#include "support/errors.h"
 #include "tenter/scan.h"
 
 namespace tenter::autodiff {
@@ -18,6 +20,12 @@ Axis fresh_copy(const Axis& step) {
   return ir::make_axis(step.name(), ir::constant(i64, 0), step.extent());
 }
 
+void in_open_steps(std::span<const Axis> steps, const std::function<void()>& define) {
+  if (steps.empty()) return define();
+  const ir::OpenStep open(steps[0]);
+  in_open_steps(steps.subspan(1), define);
+}
+
 // Copies the tensors of a step, with another index for the step or with a first dimension for it.
 class StepCopier {
  public:
@@ -25,7 +33,9 @@ class StepCopier {
   explicit StepCopier(const Axis& step) : step_(step), indices_{{step, step}} {}
   // For the step `other`. A tensor that `stacked` has is read from there, and not copied.
   StepCopier(const StepCopier& stacked, const Axis& other)
-      : step_(stacked.step_), indices_{{step_, other}}, stacked_(&stacked) {}
+      : step_(stacked.step_),
+        indices_{{step_, other}},
+        stacked_(std::make_shared<const Copies>(stacked.copies_)) {}
 
   void set_copy(const Tensor& tensor, const Tensor& copy) { copies_.emplace(tensor, copy); }
 
@@ -34,22 +44,18 @@ class StepCopier {
     const auto is_copied = [&](const Axis& step) { return indices_.contains(step); };
     if (std::ranges::none_of(tensor->steps, is_copied)) return tensor(indices);
     if (stacked_ == nullptr) return copy(tensor)(ir::inserted(indices, 0, t));
-    const auto found = stacked_->copies_.find(tensor);
-    return found == stacked_->copies_.end() ? copy(tensor)(indices)
-                                            : found->second(ir::inserted(indices, 0, t));
+    const auto found = stacked_->find(tensor);
+    return found == stacked_->end() ? copy(tensor)(indices)
+                                    : found->second(ir::inserted(indices, 0, t));
   }
 
   std::vector<Tensor> made;  // producers first
 
  private:
+  using Copies = std::unordered_map<Tensor, Tensor>;
+
   Tensor copy(const Tensor& tensor) {
     if (const auto found = copies_.find(tensor); found != copies_.end()) return found->second;
-    if (tensor->own_gradient) {
-      refuse<DefinitionError>(
-          "gradient: {} has a backward pass of its own, but lies in a scan's step. Write it there "
-          "from plain stages.",
-          tensor.name());
-    }
     Operation operation = *tensor.operator->();
     operation.steps.clear();
     if (operation.kind == Operation::Kind::Previous)
@@ -59,12 +65,48 @@ class StepCopier {
     } else {
       copy_elements(operation);
     }
+    if (operation.own_gradient) copy_backward(tensor, *operation.own_gradient);
     if (operation.kind == Operation::Kind::Previous)
       operation.values[0] = as_whole_tensor(operation.values[0], operation);
     for (const Tensor& result : ir::make_tensors(std::move(operation)))
       set_copy(ir::sibling(tensor, ir::result_index(result)), result);
     made.push_back(ir::sibling(copies_.at(tensor), 0));
     return copies_.at(tensor);
+  }
+
+  // All of what stands for `tensor`, even if that has one value for every step.
+  Tensor whole_copy(const Tensor& tensor) {
+    const bool is_stacked = stacked_ == nullptr;
+    Operation whole{Operation::Kind::Compute, tensor.name(), tensor.shape(), {tensor.dtype()}};
+    for (const Expr& extent : tensor.shape())
+      whole.axes.push_back(
+          ir::make_axis(fmt::format("i{}", whole.axes.size()), ir::constant(i64, 0), extent));
+    const Tuple at(whole.axes.begin(), whole.axes.end());
+    if (is_stacked) {
+      whole.axes = ir::inserted(whole.axes, 0, fresh_copy(step_));
+      whole.shape = ir::inserted(whole.shape, 0, step_.extent());
+    }
+    const Expr t = is_stacked ? Expr(whole.axes[0]) : indices_.at(step_);
+    return as_whole_tensor(read(tensor, t, at), whole)->tensor();
+  }
+
+  // A backward pass of one's own is written for one step. It runs there, and is copied in turn.
+  void copy_backward(const Tensor& tensor, ir::OwnGradient& own) {
+    for (Tensor& input : own.inputs) input = whole_copy(input);
+    own.backward = [before = *this, steps = tensor->steps, shape = tensor.shape(),
+                    backward = own.backward](const Tensor& head) {
+      std::vector<Tensor> gradients;
+      in_open_steps(steps, [&] {
+        const auto in_step = [&](const Tuple& at) {
+          return head(ir::inserted(at, 0, before.step_));
+        };
+        gradients =
+            backward(before.stacked_ == nullptr ? compute(shape, in_step, head.name()) : head);
+      });
+      StepCopier copier = before;
+      for (Tensor& gradient : gradients) gradient = copier.whole_copy(gradient);
+      return gradients;
+    };
   }
 
   // A scan within the step gets an index of its own, and all that uses the old one is copied too.
@@ -130,8 +172,8 @@ class StepCopier {
 
   Axis step_;
   ir::ExprMap<Expr> indices_;  // what stands for each step's index
-  const StepCopier* stacked_ = nullptr;
-  std::unordered_map<Tensor, Tensor> copies_;
+  std::shared_ptr<const Copies> stacked_;
+  Copies copies_;
 };
 
 class ScanPullback {
@@ -203,7 +245,7 @@ class ScanPullback {
   void reach(size_t state) {
     if (std::ranges::count(reached_, state) > 0) return;
     reached_.push_back(state);
-    const std::vector<Tensor> needed = ir::dataflow({next(state)});
+    const std::vector<Tensor> needed = reachable({next(state)});
     for (size_t other = 0; other < gradients_.size(); ++other) {
       const Tensor& previous = recurrence_.previous[other];
       if (!previous.dtype().is_float() || std::ranges::count(needed, previous) == 0 ||

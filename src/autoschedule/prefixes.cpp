@@ -6,6 +6,7 @@
 
 #include "analysis/prefix.h"
 #include "autoschedule/cpu/steps.h"
+#include "autoschedule/scans.h"
 #include "autoschedule/sketch.h"
 #include "ir/arith/facts.h"
 #include "ir/limits.h"
@@ -209,6 +210,12 @@ Tensor with_epilogue(Schedule& schedule, size_t prefix, const Dataflow& flow,
 }
 
 }  // namespace
+
+void carry_in_step(Schedule& schedule, const Tensor& tensor) {
+  const Definition& definition = schedule->stage_of(tensor)->definition;
+  if (const auto dimension = carried_dimension(definition))
+    schedule.carry(tensor, Axis(definition.axes[*dimension]));
+}
 
 void carry_prefixes(Schedule& schedule, const Machine& machine) {
   const scheduling::State& state = *schedule.operator->();

@@ -33,7 +33,9 @@ std::vector<std::optional<size_t>> followers_of(const scheduling::State& schedul
   std::unordered_map<size_t, std::optional<size_t>> read_at;
   std::vector<std::optional<size_t>> found;
   for (const StepStage& stage : stages) {
-    const bool is_whole = stage.definition.is<ir::Scatter>() || stage.definition.is<ir::Scan>();
+    const ir::Carry* carry = stage.definition.carry();
+    const bool is_whole = stage.definition.is<ir::Scatter>() || stage.definition.is<ir::Scan>() ||
+                          (carry != nullptr && read_at[stage.stage] == carry->dimension);
     const std::optional<size_t> own = stage.position ? members.at(stage.stage)
                                       : is_whole     ? std::nullopt
                                                      : read_at[stage.stage];

@@ -93,12 +93,19 @@ Freedoms schedule_scans(Schedule& schedule, const Freedoms& freedoms, const Mach
       if (!state.stage_of(result)->is_output && !join_readers(schedule, left, scan, result, true))
         join_readers(schedule, left, scan, result, false);
     }
+    if (!is_inner) {
+      const ScanKernel plain(state, Dataflow(state), state.scans[scan]);
+      for (const StepStage& stage : plain.stages) {
+        if (!stage.position) carry_in_step(schedule, stage.tensor);
+      }
+    }
     const ScanKernel kernel(state, Dataflow(state), state.scans[scan]);
     (machine.is_gpu() ? schedule_scan_for_gpu : schedule_scan_for_cpu)(schedule, kernel, machine,
                                                                        trial);
   }
   for (size_t s = 0; s < state.stages.size(); ++s) {
-    if (s >= given || !state.stages[s].results[0]->steps.empty() || scheduling::scan_of(state, s))
+    if (is_in_scan(state, s) || state.stages[s].is_inlined ||
+        (s >= given && state.stages[s].layout))
       left.settle(s);
   }
   return left;

@@ -147,6 +147,8 @@ void compute_with_scan(const Edit& edit, ScanState& scan) {
   require_plain_storage(edit, stage);
   if (!stage.results[0]->steps.empty() || !result->steps.empty())
     edit.refuse("one of the two lies in a scan's step. Leave the two apart.");
+  if (stage.definition.carry())
+    edit.refuse("it carries its totals from one element to the next. Leave the two apart.");
   const Definition reader = with_inlined(state, stage.definition);
   const auto reads_state = [&](const Expr& e) {
     return e->op == ir::Op::Read && ir::sibling(e->tensor(), 0) == result;

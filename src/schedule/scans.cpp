@@ -46,6 +46,7 @@ class IndexFollower {
     if (carried_.contains(stage) &&
         (definition.is<ir::Scatter>() || holds_state(state_.stages[stage])))
       return false;  // a scatter and an inner scan are computed whole
+    if (definition.carry() && definition.carry()->dimension == dimension) return false;
     const auto is_index = [&](const Expr& e) { return e.same_as(definition.axes[dimension]); };
     for (const Expr& read : ir::find_all(definition.expressions(), ir::Op::Read)) {
       if (!carries(read->tensor())) continue;

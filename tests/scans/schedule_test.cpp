@@ -179,6 +179,35 @@ TEST_CASE("scan: automatic schedules of an LSTM") {
   CHECK(tree.find("w.global") < tree.find("step t"));
 }
 
+TEST_CASE("scan: a carried prefix ties its indices together") {
+  Inputs inputs;
+  Tensor running;
+  const Tensor h = scan(3, {inputs.input({2, 9}, "start")}, [&](Var, const Tensors& previous) {
+    running = compute({2, 9}, [&](Var b, Var i) {
+      const Axis k = reduce_axis(i + 1, "k");
+      return sum(previous[0](b, k), k);
+    });
+    return Tensors{running};
+  })[0];
+  const Tensor totals = compute({3, 2, 9}, [&](Var t, Var b, Var i) {
+    const Axis k = reduce_axis(t + 1, "k");
+    return sum(h(k, b, i), k);
+  });
+  Schedule s(totals);
+  s.carry(running, s[running].axes()[1]);
+  s.carry(totals, s[totals].axes()[0]);
+  const std::vector<Axis> axes = s[h].axes();
+  refuses<ScheduleError>([&] { s[h].reorder({axes[2], axes[0]}); }, {"inside the steps"});
+  refuses<ScheduleError>([&] { s[totals].compute_with(h); }, {"carries its totals"});
+  s[h].reorder({axes[1], axes[0]});
+  inputs.expect_right(s, {totals});
+
+  const Schedule automatic = auto_schedule({h});
+  CHECK(has_text(automatic.to_cpp(), "carry("));
+  inputs.expect_right(automatic, {h});
+  inputs.expect_right(auto_schedule({h}, cuda_target()), {h}, true);
+}
+
 TEST_CASE("scan: auto_schedule_rest leaves a scan that has steps") {
   const Selective mamba(1, 3, 4, 2);
   Schedule s(mamba.y);

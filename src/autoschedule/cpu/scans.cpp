@@ -270,6 +270,7 @@ class ScanScheduler {
 
   // Returns the time for one step of one tile.
   Cycles schedule_stage(const StepStage& stage, std::vector<Axis> loops) {
+    if (stage.definition.carry()) return time_of(stage, tile_);
     const bool is_state = stage.definition.is<ir::Scan>();
     std::optional<size_t> lanes = in_lanes_ ? stage.follows[in_lanes_->dimension] : std::nullopt;
     if (!lanes && !is_state && !stage.is_previous()) return schedule_by_price(stage);
@@ -362,21 +363,29 @@ class ScanScheduler {
     }
   }
 
-  // The hardware does not foresee short runs that lie far apart, and stops at the end of a page.
+  // The hardware does not foresee the start of a run, nor follow one past the end of a page. A
+  // short run is asked for at once, and a long one a vector at a time, whole steps ahead.
   void prefetch(const StepStream& stream, int64_t ahead) {
     const Tensor& tensor = stream.element->tensor();
     const double element = tensor.dtype().bytes();
-    const double run =
-        std::min(tile_[in_lanes_->dimension], kernel_.whole[in_lanes_->dimension]) * element;
+    double run = element;
+    for (const size_t d : kernel_.independent) {
+      if (stream.stride(d) != 0 && lengthens_runs(d)) run *= std::min(tile_[d], kernel_.whole[d]);
+    }
     const auto pitch = static_cast<double>(step_stride(stream).value_or(0)) * element;
     const auto vectors = vector_loops_.find(stream.stage->stage);
     if (ahead == 0) return;
     if (in_lanes_->is_transposed || (std::abs(pitch) > run && run <= core_.page_bytes / 4)) {
       lead_.prefetch(tensor, step_loop_, 2 * ahead);
-    } else if (pitch == run && !kernel_.lead().tensor->scan->reverse &&
+    } else if (pitch >= run && !kernel_.lead().tensor->scan->reverse &&
                vectors != vector_loops_.end()) {
-      const auto each_page = static_cast<int64_t>(core_.page_bytes / element) / in_lanes_->width;
-      schedule_[stream.stage->tensor].prefetch(tensor, vectors->second, ahead * each_page);
+      constexpr double kFarthestAhead = 1 << 20;
+      const double wanted = static_cast<double>(ahead) * core_.page_bytes;
+      const double bytes = pitch == run ? wanted : std::ceil(wanted / run) * pitch;
+      const double distance = bytes / element / static_cast<double>(in_lanes_->width);
+      if (distance <= kFarthestAhead)
+        schedule_[stream.stage->tensor].prefetch(tensor, vectors->second,
+                                                 static_cast<int64_t>(distance));
     }
   }
 

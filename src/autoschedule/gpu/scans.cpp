@@ -52,7 +52,7 @@ Axis loop_over_tiles(Stage lead, const ScanKernel& kernel) {
 void share_step_stage(Schedule& schedule, const StepStage& own, double elements, int64_t threads) {
   const scheduling::StageState& state = schedule->stages[own.stage];
   const Definition& definition = own.definition;
-  if (definition.is<ir::Scatter>()) return;
+  if (definition.is<ir::Scatter>() || definition.carry()) return;
   Stage stage = schedule[own.tensor];
   const std::vector<Axis> domain = domain_axes(definition);
   if (!domain.empty() && elements * target::kWarp <= static_cast<double>(points({domain.back()})) &&
