@@ -74,36 +74,4 @@ std::optional<size_t> plain_dimension(const Expr& read, const Expr& axis) {
   return found - read->args.begin();
 }
 
-std::vector<int64_t> AffineRead::footprint(const std::vector<int64_t>& tile) const {
-  std::vector<int64_t> extents;
-  for (const std::vector<int64_t>& row : strides) {
-    int64_t& extent = extents.emplace_back(1);
-    for (size_t l = 0; l < row.size(); ++l) extent += row[l] * (tile[l] - 1);
-  }
-  return extents;
-}
-
-double AffineRead::bytes(const std::vector<int64_t>& tile) const {
-  const std::vector<int64_t> extents = footprint(tile);
-  return estimate(Shape(extents.begin(), extents.end())) * tensor.dtype().bytes();
-}
-
-std::optional<AffineRead> affine_read(const Tensor& tensor, const Tuple& indices,
-                                      const std::vector<Var>& loops) {
-  constexpr int64_t kFar = 1 << 16;
-  AffineRead read{tensor, {}};
-  for (Expr index : indices) {
-    if (index->reads_memory()) return {};
-    std::vector<int64_t>& row = read.strides.emplace_back();
-    for (const Var& loop : loops) {
-      const std::optional<arith::Affine> affine = arith::affine_in(index, loop);
-      const std::optional<int64_t> stride = affine ? affine->stride.as_int() : std::nullopt;
-      if (!stride || *stride > kFar || *stride < -kFar) return {};
-      row.push_back(std::abs(*stride));
-      index = affine->rest;
-    }
-  }
-  return read;
-}
-
 }  // namespace tenter::analysis

@@ -29,18 +29,4 @@ std::optional<int64_t> stride_of(const Expr& read, const Expr& axis);
 /// The one dimension of `read` that uses `axis`, if its index is just that.
 std::optional<size_t> plain_dimension(const Expr& read, const Expr& axis);
 
-/// A read whose indices are affine in some loops.
-struct AffineRead {
-  Tensor tensor;
-  std::vector<std::vector<int64_t>> strides;  ///< for each dimension, its step along each loop
-
-  /// The extents of the box that a tile reads, given its extent along each loop.
-  std::vector<int64_t> footprint(const std::vector<int64_t>& tile) const;
-  /// The size of that box.
-  double bytes(const std::vector<int64_t>& tile) const;
-};
-/// The read of `tensor` at `indices`, if each takes short, constant steps along `loops`.
-std::optional<AffineRead> affine_read(const Tensor& tensor, const Tuple& indices,
-                                      const std::vector<Var>& loops);
-
 }  // namespace tenter::analysis

@@ -11,7 +11,7 @@
 
 namespace tenter::autoschedule {
 
-/// A time, in cycles of one core.
+/// A time, in cycles of one core or multiprocessor.
 using Cycles = double;
 
 /// How long work takes that keeps several resources busy at once. The busiest sets the pace, and
@@ -37,8 +37,7 @@ inline double miss_share(double working_set_bytes, const target::Cache& cache) {
 }
 
 /// The bytes of the whole cache lines that a footprint touches.
-inline double bytes_in_lines(const analysis::Footprint& footprint, const target::Core& core) {
-  const double line = core.line_bytes;
+inline double bytes_in_lines(const analysis::Footprint& footprint, double line) {
   if (footprint.runs > 1 && footprint.pitch_bytes < footprint.run_bytes + line)
     return footprint.runs * footprint.pitch_bytes;
   const bool is_aligned =
@@ -46,6 +45,9 @@ inline double bytes_in_lines(const analysis::Footprint& footprint, const target:
   const double lines =
       is_aligned ? std::ceil(footprint.run_bytes / line) : footprint.run_bytes / line + 1;
   return footprint.runs * lines * line;
+}
+inline double bytes_in_lines(const analysis::Footprint& footprint, const target::Core& core) {
+  return bytes_in_lines(footprint, core.line_bytes);
 }
 
 /// The wait for `bytes` that miss `cache` in runs such as these: at the start of each run, before

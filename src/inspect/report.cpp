@@ -112,8 +112,9 @@ std::string work_table(const Work& work) {
 }
 
 // Nothing for a schedule that no cost model made.
-std::string expected_section(const scheduling::State& state) {
-  std::vector<std::vector<std::string>> rows = {{"kernel", "cycles on one thread", "bound by"}};
+std::string expected_section(const scheduling::State& state, const Target& target) {
+  std::vector<std::vector<std::string>> rows = {
+      {"kernel", target->is_gpu() ? "cycles" : "cycles on one thread", "bound by"}};
   for (const auto& [stages, cycles, bound] : state.expected) {
     std::string names;
     for (const size_t stage : stages)
@@ -159,7 +160,7 @@ std::string page(const Schedule& schedule, const Function& function, const Repor
   const Work work = count_work(state, function, sizes);
   return summary_of(function, target, work, sizes) +
          section("What costs speed", findings_list(find_slowness(work, kernel, target))) +
-         expected_section(state) +
+         expected_section(state, target) +
          side_by_side(section("Dataflow", draw_dataflow(state)),
                       section("Work", work_table(work)) + section("Buffers", buffer_table(work))) +
          section("Definition", listing(describe(state.outputs))) +

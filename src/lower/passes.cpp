@@ -39,6 +39,7 @@ constexpr Pass kGpuPasses[] = {
     {"check_launches", check_launches},              // the device's limits hold
     {"place_fmas", place_fmas},                      // sums take their products unrounded
     {"resolve_tails", resolve_tails},                // a full tile carries no guard
+    {"branch_at_selects", branch_at_selects},        // a vector loads from one source
     {"unroll", unroll},                              // unrolled loops are expanded
     {"mask_loads", mask_loads},                      // every node is safe to evaluate
     {"flatten", flatten},                            // addresses are one-dimensional

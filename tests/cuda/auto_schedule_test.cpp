@@ -8,6 +8,9 @@ namespace {
 
 Tensor operand(const Shape& shape, DType dtype = f32) { return placeholder(shape, dtype, "X"); }
 
+// A size that gets the schedule of a large call.
+Var typically(const std::string& name, int64_t value) { return size(name, {.typical = value}); }
+
 // Checks the automatic schedule, and returns its CUDA source.
 std::string expect_automatic(const Inputs& inputs, const std::vector<Tensor>& outputs,
                              double tolerance = 1e-4) {
@@ -33,10 +36,12 @@ TEST_CASE("auto CUDA: maps are one kernel, at any size") {
   CHECK(launches(expect_automatic(random_inputs({x, bias}), {z})) <= 1);
 }
 
-TEST_CASE("auto CUDA: a transpose goes through shared memory") {
-  const Tensor x = operand({2, 67, 37});
-  const Tensor y = compute({2, 37, 67}, [&](Var n, Var i, Var j) { return x(n, j, i); }, "Y");
-  CHECK(occurrences(expect_automatic(random_inputs({x}), {y}), "__shared__") == 1);
+TEST_CASE("auto CUDA: a transpose turns squares in registers, or with odd rows in shared memory") {
+  const int64_t rows = GENERATE(68, 67);
+  const Tensor x = operand({typically("n", 4096), rows, rows - 32});
+  const Tensor y = ops::transpose(x, {0, 2, 1});
+  const std::string source = expect_automatic({{x, random_array({2, rows, rows - 32})}}, {y});
+  CHECK(occurrences(source, "__shared__") == rows % 2);
 }
 
 TEST_CASE("auto CUDA: reductions over each choice of axes") {
@@ -49,10 +54,19 @@ TEST_CASE("auto CUDA: reductions over each choice of axes") {
 }
 
 TEST_CASE("auto CUDA: a long reduction with few results is split across blocks") {
-  const Tensor x = operand({1031, 37});
+  const Tensor x = operand({size("n"), 37});
   const std::vector<int64_t> axes = GENERATE(values<std::vector<int64_t>>({{0}, {0, 1}}));
   const Tensor total = ops::reduce(x, ops::Reduction::Sum, axes);
-  CHECK(launches(expect_automatic(random_inputs({x}), {total}, 1e-3)) == 2);
+  CHECK(launches(expect_automatic({{x, random_array({2053, 37})}}, {total}, 1e-3)) == 2);
+}
+
+TEST_CASE("auto CUDA: a long product on the matrix units is split across blocks") {
+  const Tensor a = operand({16, 1024}, f16), b = operand({1024, 17}, f16), c = product_of(a, b);
+  Trial last({{"stage2.warps", 1000}});
+  const Schedule s = autoschedule::sketch({c}, target::machine_of(cuda_target()), last);
+  const std::string source = expect_right(s, random_inputs({a, b}), {c}, 1e-3).source(Code::Cuda);
+  CHECK(launches(source) == 2);
+  CHECK(occurrences(source, "tn_mma") > 0);
 }
 
 TEST_CASE("auto CUDA: a row-wise chain is one kernel") {
@@ -65,7 +79,7 @@ TEST_CASE("auto CUDA: a row-wise chain is one kernel") {
                                   {ops::layer_norm(x, gamma, beta)})) == 1);
 }
 
-TEST_CASE("auto CUDA: a product is tiled, with its epilogue") {
+TEST_CASE("auto CUDA: a product takes its epilogue with it") {
   const DType dtype = GENERATE(f32, f16, bf16);
   const Tensor a = operand({37, 43}, dtype), b = operand({43, 67}, dtype), bias = operand({67});
   const Tensor c = product_of(a, b);
@@ -75,7 +89,6 @@ TEST_CASE("auto CUDA: a product is tiled, with its epilogue") {
     const std::string source = expect_automatic(random_inputs({a, b, bias}), {output});
     CHECK(launches(source) == 1);
     CHECK((occurrences(source, "tn_mma") > 0) == (dtype != f32));
-    CHECK(occurrences(source, "__shared__") == 1);
   }
 }
 
@@ -83,18 +96,16 @@ TEST_CASE("auto CUDA: the tiles of large products are right at small sizes too")
   const DType dtype = GENERATE(f32, f16);
   const Var m = size("m"), n = size("n");
   const Tensor a = operand({m, 67}, dtype), b = operand({67, n}, dtype), c = product_of(a, b);
-  Trial large({{"stage2.warp_tile", 64}, {"stage2.results", 128}});
-  const Schedule s = autoschedule::sketch({c}, target::machine_of(cuda_target()), large);
-  REQUIRE(large.knobs().contains(dtype == f32 ? "stage2.results" : "stage2.warp_tile"));
-  expect_right(s, {{a, random_array({13, 67}, dtype)}, {b, random_array({67, 37}, dtype)}}, {c});
+  const Inputs inputs{{a, random_array({13, 67}, dtype)}, {b, random_array({67, 37}, dtype)}};
+  CHECK(occurrences(expect_automatic(inputs, {c}), "tn_copy_async") > 0);
 }
 
 TEST_CASE("auto CUDA: convolutions, correlations and a product of a matrix with itself") {
   const Tensor a = operand({1, 8, 9, 11}), b = operand({1, 8, 9, 11}), w = operand({8, 4, 3, 3});
   const Tensor conv = ops::conv2d(a, w, {.padding = 1, .groups = 2});
   const Tensor cost = ops::correlation(a, b, {.max_displacement = 2, .padding = 2});
-  CHECK(occurrences(expect_automatic(random_inputs({a, w}), {conv}), "__shared__") == 1);
-  CHECK(occurrences(expect_automatic(random_inputs({a, b}), {cost}), "__shared__") == 1);
+  CHECK(launches(expect_automatic(random_inputs({a, w}), {conv})) == 1);
+  CHECK(launches(expect_automatic(random_inputs({a, b}), {cost})) == 1);
   const Tensor square = operand({23, 23}), other = operand({23, 23});
   const Axis k = reduce_axis(23, "k");
   const auto residual = [&](Var i, Var j) {

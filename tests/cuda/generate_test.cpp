@@ -222,5 +222,17 @@ TEST_CASE("a hand-written loop program runs on one GPU thread") {
   expect_close(result, {3, 4, 8, 9, 14, 23}, 0);
 }
 
+TEST_CASE(
+    "CUDA source: a concatenation copies whole vectors, but for those that straddle two parts") {
+  const Tensor a = placeholder({3, 5}, f32, "a"), b = placeholder({3, 16}, f32, "b"),
+               c = placeholder({3, 10}, f32, "c"), joined = ops::concatenate({a, b, c}, 1);
+  Schedule s(joined);
+  const auto [i, j] = s[joined].axes<2>();
+  const auto [thread, lane] = s[joined].split(j, 4);
+  s[joined].bind(i, Gpu::BlockX).bind(thread, Gpu::ThreadX).vectorize(lane);
+  const Kernel kernel = expect_right(s, random_inputs({a, b, c}), {joined}, 0);
+  CHECK(occurrences(kernel.source(Code::Cuda), "tn_copy<4>(") >= 3);
+}
+
 }  // namespace
 }  // namespace tenter::testing

@@ -7,9 +7,8 @@
 namespace tenter::testing {
 namespace {
 
-// The instruction that moves 16 bytes, or null where a warp's accesses are only coalesced.
+// The instruction that moves 16 bytes.
 const char* widest_access(const benchmark::Workload& workload) {
-  if (workload.name == "transpose" || workload.name == "column sum") return nullptr;
   if (workload.name.ends_with("NCHW")) return "st.global.v4";  // a resize gathers along its rows
   return workload.flops > 0 ? "cp.async.cg" : "ld.global.nc.v4";
 }
@@ -18,7 +17,9 @@ TEST_CASE("every GPU workload keeps to registers, with wide accesses and matrix 
   if (!cuda::has_nvrtc()) return skip("NVRTC is not installed");
   const Target target = Target::cuda(GENERATE("sm_80", "sm_90"));
   for (const benchmark::Workload& workload : benchmark::workloads()) {
-    if (workload.by_hand != nullptr) continue;
+    // Only a matmul's instructions differ between the two.
+    const bool is_matmul = workload.name.starts_with("matmul");
+    if (workload.by_hand != nullptr || (target.name() == "sm_80" && !is_matmul)) continue;
     CAPTURE(target.name(), workload.name);
     const Kernel kernel = benchmark::build_for_gpu(workload, target);
     for (const cuda::Resources& used : cuda::resources(kernel)) {
@@ -31,7 +32,7 @@ TEST_CASE("every GPU workload keeps to registers, with wide accesses and matrix 
     CHECK(has(fmt::format("mma.sync.aligned.m16n8k16.row.col.f32.{}", dtype.name())) ==
           (dtype != f32));
     CHECK(has("ldmatrix") == (dtype != f32));
-    if (const char* access = widest_access(workload)) CHECK(has(access));
+    CHECK(has(widest_access(workload)));
   }
 }
 

@@ -1,85 +1,91 @@
-// Each group of stages is one kernel, in one of four forms: tiles of a contraction, rows that
-// several threads share, elements that each belong to one thread, or a scatter.
+// The automatic schedule for GPUs: partitions the stages into kernels as a CPU's does, and gives
+// each kernel the cheapest of its nests.
 #include <algorithm>
 
-#include "autoschedule/gpu/common.h"
-#include "autoschedule/gpu/kernels.h"
-#include "ir/limits.h"
+#include "autoschedule/gpu/steps.h"
+#include "autoschedule/merge.h"
+#include "autoschedule/sort_by.h"
+#include "ir/walk.h"
+#include "schedule/primitives.h"
 
 namespace tenter::autoschedule::gpu {
 namespace {
 
-// A GPU does about this many operations while an element goes to its memory and back.
-constexpr double kCostOfStoring = 64;
-
-// A long reduction with too few results to fill the chip first reduces pieces, in a kernel before.
-void split_across_blocks(const Sketch& sketch, const Tensor& tensor) {
-  const Definition definition = sketch.definition(tensor);
-  const std::vector<Axis> domain = domain_axes(definition);
-  if (domain.empty() || definition.is<ir::Scatter>() || !has_plain_bounds(definition)) return;
-  if (!definition.laws().is_trusted) return;
-  const bool is_tiled = find_reuse(definition).has_value();
-  const bool has_own_block = !is_tiled && reduces_along_memory(definition);
-  const int64_t per_block = is_tiled ? 4096 : has_own_block ? 1 : kWarp;
-  const int64_t blocks = points(definition.axes) / per_block + 1;
-  if (blocks > sketch.machine.multiprocessors || definition.axes.size() == ir::kMaxRank) return;
-  if (is_tiled && domain.size() > 1) return;  // fused, its indices would no longer be affine
-
-  const int64_t steps = points(domain), pieces = sketch.machine.multiprocessors * 8 / blocks;
-  const int64_t piece =
-      std::max<int64_t>(has_own_block ? 8192 : 256, round_up_to_power(steps / pieces));
-  const auto is_symbolic = [](const Axis& axis) { return !axis.extent().as_int(); };
-  if (steps < 4 * piece && std::ranges::none_of(domain, is_symbolic)) return;
-  Stage stage = sketch.s[tensor];
-  sketch.s.rfactor(tensor, stage.split(fused(stage, domain), std::min(piece, ir::kMaxExtent))[0]);
+// A call that is too small to fill the chip takes a launch's time whatever its schedule. So sizes
+// of which nothing is known are taken to make a tensor far larger than that.
+ir::ExprMap<int64_t> filling_sizes(const scheduling::State& state) {
+  constexpr int64_t kLeastSize = 1 << 10, kLargeTensor = 1 << 24;
+  ir::ExprMap<int64_t> sizes;
+  std::vector<Shape> shapes;
+  for (const Tensor& tensor : state.tensors) {
+    for (const Var& size : ir::free_variables(tensor.shape())) {
+      if (typical_value(size)) continue;
+      sizes.emplace(size, kLeastSize);
+      shapes.push_back(tensor.shape());
+    }
+  }
+  for (int64_t next = 2 * kLeastSize; next <= kLargeTensor; next *= 2) {
+    const AssumedSizes assumed(sizes);
+    const auto is_large = [](const Shape& shape) { return estimate(shape) >= kLargeTensor; };
+    if (std::ranges::any_of(shapes, is_large)) break;
+    for (auto& [size, value] : sizes) value = next;
+  }
+  return sizes;
 }
 
-// The points of the domain get threads. If its bounds vary, one block shares the first axis.
-void spread_scatter(const Sketch& sketch, const Tensor& tensor) {
-  Definition fixed = sketch.definition(tensor);
-  Stage stage = sketch.s[tensor];
-  while (!has_plain_bounds(fixed)) fixed.reduction()->domain.pop_back();
-  const std::vector<Axis> loops = stage.loops(), plain = domain_axes(fixed);
-  if (!fixed.laws().is_trusted && !loops.empty()) {  // one thread keeps the updates in order
-    stage.bind(stage.split_parts(loops[0], 1)[0], Gpu::BlockX);
-    return;
-  }
-  if (plain.empty()) {
-    if (!loops.empty()) stage.bind(stage.split(loops[0], kBlockThreads)[1], Gpu::ThreadX);
-    return;
-  }
-  // Axes that index the result directly cannot be fused with those that do not.
-  const std::vector<Axis> spatial = stage.axes();
-  const ir::ExprSet direct(spatial.begin(), spatial.end());
-  std::vector<Axis> outer, inner;
-  for (const Axis& axis : plain)
-    (direct.contains(axis) == direct.contains(plain.back()) ? inner : outer).push_back(axis);
-  if (points(inner) < std::min(points(outer), kWarp)) std::swap(outer, inner);
-  std::vector<Axis> order = outer;
-  order.insert(order.end(), inner.begin(), inner.end());
-  stage.reorder(order);
-
-  const int64_t threads = std::min(kBlockThreads, round_up_to_power(points(inner)));
-  const auto [block, thread] = stage.split(fused(stage, inner), threads);
-  stage.bind(thread, Gpu::ThreadX).bind(outer.empty() ? block : fused(stage, outer), Gpu::BlockX);
-  constexpr int64_t kMostAlongY = 1024;  // the rest stays a loop, since that grid is short
-  if (!outer.empty())
-    stage.bind(stage.split_parts(block, std::min(points({block}), kMostAlongY))[0], Gpu::BlockY);
+// Whether a stage only moves or pads the elements of a stored tensor.
+bool is_stored_copy(const scheduling::State& state, const scheduling::StageState& stage) {
+  if (stage.is_output || stage.is_inlined || !stage.definition.is<ir::Map>() ||
+      stage.results.size() != 1)
+    return false;
+  Expr value = stage.definition.values()[0];
+  if (value->op == ir::Op::Select && value->args[2]->op == ir::Op::Constant)
+    value = Expr(value->args[1]);
+  if (value->op != ir::Op::Read) return false;
+  const scheduling::StageState* source = state.stage_of(value->tensor());
+  return source == nullptr || !source->is_inlined;
 }
 
-void schedule_group(const Sketch& sketch, const Group& group) {
-  const Definition root = sketch.definition(group.root);
-  if (root.is<ir::Scatter>()) return spread_scatter(sketch, group.root);
-  if (!root.laws().is_trusted) return own_elements(sketch, group);  // keeps the terms in order
-  std::vector<Tensor> stages{group.root};
-  for (const Member& member : group.members) stages.push_back(member.tensor);
-  const Tensor longest = std::ranges::max(stages, {}, [&](const Tensor& tensor) {
-    const std::vector<Axis> domain = domain_axes(sketch.definition(tensor));
-    return domain.empty() ? 0 : points(domain);
-  });
-  if (!sketch.definition(longest).reduction()) return own_elements(sketch, group);
-  if (find_reuse(sketch.definition(longest))) return tile_contraction(sketch, group);
-  if (!share_rows(sketch, group, longest)) own_elements(sketch, group);
+// A product fetches each element of an operand once for many uses, and can pad it as it does.
+void inline_copied_operands(Schedule& schedule, const Freedoms& freedoms) {
+  const scheduling::State& state = *schedule.operator->();
+  for (const size_t reader : state.order) {
+    const Definition& definition = state.stages[reader].definition;
+    if (!freedoms.may_schedule(reader) || !definition.is<ir::Reduce>() ||
+        reads_in(definition).size() < 2)
+      continue;
+    for (const Tensor& input : definition.inputs()) {
+      const auto found = state.stage_index.find(input);
+      if (found != state.stage_index.end() && freedoms.may_move(found->second) &&
+          is_stored_copy(state, state.stages[found->second]))
+        schedule[input].compute_inline();
+    }
+  }
+}
+
+void schedule_kernels(Schedule& schedule, const Freedoms& freedoms, const Multiprocessor& chip,
+                      Trial& trial) {
+  const scheduling::State& state = *schedule.operator->();
+  const Dataflow flow(state);
+  const Boxes boxes(state, flow);
+  GroupPrices prices(state, boxes, chip);
+  const std::vector<Group> groups = partition(state, flow, freedoms, prices);
+  const auto is_scatter = [&](size_t stage) { return flow.definitions[stage]->is<ir::Scatter>(); };
+  // Steps rewrite definitions, so all prices come first.
+  for (const Group& group : groups) {
+    if (group.stages.size() == 1 && !is_scatter(group.stages[0])) prices.nests(group.stages[0]);
+  }
+  for (const Group& group : groups) {
+    const size_t root = group.stages[0];
+    if (group.stages.size() > 1) {
+      take_steps(schedule, group.stages, pick(prices.plans(group.stages), trial, root, "tile"));
+    } else if (is_scatter(root)) {
+      spread_scatter(schedule, root);
+    } else {
+      take_steps(schedule, root, pick(prices.nests(root), trial, root, "nest"),
+                 std::bind_front(&Boxes::readers, &boxes, root), chip);
+    }
+  }
 }
 
 }  // namespace
@@ -87,13 +93,25 @@ void schedule_group(const Sketch& sketch, const Group& group) {
 
 void tenter::autoschedule::sketch_for_gpu(Schedule& schedule, const Freedoms& freedoms,
                                           const Machine& machine, Trial& trial) {
-  const gpu::Sketch sketch{schedule, freedoms, machine, trial};
-  inline_by_cost(schedule, gpu::kCostOfStoring);
-  for (const size_t stage : std::vector(schedule->order)) {
-    if (!freedoms.may_schedule(stage)) continue;
-    const Tensor tensor = schedule->stages[stage].results[0];
-    gpu::prepare_operands(sketch, tensor);
-    gpu::split_across_blocks(sketch, tensor);
+  const scheduling::State& state = *schedule.operator->();
+  const target::Multiprocessor chip = target::multiprocessor_of(machine);
+  const AssumedSizes sizes(gpu::filling_sizes(state));
+  // The operations that a multiprocessor does while a float comes from memory.
+  inline_by_cost(schedule, chip.instructions_per_cycle * target::kWarp * sizeof(float) /
+                               chip.memory_bytes_per_cycle);
+  gpu::inline_copied_operands(schedule, freedoms);
+  gpu::use_matrix_units(schedule, freedoms, machine, trial);
+
+  Freedoms rest = freedoms;
+  for (const size_t stage : state.order) {
+    if (work_on_loops(state, state.stages[stage])) rest.settle(stage);
   }
-  for (const gpu::Group& group : gpu::find_groups(sketch)) gpu::schedule_group(sketch, group);
+  box_triangles(schedule, rest);
+  fuse_epilogues(schedule, rest);
+  fuse_siblings(schedule, rest);
+  gpu::schedule_kernels(schedule, rest, chip, trial);
+
+  std::vector<size_t> turns(state.stages.size());
+  for (size_t turn = 0; turn < state.order.size(); ++turn) turns[state.order[turn]] = turn;
+  sort_by(schedule->expected, [&](const auto& kernel) { return turns[kernel.stages[0]]; });
 }

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "codegen/cuda/kernel_writer.h"
 #include "ir/arith/linear.h"
@@ -218,6 +219,10 @@ std::string KernelWriter::is_aligned(const Expr& element, int64_t count, const s
   if (count == 1 || buffer->scope == Scope::Local) return "true";
   const int64_t bytes = count * buffer->dtype.bytes();
   const auto known = alignments_.find(buffer);
+  // A stencil's neighbours never are, and with no branch NVRTC shares their loads.
+  arith::Linear start = arith::linear(element->args[0]);
+  const int64_t offset = std::exchange(start.constant, 0);
+  if (offset % count != 0 && facts.divisor(arith::to_expr(start)) % count == 0) return "false";
   if (facts.divisor(element->args[0]) % count != 0 ||
       (known != alignments_.end() && known->second % bytes != 0)) {
     return fmt::format("tn_is_aligned<{}>({})", bytes, address);

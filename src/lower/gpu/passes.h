@@ -25,6 +25,8 @@ Function plan_shared_memory(const Function& function, const Machine& machine);
 Function place_barriers(const Function& function, const Machine& machine);
 /// Refuses launches that the device cannot run.
 Function check_launches(const Function& function, const Machine& machine);
+/// Takes the selects between loads out of vector loops.
+Function branch_at_selects(const Function& function, const Machine& machine);
 
 /// If `stmt`, which lies inside no kernel of `function`, is to be one, that kernel's name.
 std::optional<std::string> kernel_name(const ir::Stmt& stmt, const Function& function);
