@@ -1,5 +1,5 @@
-// The disk cache of CPU kernels. An entry is a line with its format and checksum, and then
-// MessagePack. It holds its whole key, so two keys with one hash only displace each other.
+// The disk cache of CPU kernels and cubins. An entry is a line with its format and checksum, and
+// then MessagePack. It holds its whole key, so two keys with one hash only displace each other.
 #include <cstdio>
 #include <fstream>
 #include <mutex>
@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "driver/compile.h"
+#include "runtime/cuda/nvrtc_library.h"
 #include "support/digest.h"
 #include "support/errors.h"
 #include "support/files.h"
@@ -56,28 +57,21 @@ std::string first_line(std::string_view contents) {
   return fmt::format("tenter-kernel 1 {}\n", support::digest(contents));
 }
 
-std::optional<codegen::CpuObject> read_entry(const std::filesystem::path& path,
-                                             const std::string& key) {
+std::optional<nlohmann::json> read_entry(const std::filesystem::path& path,
+                                         const std::string& key) {
   if (std::error_code absent; !std::filesystem::is_regular_file(path, absent)) return std::nullopt;
   std::ostringstream file;
   file << std::ifstream(path, std::ios::binary).rdbuf();
   const std::string_view contents = file.view().substr(file.view().find('\n') + 1);
   if (!file.view().starts_with(first_line(contents))) return std::nullopt;
-  const nlohmann::json entry = nlohmann::json::from_msgpack(contents);
+  nlohmann::json entry = nlohmann::json::from_msgpack(contents);
   if (entry.at("key") != key) return std::nullopt;
-  return codegen::CpuObject{entry.at("name"), entry.at("symbol"), entry.at("bytes"),
-                            entry.at("messages")};
+  return entry;
 }
 
-void write_entry(const std::filesystem::path& path, const std::string& key,
-                 const codegen::CpuObject& object) {
+void write_entry(const std::filesystem::path& path, const nlohmann::json& entry) {
   std::string contents;
-  nlohmann::json::to_msgpack({{"key", key},
-                              {"name", object.name},
-                              {"symbol", object.symbol},
-                              {"bytes", object.bytes},
-                              {"messages", object.messages}},
-                             contents);
+  nlohmann::json::to_msgpack(entry, contents);
   std::error_code reported_by_the_write;
   std::filesystem::create_directories(path.parent_path(), reported_by_the_write);
   try {
@@ -85,6 +79,17 @@ void write_entry(const std::filesystem::path& path, const std::string& key,
   } catch (const ArgumentError& error) {
     warn_once(path.parent_path(), error.what());
   }
+}
+
+// The sound entry that `folder` has for `key`, or else a new one with the fields that `make` gives.
+nlohmann::json entry_for(const std::filesystem::path& folder, const std::string& key,
+                         const std::function<nlohmann::json()>& make) {
+  const std::filesystem::path path = folder / (support::digest(key) + ".kernel");
+  if (std::optional<nlohmann::json> entry = read_entry(path, key)) return std::move(*entry);
+  nlohmann::json entry = make();
+  entry["key"] = key;
+  write_entry(path, entry);
+  return entry;
 }
 
 }  // namespace
@@ -98,12 +103,29 @@ codegen::CpuObject driver::cached_object(const Function& function, const target:
                                          const std::function<codegen::CpuObject()>& compile) {
   const std::filesystem::path folder = cache_folder();
   if (folder.empty()) return compile();
-  const std::string key = key_of(function, machine);
-  const std::filesystem::path path = folder / (support::digest(key) + ".kernel");
-  if (std::optional<codegen::CpuObject> object = read_entry(path, key)) return std::move(*object);
-  codegen::CpuObject object = compile();
-  write_entry(path, key, object);
-  return object;
+  const nlohmann::json entry = entry_for(folder, key_of(function, machine), [&] {
+    const codegen::CpuObject object = compile();
+    return nlohmann::json{{"name", object.name},
+                          {"symbol", object.symbol},
+                          {"bytes", object.bytes},
+                          {"messages", object.messages}};
+  });
+  return {entry.at("name"), entry.at("symbol"), entry.at("bytes"), entry.at("messages")};
+}
+
+runtime::cuda::Binary driver::cached_binary(const std::string& source, const std::string& arch) {
+  using namespace runtime::cuda;
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return compile_with_nvrtc(source, arch);
+  // Which NVRTC serves depends on the driver, which may not run another one's code.
+  const Version nvrtc = nvrtc_for(arch)->version();
+  const std::string key =
+      fmt::format("{}\nNVRTC {} {}\n{}", kCompilerIdentity, nvrtc.name(), arch, source);
+  const nlohmann::json entry = entry_for(folder, key, [&] {
+    const Binary binary = compile_with_nvrtc(source, arch);
+    return nlohmann::json{{"ptx", binary.ptx}, {"cubin", binary.cubin}, {"log", binary.log}};
+  });
+  return {entry.at("ptx"), entry.at("cubin"), entry.at("log"), nvrtc};
 }
 
 }  // namespace tenter

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/llvm/backend.h"
+#include "runtime/cuda/nvrtc.h"
 #include "tenter/schedule.h"
 
 namespace tenter::driver {
@@ -14,6 +15,8 @@ std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
 /// otherwise from `compile`.
 codegen::CpuObject cached_object(const Function& function, const target::Machine& machine,
                                  const std::function<codegen::CpuObject()>& compile);
+/// What NVRTC makes of `source`, likewise.
+runtime::cuda::Binary cached_binary(const std::string& source, const std::string& arch);
 
 // Each of these does nothing unless TENTER_DUMP names a folder.
 /// Writes the definition and the schedule that `function` was lowered from.

@@ -27,7 +27,7 @@ std::vector<std::string> symbols_of(const runtime::CudaProgram& program) {
 class EmulatedExecutable final : public runtime::cuda::CudaExecutable {
  public:
   EmulatedExecutable(Function function, runtime::CudaProgram program, target::Machine machine)
-      : CudaExecutable(std::move(function), std::move(program), std::move(machine)),
+      : CudaExecutable(std::move(function), std::move(program), std::move(machine), cached_binary),
         module_(program_.source, symbols_of(program_)) {}
 
   Device device() const override { return Device::Cpu; }
@@ -95,7 +95,7 @@ std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
   if (machine.kind == target::Machine::Kind::CudaEmulator) {
     return std::make_shared<EmulatedExecutable>(finished, std::move(program), machine);
   }
-  return runtime::cuda::make_gpu_executable(finished, std::move(program), machine);
+  return runtime::cuda::make_gpu_executable(finished, std::move(program), machine, cached_binary);
 }
 
 }  // namespace tenter::driver

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "deploy/exported.h"
+#include "testing/cache.h"
 #include "testing/cuda.h"
 
 namespace tenter::testing {
@@ -137,19 +138,6 @@ TEST_CASE("an exported CUDA kernel checks its arguments, and runs where there is
   moved[1] = random_between({1009}, i32, 0, 8).to(Device::Cuda);
   expect_outcome(kernel(moved), 1, "out of range");
 }
-
-class UsingCache {
- public:
-  UsingCache() { set_cache_folder(folder_ / "new"); }
-  ~UsingCache() { set_cache_folder({}); }
-
-  std::vector<std::filesystem::path> entries() const {
-    return {std::filesystem::directory_iterator(folder_ / "new"), {}};
-  }
-
- private:
-  TemporaryFolder folder_;
-};
 
 void expect_right_kernel(const Gather& gather) {
   const Kernel kernel = compile(gather.on_threads());

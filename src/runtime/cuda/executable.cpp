@@ -25,11 +25,13 @@ void check_grid(const CudaLaunch& launch, const std::array<int64_t, 3>& blocks) 
 
 }  // namespace
 
-CudaExecutable::CudaExecutable(Function function, CudaProgram program, target::Machine machine)
+CudaExecutable::CudaExecutable(Function function, CudaProgram program, target::Machine machine,
+                               Compiler compile)
     : function_(std::move(function)),
       program_(std::move(program)),
       machine_(std::move(machine)),
-      temporary_bytes_(program_.temporaries.bytes, function_->sizes) {
+      temporary_bytes_(program_.temporaries.bytes, function_->sizes),
+      compile_(compile) {
   need_of_parameters(program_);  // so that the emulator refuses what every GPU would
   const auto formula = [&](const Expr& e) { return SizeFormula(e, function_->sizes); };
   for (const Expr& offset : program_.temporaries.offsets) {
@@ -62,7 +64,7 @@ std::vector<tenter::cuda::Resources> CudaExecutable::resources() const {
 
 const Binary& CudaExecutable::binary() const {
   const std::lock_guard lock(compiling_);
-  if (!binary_) binary_ = compile_with_nvrtc(program_.source, program_.code_for(machine_.name));
+  if (!binary_) binary_ = compile_(program_.source, program_.code_for(machine_.name));
   return *binary_;
 }
 

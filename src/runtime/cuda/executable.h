@@ -23,7 +23,7 @@ struct Dispatch {
 class CudaExecutable : public Executable {
  public:
   /// For the `program` that was generated from `function`.
-  CudaExecutable(Function function, CudaProgram program, target::Machine machine);
+  CudaExecutable(Function function, CudaProgram program, target::Machine machine, Compiler compile);
 
   std::string source(Code code) const override;
   /// What each launch takes from the chip.
@@ -65,12 +65,13 @@ class CudaExecutable : public Executable {
   std::vector<SizeFormula> temporary_offsets_;
   std::vector<MapMaker> map_makers_;
 
+  Compiler compile_;
   mutable std::mutex compiling_;
   mutable std::optional<Binary> binary_;
 };
 
 /// `program`, compiled by NVRTC now and loaded onto each GPU at its first call there.
 std::shared_ptr<Executable> make_gpu_executable(Function function, CudaProgram program,
-                                                target::Machine machine);
+                                                target::Machine machine, Compiler compile);
 
 }  // namespace tenter::runtime::cuda

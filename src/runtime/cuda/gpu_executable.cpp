@@ -21,8 +21,8 @@ std::shared_ptr<std::byte> borrow(const Gpu& gpu, size_t bytes, Handle stream) {
 
 class GpuExecutable final : public CudaExecutable {
  public:
-  GpuExecutable(Function function, CudaProgram program, target::Machine machine)
-      : CudaExecutable(std::move(function), std::move(program), std::move(machine)) {
+  GpuExecutable(Function function, CudaProgram program, target::Machine machine, Compiler compile)
+      : CudaExecutable(std::move(function), std::move(program), std::move(machine), compile) {
     need_of_parameters(program_).check();
     binary();
   }
@@ -124,9 +124,9 @@ class GpuExecutable final : public CudaExecutable {
 }  // namespace
 
 std::shared_ptr<Executable> make_gpu_executable(Function function, CudaProgram program,
-                                                target::Machine machine) {
+                                                target::Machine machine, Compiler compile) {
   return std::make_shared<GpuExecutable>(std::move(function), std::move(program),
-                                         std::move(machine));
+                                         std::move(machine), compile);
 }
 
 }  // namespace tenter::runtime::cuda

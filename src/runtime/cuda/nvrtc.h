@@ -51,5 +51,7 @@ struct Binary {
 /// Compiles `source` for an architecture such as "sm_90". It needs no GPU. Where several versions
 /// of NVRTC are installed, it prefers one whose code this machine's driver can run.
 Binary compile_with_nvrtc(const std::string& source, const std::string& arch);
+/// That function, or one that keeps its results.
+using Compiler = decltype(&compile_with_nvrtc);
 
 }  // namespace tenter::runtime::cuda
