@@ -104,6 +104,8 @@ set_tests_properties(no_cuda PROPERTIES ENVIRONMENT_MODIFICATION
 set(workloads ${PROJECT_SOURCE_DIR}/benchmarks/gpu)
 target_sources(gpu_workloads_tests PRIVATE ${workloads}/workloads.cpp ${workloads}/matmul_schedules.cpp)
 target_include_directories(gpu_workloads_tests PRIVATE ${workloads})
+target_sources(cuda_tests PRIVATE ${workloads}/probes.cpp)
+target_include_directories(cuda_tests PRIVATE ${workloads})
 
 target_compile_definitions(schedule_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_definitions(scans_tests PRIVATE TENTER_SOURCE_DIR="${PROJECT_SOURCE_DIR}")

@@ -4,3 +4,6 @@ target_link_libraries(gpu_workloads PUBLIC tenter PRIVATE nlohmann_json::nlohman
 
 add_executable(gpu_benchmark main.cpp workloads.cpp matmul_schedules.cpp)
 target_link_libraries(gpu_benchmark PRIVATE tenter_internals)
+
+add_executable(gpu_probe probes_main.cpp probes.cpp)
+target_link_libraries(gpu_probe PRIVATE tenter_internals)
