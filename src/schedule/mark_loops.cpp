@@ -94,6 +94,8 @@ void persist(const Edit& edit) {
   const auto starts_blocks = [&](size_t loop) {
     return stage.axes[loop].kind == LoopKind::Bound && stage.axes[loop].binding <= Gpu::BlockZ;
   };
+  if (stage.definition.is<ir::Scan>())
+    edit.refuse("a scan's blocks each run all its steps. Leave the step out.");
   if (std::ranges::none_of(stage.loops, starts_blocks))
     edit.refuse("none of its loops is bound to blocks. Bind them first.");
   stage.persistence = {edit.number(0, 1, target::kMaxGrid[1], "the band"),

@@ -205,14 +205,17 @@ runtime::cuda::Binary machine_code_of(const Schedule& s, const std::vector<Tenso
 TEST_CASE("hopper: a large layer keeps its sums in registers, and its wgmmas in flight",
           "[needs_nvrtc]") {
   if (!cuda::has_nvrtc()) return skip("NVRTC is not installed");
-  const GeluLayer layer{4096, 4096, 4096, bf16};
+  const bool is_symbolic = GENERATE(false, true);
+  const GeluLayer layer{is_symbolic ? Expr(size("m")) : Expr(4096),
+                        is_symbolic ? Expr(size("n")) : Expr(4096), 4096, bf16};
   const auto code = machine_code_of(layer.schedule({2, 64, 256, 64, 4, 0}), layer.arguments());
   for (const char* wanted :
        {".target sm_90a", "wgmma.mma_async.sync.aligned.m64n256k16.f32.bf16.bf16",
-        "wgmma.wait_group.sync.aligned 1", "cp.async.bulk.tensor.2d", "st.global.v2.f32"}) {
+        "wgmma.wait_group.sync.aligned 1", "cp.async.bulk.tensor.2d"}) {
     INFO(wanted);
     CHECK(occurrences(code.ptx, wanted) > 0);
   }
+  if (!is_symbolic) CHECK(occurrences(code.ptx, "st.global.v2.f32") > 0);
   INFO(code.log);
   CHECK(occurrences(code.log, " 0 bytes stack frame, 0 bytes spill stores") == 1);
   CHECK(occurrences(code.log, "wgmma") == 0);  // it names them where it has to add waits

@@ -162,6 +162,8 @@ void KernelWriter::use_slot(const Handover& turn, ExprPrinter& print) {
     source_.line("tn_wgmma_wait<1>();");
     source_.line("{}.release();", ring);
   }
+  // The engine's next copy into the slot could otherwise overtake the threads' own loads.
+  if (!is_in_flight_) source_.line("tn_fence_proxy_async();");
   source_.line("{}.hold({});", ring, source_.names.of(turn.slot));
   if (!is_in_flight_) source_.line("{}.release();", ring);
 }

@@ -111,6 +111,14 @@ std::optional<std::string> OperandLayouts::note(const MatrixUnit& unit, const Ex
         "right around the tile. If its rows have a stride, gather them in a stage of their own.",
         buffer->name, kSwizzleRows, down.variable.name());
   }
+  const size_t terms = is_transposed ? row_dimension(operand.shape) : at.size() - 1;
+  if (!operand.shape[terms].same_as(buffer->shape[terms])) {
+    return fmt::format(
+        "a warpgroup would sum terms past the end of {}, which nothing sets to zero. Give it a "
+        "cache "
+        "that only this tile reads.",
+        buffer->name);
+  }
   if (is_transposed) {  // the tile must be made of whole panels
     const int64_t start = arith::Facts().divisor(arith::affine_in(at.back(), along.variable)->rest);
     const int64_t elements = std::gcd(start, *along.extent.as_int());
