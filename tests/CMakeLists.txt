@@ -50,6 +50,11 @@ foreach(folder ${folders})
   add_tests(${folder} ${folder} ${others})
 endforeach()
 
+# Users copy the stages of attention, so those must compile against the public headers alone.
+file(CONFIGURE OUTPUT attention_copy.cpp CONTENT "#include \"${PROJECT_SOURCE_DIR}/src/ops/attention_stages.h\"\n")
+add_library(attention_copy OBJECT ${CMAKE_CURRENT_BINARY_DIR}/attention_copy.cpp)
+target_link_libraries(attention_copy PRIVATE tenter)
+
 # The fuzzer. Other tests use its random programs.
 add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/products.cpp fuzz/program.cpp fuzz/to_cpp.cpp)
 tenter_unity(fuzzer)

@@ -176,7 +176,8 @@ struct AttentionOptions {
 };
 /// `softmax(scale * query * key^T) * value`, for `[..., H, Lq, D]`, `[..., G, Lk, D]` and
 /// `[..., G, Lk, E]`. Each run of H / G heads shares one head of keys and values. A query that sees
-/// no key gives zeros. Under `auto_schedule`, it and its gradient never store all the scores.
+/// no key gives zeros, if the values are finite. Under `auto_schedule`, it and its gradient need
+/// memory linear in the length, for D and E up to 256. docs/operators.md has the exceptions.
 template <class = void>
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options = {});

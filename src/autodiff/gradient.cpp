@@ -256,6 +256,15 @@ Tensor with_gradient(const Tensor& value, const std::vector<Tensor>& inputs,
   };
   require_floats(value);
   std::ranges::for_each(inputs, require_floats);
+  for (const Tensor& input : inputs) {
+    const auto is_shared = [&](const Axis& step) { return ir::is_in_step(value, step); };
+    if (std::ranges::all_of(input->steps, is_shared)) continue;
+    refuse<DefinitionError>(
+        "with_gradient: the input {} differs in each step of a scan, and {} does not. Compute {} "
+        "in "
+        "that step.",
+        input.name(), value.name(), value.name());
+  }
   if (!backward) refuse<DefinitionError>("with_gradient: `backward` is empty. Give a function.");
   ComputeOptions names{value.name()};
   for (const Axis& axis : value->axes) names.axes.push_back(axis.name());

@@ -211,7 +211,7 @@ Tensor with_epilogue(Schedule& schedule, size_t prefix, const Dataflow& flow,
 
 }  // namespace
 
-void carry_in_step(Schedule& schedule, const Tensor& tensor) {
+void carry_whole(Schedule& schedule, const Tensor& tensor) {
   const Definition& definition = schedule->stage_of(tensor)->definition;
   if (const auto dimension = carried_dimension(definition))
     schedule.carry(tensor, Axis(definition.axes[*dimension]));

@@ -96,7 +96,7 @@ Freedoms schedule_scans(Schedule& schedule, const Freedoms& freedoms, const Mach
     if (!is_inner) {
       const ScanKernel plain(state, Dataflow(state), state.scans[scan]);
       for (const StepStage& stage : plain.stages) {
-        if (!stage.position) carry_in_step(schedule, stage.tensor);
+        if (!stage.position) carry_whole(schedule, stage.tensor);
       }
     }
     const ScanKernel kernel(state, Dataflow(state), state.scans[scan]);

@@ -62,8 +62,8 @@ bool reads_every_step(const Definition& reader, const Tensor& result, size_t pos
 /// Makes a copy of `tensor`, which the stages of `kernel` then read.
 Stage copy_for(Schedule& schedule, const ScanKernel& kernel, const Tensor& tensor);
 
-/// Carries the stage of `tensor`, which lies in a step, if it is a prefix. Its loops stay plain.
-void carry_in_step(Schedule& schedule, const Tensor& tensor);
+/// Carries the stage of `tensor` along its whole axis, if it is a prefix. Its loops stay plain.
+void carry_whole(Schedule& schedule, const Tensor& tensor);
 
 /// Schedules each scan in which no stage has steps yet. Returns what is then left open.
 Freedoms schedule_scans(Schedule& schedule, const Freedoms& freedoms, const Machine& machine,

@@ -212,6 +212,10 @@ Expr NestBuilder::skip_unread(size_t level, Expr& end) const {
   const Loop& loop = nest.loops[level];
   const bool is_plain = loop.kind == LoopKind::Serial || loop.kind == LoopKind::Parallel;
   const bool is_block = loop.kind == LoopKind::Bound && !loop.is_within_block();
+  // A pipeline runs ahead of its loop, so it cannot stand under a test.
+  const bool is_pipelined = std::ranges::any_of(loop.axis->attached, [&](size_t stage) {
+    return plan.nests[stage] && plan.nests[stage]->stage->pipeline_depth > 1;
+  });
   Tuple tested;
   for (const Expr& limit : nest.demand) {
     if (!(is_plain || is_block) || !ir::uses(limit, loop.variable)) continue;
@@ -219,7 +223,7 @@ Expr NestBuilder::skip_unread(size_t level, Expr& end) const {
     const auto affine = most && is_plain ? arith::affine_in(*most, loop.variable) : std::nullopt;
     const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
     if (stride < 0) end = minimum(end, affine->rest / -stride + 1);
-    if (stride >= 0) tested.push_back(limit);
+    if (stride >= 0 && !is_pipelined) tested.push_back(limit);
   }
   return may_reach(tested, level + 1);
 }

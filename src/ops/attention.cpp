@@ -1,295 +1,12 @@
-// Attention. To change the score, copy this file, edit `Attention::scores`, and multiply the
-// formula of `score_gradients` by the slope of your change.
-//
-// The output, the gradient of the queries, and those of the keys and values each have scores of
-// their own, which a schedule can compute a block of rows or columns at a time and then forget.
+// Checks the arguments of attention, whose stages are in a file that a user can copy.
 #include <cmath>
-#include <limits>
 
+#include "ops/attention_stages.h"
 #include "ops/common.h"
 #include "support/exported.h"
-#include "tenter/gradient.h"
 
 namespace tenter::ops {
 namespace {
-
-// So many queries in a row take the same keys, as a tile of registers or a matrix unit needs. The
-// keys that one of them does not see have the weight 0.
-constexpr int64_t kQueriesInBlock = 64;
-
-// The indices of an element of any tensor here: those of its head, and two more.
-struct Element {
-  explicit Element(const Indices& at)
-      : head(at.begin(), at.end() - 2), row(at.end()[-2]), column(at.back()) {}
-
-  Indices head;
-  Expr row, column;
-};
-
-Indices joined(Indices head, const Indices& rest) {
-  head.insert(head.end(), rest.begin(), rest.end());
-  return head;
-}
-
-// All but the last of an element's indices, or of a shape's extents.
-Indices row_of(const Indices& at) { return without(at, at.size() - 1); }
-
-Tensor first_columns(const Tensor& x, const Shape& shape, const std::string& name) {
-  return compute(shape, [&](const Indices& at) { return x(at); }, name);
-}
-
-// The indices from `index - before` to `index + after`. A missing side has no limit.
-struct Band {
-  std::optional<Expr> before, after;
-
-  Expr holds(const Expr& index, const Expr& other) const {
-    return (before ? other >= index - *before : true) && (after ? other <= index + *after : true);
-  }
-  // The same for any index in the block that `index` is in.
-  Expr holds_in_block(const Expr& index, const Expr& other) const {
-    const Expr first = index / kQueriesInBlock * kQueriesInBlock;
-    return Band{before, {}}.holds(first, other) &&
-           Band{{}, after}.holds(first + (kQueriesInBlock - 1), other);
-  }
-};
-
-class Attention {
- public:
-  Attention(const Tensor& query, const Tensor& key, const Tensor& value, AttentionOptions options)
-      : query_(query),
-        // A schedule can stage each operand of a product only if they are two tensors.
-        key_(key == query ? first_columns(key, key.shape(), key.name() + ".keys") : key),
-        value_(value),
-        options_(std::move(options)),
-        heads_(Element(query.shape()).head),
-        queries_(query.shape().end()[-2]),
-        keys_(key.shape().end()[-2]) {
-    const Expr offset = cast(i64, options_.offset);
-    if (options_.window) band_ = {*options_.window - 1 - offset, *options_.window - 1 + offset};
-    if (options_.causal) band_.after = offset;
-    if (!heads_.empty() && !same_extent(heads_.back(), key.shape().end()[-3]))
-      group_ = heads_.back() / key.shape().end()[-3];
-  }
-
-  // What the forward pass leaves. The last two are the same in each column, so that one kernel can
-  // give all three.
-  struct Results {
-    Tensor output, largest, share;
-  };
-
-  Results forward() const {
-    const Softmax softmax = softmax_of(options_.name);
-    const std::vector<Tensor> results = compute_tuple(
-        joined(heads_, {queries_, value_.shape().back()}),
-        [&](const Indices& at) {
-          const Expr mass = softmax.mass(row_of(at)), share = select(mass == 0, 0, 1 / mass);
-          return Tuple{
-              cast(value_.dtype(), over_keys(softmax.weights, value_, Element(at)) * share),
-              softmax.largest(row_of(at)), share};
-        },
-        options_.name + ".results");
-    return {first_columns(results[0], results[0].shape(), options_.name), results[1], results[2]};
-  }
-
-  // The gradients of the query, the key, the value and a mask of floats.
-  std::vector<Tensor> backward(const Results& results, const Tensor& head) const {
-    const std::string name = options_.name + ".grad";
-    const Rows rows = rows_of(results, head, name);
-    const auto slopes = [&](DType dtype, const std::string& whose) {
-      const Tensor all = scores(whose);
-      return score_gradients([&](const Indices& at) { return weight(all, rows, at); }, rows, head,
-                             dtype, whose);
-    };
-    const Tensor for_query = slopes(query_.dtype(), name + ".query");
-    std::vector<Tensor> gradients = key_and_value_gradients(rows, head, name + ".keys");
-    gradients.insert(
-        gradients.begin(),
-        compute(
-            query_.shape(),
-            [&](const Indices& at) { return scaled(over_keys(for_query, key_, Element(at))); },
-            name + ".query"));
-    if (has_bias()) {
-      const Tensor& bias = options_.mask.value();
-      const Tensor spread = compute(score_shape(), [&](const Indices& at) {
-        return widen(bias(broadcast_indices(bias.shape(), at)));
-      });
-      gradients.push_back(gradient(spread, {bias}, slopes(spread.dtype(), name + ".mask"))[0]);
-    }
-    return gradients;
-  }
-
-  bool has_bias() const { return options_.mask && options_.mask->dtype().is_float(); }
-
- private:
-  using Formula = std::function<Expr(const Indices&)>;
-  // A softmax that has not been divided by its sum yet.
-  struct Softmax {
-    Tensor largest, weights, mass;
-  };
-  // What the backward pass keeps of each query. A log-sum-exp in place of the first two would lose
-  // the sum beside a huge score.
-  struct Rows {
-    Tensor largest, share, expected;
-  };
-
-  Shape score_shape() const { return joined(heads_, {queries_, keys_}); }
-
-  Expr scale(const Expr& like) const {
-    if (options_.scale) return cast(like.dtype(), *options_.scale);
-    return cast(like.dtype(), 1 / sqrt(cast(f64, maximum(query_.shape().back(), 1))));
-  }
-
-  Expr scaled(const Expr& total) const { return cast(query_.dtype(), total * scale(total)); }
-
-  // The head of the keys and values that a head of the queries reads.
-  Indices shared_head(Indices head) const {
-    if (group_) head.back() = head.back() / *group_;
-    return head;
-  }
-
-  // A row of `by_query` times a row of `by_key`.
-  Expr dot(const Tensor& by_query, const Tensor& by_key, const Element& at) const {
-    const Axis d = reduce_axis(by_query.shape().back(), "d");
-    return sum(widen(by_query(joined(at.head, {at.row, d}))) *
-                   widen(by_key(joined(shared_head(at.head), {at.column, d}))),
-               d);
-  }
-
-  Tensor scores(const std::string& name) const {
-    const auto score = [&](const Indices& at) {
-      const Expr product = dot(query_, key_, Element(at));
-      Expr value = product * scale(product), is_seen = band_.holds(at.end()[-2], at.back());
-      if (options_.mask) {
-        const Expr mask = (*options_.mask)(broadcast_indices(options_.mask->shape(), at));
-        has_bias() ? value += cast(value.dtype(), mask) : is_seen = is_seen && mask;
-      }
-      return select(is_seen, value, -HUGE_VAL);
-    };
-    return compute(score_shape(), score, name + ".scores");
-  }
-
-  Tensor like_scores(DType dtype, const Formula& formula, const std::string& name) const {
-    return compute(
-        score_shape(), [&](const Indices& at) { return cast(dtype, formula(at)); }, name);
-  }
-
-  Softmax softmax_of(const std::string& name) const {
-    const Tensor all = scores(name);
-    // Were it minus infinity, a row with no key would give NaN.
-    const double lowest = all.dtype() == f64 ? std::numeric_limits<double>::lowest()
-                                             : std::numeric_limits<float>::lowest();
-    const Tensor largest = compute(
-        joined(heads_, {queries_}),
-        [&](const Indices& at) {
-          const Axis j = reduce_axis(keys_, "j");
-          const Expr is_near = band_.holds_in_block(at.back(), j);
-          return max(all(joined(at, {j})), j, {.init = lowest, .where = is_near});
-        },
-        name + ".max");
-    const Tensor weights = like_scores(
-        value_.dtype(), [&](const Indices& at) { return exp(all(at) - largest(row_of(at))); },
-        name + ".exp");
-    const Tensor mass = compute(
-        largest.shape(),
-        [&](const Indices& at) {
-          const Axis j = reduce_axis(keys_, "j");
-          const Expr is_near = band_.holds_in_block(at.back(), j);
-          return sum(widen(weights(joined(at, {j}))), j, {.where = is_near});
-        },
-        name + ".sum");
-    return {largest, weights, mass};
-  }
-
-  // An element of `weights * by_key`.
-  Expr over_keys(const Tensor& weights, const Tensor& by_key, const Element& at) const {
-    const Axis j = reduce_axis(keys_, "j");
-    const Expr is_near = band_.holds_in_block(at.row, j);
-    return sum(widen(weights(joined(at.head, {at.row, j}))) *
-                   widen(by_key(joined(shared_head(at.head), {j, at.column}))),
-               j, {.where = is_near});
-  }
-
-  // An element of `weights^T * by_query`, summed over the heads of a group.
-  Expr over_queries(const Tensor& weights, const Tensor& by_query, const Element& at) const {
-    Indices head = at.head;
-    std::vector<Axis> axes;
-    if (group_) head.back() = head.back() * *group_ + axes.emplace_back(reduce_axis(*group_, "g"));
-    const Axis i = axes.emplace_back(reduce_axis(queries_, "i"));
-    const Expr is_near = Band{band_.after, band_.before}.holds_in_block(at.row, i);
-    return sum(
-        widen(weights(joined(head, {i, at.row}))) * widen(by_query(joined(head, {i, at.column}))),
-        axes, {.where = is_near});
-  }
-
-  Rows rows_of(const Results& results, const Tensor& head, const std::string& name) const {
-    const Shape queries = joined(heads_, {queries_});
-    const Axis e = reduce_axis(head.shape().back(), "e");
-    // With no columns, these give every key the weight 0.
-    const Axis first = reduce_axis(minimum(head.shape().back(), 1), "e");
-    const auto largest = [&](const Indices& at) {
-      return min(results.largest(joined(at, {first})), first);
-    };
-    const auto share = [&](const Indices& at) {
-      return sum(results.share(joined(at, {first})), first);
-    };
-    const auto expected = [&](const Indices& at) {
-      return sum(widen(results.output(joined(at, {e}))) * widen(head(joined(at, {e}))), e);
-    };
-    return {compute(queries, largest, name + ".max"), compute(queries, share, name + ".share"),
-            compute(queries, expected, name + ".expected")};
-  }
-
-  // An element of the softmax, computed again.
-  static Expr weight(const Tensor& scores, const Rows& rows, const Indices& at) {
-    return exp(scores(at) - rows.largest(row_of(at))) * rows.share(row_of(at));
-  }
-
-  Tensor score_gradients(const Formula& weights, const Rows& rows, const Tensor& head, DType dtype,
-                         const std::string& name) const {
-    const auto formula = [&](const Indices& at) {
-      return weights(at) * (dot(head, value_, Element(at)) - rows.expected(row_of(at)));
-    };
-    return like_scores(dtype, formula, name + ".slopes");
-  }
-
-  // The two share their weights, so they come from one stage, which is as wide as the wider.
-  std::vector<Tensor> key_and_value_gradients(const Rows& rows, const Tensor& head,
-                                              const std::string& name) const {
-    const Tensor all = scores(name);
-    const Tensor weights = like_scores(
-        value_.dtype(), [&](const Indices& at) { return weight(all, rows, at); },
-        name + ".weights");
-    const Tensor slopes = score_gradients([&](const Indices& at) { return widen(weights(at)); },
-                                          rows, head, query_.dtype(), name);
-    const Tensor for_key = compute(
-        key_.shape(), [&](const Indices& at) { return over_queries(slopes, query_, Element(at)); },
-        name + ".key");
-    const Tensor for_value = compute(
-        value_.shape(), [&](const Indices& at) { return over_queries(weights, head, Element(at)); },
-        name + ".value");
-    const Expr depth = key_.shape().back(), width = value_.shape().back();
-    const bool is_even = same_extent(depth, width);
-    const std::vector<Tensor> both = compute_tuple(
-        joined(row_of(key_.shape()), {is_even ? depth : maximum(depth, width)}),
-        [&](const Indices& at) {
-          const auto within = [&](const Expr& end, const Expr& value) {
-            return is_even ? value : select(at.back() < end, value, 0);
-          };
-          return Tuple{within(depth, scaled(for_key(at))),
-                       within(width, cast(value_.dtype(), for_value(at)))};
-        },
-        name);
-    return {first_columns(both[0], key_.shape(), name + ".of_key"),
-            first_columns(both[1], value_.shape(), name + ".of_value")};
-  }
-
-  Tensor query_, key_, value_;
-  AttentionOptions options_;
-  Shape heads_;  // the query's dimensions before its last two
-  Expr queries_, keys_;
-  Band band_;                  // the keys that a query sees
-  std::optional<Expr> group_;  // the heads of queries for each head of keys, unless that is 1
-};
 
 void check_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                      const AttentionOptions& options) {
@@ -304,7 +21,7 @@ void check_attention(const Tensor& query, const Tensor& key, const Tensor& value
   };
   check.require(rank >= 2 && k.size() == rank && v.size() == rank &&
                     same_extent(q.back(), k.back()) && same_shape(batch(q), batch(k)) &&
-                    same_shape(row_of(k), row_of(v)),
+                    same_shape(without(k, rank - 1), without(v, rank - 1)),
                 "{}, {} and {} must be [..., H, Lq, D], [..., G, Lk, D] and [..., G, Lk, E].",
                 describe(query), describe(key), describe(value));
   if (rank > 2 && !same_extent(q[rank - 3], k[rank - 3])) {
@@ -314,7 +31,7 @@ void check_attention(const Tensor& query, const Tensor& key, const Tensor& value
                   groups, describe(key));
   }
   if (const std::optional<Tensor>& mask = options.mask) {
-    const Shape scores = joined(row_of(q), {k[rank - 2]});
+    const Shape scores = with(without(q, rank - 1), rank - 1, k[rank - 2]);
     check.require(mask->dtype() == boolean || mask->dtype() == query.dtype() ||
                       (mask->dtype() == f32 && query.dtype().bits() == 16),
                   "the mask {} must hold booleans, or the floats of {}. Cast it first.",
@@ -327,23 +44,13 @@ void check_attention(const Tensor& query, const Tensor& key, const Tensor& value
   check.require(!options.scale || std::isfinite(*options.scale), "scale must be finite.");
 }
 
-Tensor with_own_gradient(const Tensor& query, const Tensor& key, const Tensor& value,
-                         const AttentionOptions& options) {
-  const Attention parts(query, key, value, options);
-  const Attention::Results results = parts.forward();
-  std::vector<Tensor> inputs{query, key, value};
-  if (parts.has_bias()) inputs.push_back(options.mask.value());
-  return with_gradient(results.output, inputs,
-                       [=](const Tensor& head) { return parts.backward(results, head); });
-}
-
 }  // namespace
 
 template <class>
 Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value,
                  const AttentionOptions& options) {
   check_attention(query, key, value, options);
-  return with_own_gradient(query, key, value, options);
+  return attention_stages::define(query, key, value, options);
 }
 template TENTER_EXPORTED Tensor attention<>(const Tensor&, const Tensor&, const Tensor&,
                                             const AttentionOptions&);

@@ -7,6 +7,7 @@
 #include <random>
 
 #include "analysis/reads.h"
+#include "autoschedule/scans.h"
 #include "ir/serial.h"
 #include "runtime/array_node.h"
 #include "schedule/state.h"
@@ -90,6 +91,11 @@ void put_columns_innermost(Schedule& schedule, const Tensor& tensor) {
 Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& target) {
   if (target->is_gpu()) return auto_schedule(outputs, target);
   Schedule schedule(outputs);
+  // As written, a running sum takes quadratic time.
+  for (const Tensor& tensor : schedule.tensors()) {
+    if (!is_input(tensor) && ir::result_index(tensor) == 0)
+      autoschedule::carry_whole(schedule, tensor);
+  }
   for (const Tensor& tensor : schedule.tensors()) {
     if (is_input(tensor) || ir::result_index(tensor) != 0) continue;
     put_columns_innermost(schedule, tensor);
