@@ -80,6 +80,12 @@ Transients::Transients(const scheduling::State& schedule,
   for (const size_t s : schedule.order) {
     if (const auto sink = is_transient_[s] ? std::nullopt : as_sink(s)) sinks_.push_back(*sink);
   }
+  is_partly_unread_.resize(schedule.stages.size());
+  for (const Sink& sink : sinks_) {
+    if (analysis::has_terms_by_blocks(schedule.stages[sink.stage].definition, ir::kMaxExtent))
+      continue;
+    for (const size_t s : needed_by(sink)) is_partly_unread_[s] = true;
+  }
 }
 
 std::optional<size_t> Transients::stage_of(const Expr& read) const {
@@ -150,12 +156,7 @@ bool Transients::is_large(size_t product) const {
   const ir::Definition& definition = schedule_.stages[product].definition;
   const int64_t depth = analysis::points(analysis::domain_axes(definition));
   // Only a tile at a time can work be skipped, which soon makes up for the rest.
-  const auto skips_its_terms = [&](const Sink& sink) {
-    const ir::Definition& reader = schedule_.stages[sink.stage].definition;
-    return !analysis::has_terms_by_blocks(reader, ir::kMaxExtent) &&
-           std::ranges::count(needed_by(sink), product) > 0;
-  };
-  const int64_t most = std::ranges::any_of(sinks_, skips_its_terms) ? depth : 4 * depth;
+  const int64_t most = is_partly_unread_[product] ? depth : 4 * depth;
   const auto is_long = [&](const Expr& side) { return side.as_int().value_or(INT64_MAX) > most; };
   return depth <= kMostTransientDepth && is_long(definition.shape.end()[-2]) &&
          is_long(definition.shape.back());

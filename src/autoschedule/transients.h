@@ -47,6 +47,7 @@ class Transients {
 
   const scheduling::State& schedule_;
   std::vector<bool> is_transient_;
+  std::vector<bool> is_partly_unread_;  // by a sink that skips some of its terms
   std::vector<std::vector<size_t>> readers_;
   std::vector<Sink> sinks_;
 };
