@@ -154,20 +154,26 @@ void add_buffers(Nest& nest, const Plan& plan) {
   }
 }
 
-// The axes whose parts are dimensions of the stage's layout. It rounds each up to whole parts, so
-// an iteration past the end still has an element of its own.
+// The roots, and fusions of roots, whose parts are dimensions of the stage's layout. It rounds each
+// up to whole parts, so an iteration past the end still has an element of its own. One past the end
+// of a part has none, as addresses come from the roots.
 std::vector<bool> rounded_up_axes(const StageState& stage) {
   const auto is_skew = [](const auto& r) { return std::holds_alternative<scheduling::Skew>(r); };
-  const bool has_layout = stage.layout && std::ranges::none_of(stage.relations, is_skew);
-  std::vector<bool> is_above(stage.axes.size(), has_layout && stage.scope != Scope::Shared);
-  if (!has_layout) return is_above;
-  for (const size_t axis : *stage.layout) is_above[axis] = false;
+  std::vector<bool> is_rounded(stage.axes.size());
+  if (!stage.layout || stage.scope == Scope::Shared ||
+      std::ranges::any_of(stage.relations, is_skew))
+    return is_rounded;
+  const auto add = [&](size_t axis) {
+    is_rounded[axis] = std::ranges::count(*stage.layout, axis) == 0;
+  };
+  std::ranges::for_each(stage.roots, add);
   for (const scheduling::Relation& relation : stage.relations) {
-    if (std::ranges::all_of(inputs_of(relation), [&](size_t axis) { return is_above[axis]; }))
-      continue;
-    for (const size_t axis : outputs_of(relation)) is_above[axis] = false;
+    const auto* fuse = std::get_if<scheduling::Fuse>(&relation);
+    if (fuse != nullptr &&
+        std::ranges::all_of(fuse->parts, [&](size_t part) { return is_rounded[part]; }))
+      add(fuse->fused);
   }
-  return is_above;
+  return is_rounded;
 }
 
 // Where a sum's term is `select(c, x, 0)`, the parts of `c` that only outer loops decide skip whole

@@ -235,6 +235,18 @@ TEST_CASE("the spare lanes of a packed copy are zeros, however its loops are cut
   Worked({y}, {{x[0], random_array({5, 13})}}).check(s);
 }
 
+TEST_CASE("the spare lanes of a part that is split again belong to no element") {
+  const Inputs x = inputs_of({{4}});
+  const Tensor y = compute({4}, [&](Var i) { return x[0](i) + 1; });
+  Schedule s(y);
+  Stage copy = s[s.cache_read(x[0], Scope::Global, {y})];
+  const auto [outer, inner] = copy.split(copy.axes()[0], 2);
+  const auto [middle, lane] = copy.split(inner, 4);
+  copy.vectorize(lane).store_as({outer, middle, lane});
+  CHECK(to_string(lower(s, {x[0], y})).find("if ") != std::string::npos);
+  Worked({y}, {{x[0], random_array({4})}}).check(s);
+}
+
 TEST_CASE("an index that is worked out in floats keeps its range") {
   const Tensor x = placeholder({3, size("n")}, f32, "x");
   const Tensor p = compute(x.shape(), [&](Var c, Var i) { return x(c, i) + 1; });
