@@ -101,6 +101,7 @@ void cache_write(const Edit& edit) {
 
 void recompute(const Edit& edit) {
   require_free_of_scan(edit, edit.stage_index());
+  // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): adding a stage moves the others
   const StageState original = edit.stage();
   if (original.is_inlined) edit.refuse("the stage is inlined, so each reader computes it already.");
   if (original.definition.carry())

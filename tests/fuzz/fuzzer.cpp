@@ -157,7 +157,12 @@ Verdict check_kernel(const Program& program, const Kernel& kernel, const Target&
   if (is_approximate(program, target)) {
     Schedule plain(program.outputs);
     if (target->is_gpu()) schedule_for_gpu(plain, {}, {});
-    judge.follow(caller(build(plain, program.arguments(), target)));
+    try {
+      judge.follow(caller(build(plain, program.arguments(), target)));
+    } catch (const ScheduleError&) {  // the simplest moves bind no stage that a scalar reads
+      const Schedule automatic = auto_schedule(program.outputs, target);
+      judge.follow(caller(build(automatic, program.arguments(), target)));
+    }
   }
   const std::string flaw = judge.flaw_of(caller(kernel));
   return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
