@@ -40,8 +40,7 @@ void add_limits(const Expr& slack, const ir::ExprSet& moving, Tuple& limits) {
 // `sum(select(k <= i, x, 0))` as a sum with a `where`.
 ir::Reduction with_mask_as_where(ir::Reduction reduction, const Expr& index) {
   const Expr term = reduction.sources[0];
-  if (ir::builtin_op(reduction.combiner) && term->op == Op::Select &&
-      ir::uses(term->args[0], index) && term->args[2].same_as(reduction.combiner.identity[0])) {
+  if (has_masked_term(reduction) && ir::uses(term->args[0], index)) {
     reduction.where = ir::and_then(reduction.where, term->args[0]);
     reduction.sources[0] = term->args[1];
   }

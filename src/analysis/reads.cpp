@@ -43,6 +43,23 @@ arith::Facts facts_of_elements(const Definition& definition) {
   return facts;
 }
 
+bool is_from_sizes(const Expr& e) {
+  return e->is_pure() && std::ranges::all_of(ir::free_variables({e}),
+                                             [](const Var& v) { return v->variable().is_size; });
+}
+
+bool has_bounds_from_data(const ir::Reduction& reduction) {
+  return std::ranges::any_of(reduction.domain, [](const ir::Domain& side) {
+    return !side.begin->is_pure() || !side.extent->is_pure();
+  });
+}
+
+bool has_masked_term(const ir::Reduction& reduction) {
+  const Expr& term = reduction.sources[0];
+  return ir::builtin_op(reduction.combiner) && term->op == ir::Op::Select &&
+         term->args[2].same_as(reduction.combiner.identity[0]);
+}
+
 bool has_plain_bounds(const Definition& definition) {
   return !definition.reduction() ||
          std::ranges::all_of(definition.reduction()->domain, [](const ir::Domain& domain) {

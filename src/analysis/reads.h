@@ -19,6 +19,12 @@ std::vector<Axis> domain_axes(const ir::Definition& definition);
 /// What holds of each element: its indices lie within the shape.
 arith::Facts facts_of_elements(const ir::Definition& definition);
 
+/// Whether an expression depends on sizes alone, and so has one value in a call.
+bool is_from_sizes(const Expr& e);
+/// Whether some bound of a reduction is known only as the kernel runs.
+bool has_bounds_from_data(const ir::Reduction& reduction);
+/// Whether its term is `select(c, x, identity)`, which adds nothing where `c` fails.
+bool has_masked_term(const ir::Reduction& reduction);
 /// Whether a reduction's bounds are all from sizes alone, so its loops may be in any order.
 bool has_plain_bounds(const ir::Definition& definition);
 /// Whether a reduction stayed in place in the stage's body, which then cannot be vectorized.

@@ -37,6 +37,14 @@ Schedule with_versions(Schedule general, const TimeModel& general_time, const Ma
 int64_t choose_knob(Trial& trial, size_t stage, std::string_view name, int64_t usual,
                     std::vector<int64_t> others);
 
+/// One of `ranked`, by a stage's knob.
+template <class T>
+const T& pick(const std::vector<T>& ranked, Trial& trial, size_t stage, std::string_view knob) {
+  std::vector<int64_t> ranks;
+  while (ranks.size() < ranked.size()) ranks.push_back(std::ssize(ranks));
+  return ranked[static_cast<size_t>(choose_knob(trial, stage, knob, 0, ranks))];
+}
+
 /// One loop in place of `adjacent`, of which there is at least one.
 Axis fused(Stage stage, const std::vector<Axis>& adjacent);
 

@@ -255,8 +255,8 @@ std::optional<Space> with_partial_results(const scheduling::State& schedule, siz
   return space;
 }
 
-std::shared_ptr<const Space> part_of(const Space& space, std::vector<double> counts,
-                                     const std::vector<double>& whole) {
+std::shared_ptr<Space> part_of(const Space& space, std::vector<double> counts,
+                               const std::vector<double>& whole) {
   std::vector<bool> is_whole;
   for (size_t axis = 0; axis < counts.size(); ++axis)
     is_whole.push_back(counts[axis] == whole[axis]);
@@ -277,7 +277,7 @@ std::shared_ptr<const Space> part_of(const Space& space, std::vector<double> cou
       is_whole.erase(is_whole.begin() + static_cast<ptrdiff_t>(other));
     }
   }
-  const auto part = std::make_shared<Space>(space);
+  auto part = std::make_shared<Space>(space);
   for (size_t axis = 0; axis < counts.size(); ++axis) part->axes[axis].count = counts[axis];
   return part;
 }

@@ -100,8 +100,8 @@ std::optional<Space> with_partial_results(const scheduling::State& schedule, siz
 
 /// The part of `space` over `counts` of its stage's own axes, whose `whole` counts are larger. Null
 /// if its steps need all of an axis that is cut.
-std::shared_ptr<const Space> part_of(const Space& space, std::vector<double> counts,
-                                     const std::vector<double>& whole);
+std::shared_ptr<Space> part_of(const Space& space, std::vector<double> counts,
+                               const std::vector<double>& whole);
 
 /// A stage's loops, one for each axis of a space.
 struct Reshaped {

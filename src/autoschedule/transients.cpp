@@ -107,12 +107,9 @@ std::optional<Sink> Transients::as_sink(size_t stage) const {
   if (!definition.is<ir::Reduce>()) return {};
   const Tuple reads = transient_reads(stage);
   const ir::Reduction& reduction = *definition.reduction();
-  const auto is_from_data = [](const ir::Domain& side) {
-    return !side.begin->is_pure() || !side.extent->is_pure();
-  };
   if (reads.size() != 1 || reduction.domain.empty() || definition.epilogue() != nullptr ||
       !definition.laws().is_trusted || analysis::has_inner_reduction(definition) ||
-      !reduction.where->is_pure() || std::ranges::any_of(reduction.domain, is_from_data))
+      !reduction.where->is_pure() || analysis::has_bounds_from_data(reduction))
     return {};
 
   const Expr& read = reads[0];

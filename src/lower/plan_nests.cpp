@@ -183,8 +183,8 @@ void skip_zero_terms(Nest& nest) {
   const Expr& term = reduction.sources[0];
   if (nest.definition.is<ir::Scatter>() || nest.loops.empty() ||
       nest.loops.back().kind != LoopKind::Vector ||
-      ir::builtin_op(reduction.combiner) != ir::Op::Add || term->op != ir::Op::Select ||
-      !term->args[2].same_as(reduction.combiner.identity[0]) || !term->args[0]->is_pure()) {
+      ir::builtin_op(reduction.combiner) != ir::Op::Add || !analysis::has_masked_term(reduction) ||
+      !term->args[0]->is_pure()) {
     return;
   }
   for (const Expr& holds : ir::conjuncts(term->args[0])) {

@@ -1,6 +1,7 @@
 // Leaves each member of a scan with its slice, its stored steps, and a safe place for its state.
 #include <algorithm>
 
+#include "analysis/reads.h"
 #include "ir/arith/simplify.h"
 #include "ir/print.h"
 #include "ir/scan.h"
@@ -14,12 +15,6 @@ namespace {
 
 const ir::Scan& scan_in(const Nest& nest) {
   return std::get<ir::Scan>(nest.stage->definition.kind);
-}
-
-bool is_from_sizes(const std::optional<Expr>& bound) {
-  return bound && (*bound)->is_pure() &&
-         std::ranges::all_of(ir::free_variables({*bound}),
-                             [](const Var& v) { return v->variable().is_size; });
 }
 
 // Whether `use` reads a state before `member` replaces it, or else just the element that it
@@ -106,7 +101,9 @@ void fold_steps(Nest& member, const std::vector<Use>& uses) {
       if (!variable->variable().is_size) loops.insert(variable);
     }
     const auto [from, to] = use.facts.bounds(use.indices[position], loops);
-    if (!use.indices[position]->is_pure() || !is_from_sizes(from) || !is_from_sizes(to)) return;
+    if (!use.indices[position]->is_pure() || !from || !to || !analysis::is_from_sizes(*from) ||
+        !analysis::is_from_sizes(*to))
+      return;
     low = arith::simplify(low ? minimum(*low, *from) : *from, arith::Facts());
     high = arith::simplify(high ? maximum(*high, *to) : *to, arith::Facts());
   }

@@ -21,10 +21,7 @@ void rebase(const Edit& edit) {
   const arith::Facts facts = analysis::facts_of_elements(definition);
   const ir::ExprSet spatial(definition.axes.begin(), definition.axes.end());
   ir::Reduction& reduction = *definition.reduction();
-  const auto is_from_data = [](const ir::Domain& side) {
-    return !side.begin->is_pure() || !side.extent->is_pure();
-  };
-  if (std::ranges::any_of(reduction.domain, is_from_data))
+  if (analysis::has_bounds_from_data(reduction))
     edit.refuse(
         "the reduction has bounds from data, so no one place is known. Leave the step out.");
   ir::Domain& side = *std::ranges::find_if(

@@ -40,11 +40,8 @@ std::optional<Progression> progression_of(const Expr& test, const Axis& axis,
 Tuple conditions_of(const ir::Reduce& reduce) {
   const ir::Reduction& reduction = reduce.reduction;
   Tuple conditions = ir::conjuncts(reduction.where);
-  const Expr& term = reduction.sources[0];
-  if (ir::builtin_op(reduction.combiner) && term->op == Op::Select &&
-      term->args[2].same_as(reduction.combiner.identity[0])) {
-    std::ranges::copy(ir::conjuncts(term->args[0]), std::back_inserter(conditions));
-  }
+  if (analysis::has_masked_term(reduction))
+    std::ranges::copy(ir::conjuncts(reduction.sources[0]->args[0]), std::back_inserter(conditions));
   return conditions;
 }
 
@@ -75,10 +72,7 @@ void tighten(const Edit& edit) {
     // Where a sum of indices wraps, its remainder jumps.
     if (found && !(facts.lowest(found->residue) && facts.highest(found->residue))) found.reset();
   }
-  const auto is_from_data = [](const ir::Domain& d) {
-    return !d.begin->is_pure() || !d.extent->is_pure();
-  };
-  if (!found || std::ranges::any_of(reduction.domain, is_from_data)) {
+  if (!found || analysis::has_bounds_from_data(reduction)) {
     edit.refuse(
         "its terms have no condition such as `(i - {}) % 2 == 0`, in `where` or in a select around "
         "the whole term, or a bound comes from data. Leave the step out.",

@@ -30,7 +30,7 @@ struct Mode {
   bool scans = false;       ///< likewise
   bool hopper = false;      ///< with `gpu`: with steps for Hopper, and mostly on products
   bool quick = false;       ///< only the kernel is checked: not the passes, and not with NVRTC
-  bool prefixes = false;    ///< likewise; a random schedule then carries them
+  bool prefixes = false;    ///< as in ProgramOptions; a random schedule then carries them
   bool with_kernel = true;  ///< else only loop IR is checked
 };
 

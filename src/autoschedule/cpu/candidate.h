@@ -16,6 +16,9 @@ namespace tenter::autoschedule::cpu {
 /// A loop up to this long may be unrolled whole.
 constexpr int64_t kShortLoop = 8;
 
+/// A tile that takes more than this many times as long as the best is dropped.
+constexpr double kSlowestTileKept = 3;
+
 /// An axis that a tile takes several steps of at once.
 struct Unrolled {
   size_t axis;

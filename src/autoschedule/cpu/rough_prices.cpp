@@ -40,12 +40,11 @@ Cycles RoughPrices::work(size_t stage, const std::vector<double>& region, double
                          const std::vector<size_t>& in_tile) {
   const auto [known, is_new] = times_.try_emplace({stage, region});
   if (is_new) known->second = times(stage, region);
-  // Tiles that need no copy were dropped only if they took this many times as long.
-  constexpr double kWithoutItsCopy = 3;
   Cycles least = INFINITY;
   for (const auto& [each_run, once, packed] : known->second) {
     const bool may_pack = std::ranges::find_first_of(packed, in_tile) == packed.end();
-    least = std::min(least, may_pack ? each_run + once / runs : kWithoutItsCopy * each_run);
+    // Otherwise a tile that needs no copy runs, and one that was dropped is at least so slow.
+    least = std::min(least, may_pack ? each_run + once / runs : kSlowestTileKept * each_run);
   }
   return least;
 }

@@ -1,7 +1,6 @@
 // The automatic schedule for CPUs: partitions the stages into kernels, and gives each stage the
 // cheapest of its candidates.
 #include <algorithm>
-#include <numeric>
 
 #include "autoschedule/cpu/group_prices.h"
 #include "autoschedule/cpu/steps.h"
@@ -13,14 +12,6 @@
 
 namespace tenter::autoschedule::cpu {
 namespace {
-
-// One of the first few of `ranked`, by a knob.
-template <class T>
-const T& pick(const std::vector<T>& ranked, const std::string& knob, const Knobs& knobs) {
-  std::vector<int64_t> ranks(ranked.size());
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return ranked[static_cast<size_t>(knobs.choose(knob, 0, ranks))];
-}
 
 // A stage's nest, and how often it runs.
 struct Run {
@@ -115,7 +106,7 @@ class Sketch {
                       Setting setting, const std::optional<Place>& tile) {
     setting.absorbed = absorbed_by(stage);
     const std::vector<Candidate> ranked = candidates(stage, region, setting);
-    const Candidate& chosen = pick(ranked, "nest", {trial_, stage});
+    const Candidate& chosen = pick(ranked, trial_, stage, "nest");
     Nest nest = take_steps(schedule_, tensor_of(stage), axes, chosen, setting);
     for (const Packing& packing : chosen.packings) {
       const Operand& operand = chosen.space->operands[packing.operand];
@@ -149,7 +140,7 @@ class Sketch {
 
   void schedule_group(const Group& group) {
     const size_t root = group.stages[0];
-    const Tiling& tiling = pick(group.tilings, "tile", {trial_, root});
+    const Tiling& tiling = pick(group.tilings, trial_, root, "tile");
     Stage stage = schedule_[tensor_of(root)];
     std::vector<Axis> outer, inner = stage.loops();
     Shape cuts;

@@ -262,7 +262,7 @@ std::vector<Candidate> best_tiles(const std::vector<Space>& spaces, const Settin
                                  next.tile.unrolled.empty());
     const size_t alike = of_kind[kind]++;
     if (alike < kTilesOfAKind && kept.size() < (alike == 0 ? 2 : 1) * kTilesToBlock &&
-        cycles <= 3 * ranks[0].first) {
+        cycles <= kSlowestTileKept * ranks[0].first) {
       kept.push_back(next);
     }
   }

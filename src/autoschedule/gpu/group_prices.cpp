@@ -163,7 +163,7 @@ class Planner {
       });
       const auto is_fuse = [](const Reshape& step) { return step.kind == Reshape::Kind::Fuse; };
       if (!has_boxes || !std::ranges::all_of(space.reshapes, is_fuse)) continue;
-      const auto part = std::const_pointer_cast<Space>(part_of(space, counts, plain(s).counts()));
+      const auto part = part_of(space, counts, plain(s).counts());
       if (!part) continue;
 
       std::vector<AxisSet> sources;  // the plain axes in each of the space's

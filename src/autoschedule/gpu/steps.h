@@ -26,12 +26,4 @@ void use_matrix_units(Schedule& schedule, const Freedoms& freedoms, const Machin
 /// Makes `inner` a stage's innermost loops, in that order, and returns the others.
 std::vector<Axis> move_inside(Stage stage, const std::vector<Axis>& inner);
 
-/// One of `ranked`, by a stage's knob.
-template <class T>
-const T& pick(const std::vector<T>& ranked, Trial& trial, size_t stage, std::string_view knob) {
-  std::vector<int64_t> ranks;
-  while (ranks.size() < ranked.size()) ranks.push_back(std::ssize(ranks));
-  return ranked[static_cast<size_t>(choose_knob(trial, stage, knob, 0, ranks))];
-}
-
 }  // namespace tenter::autoschedule::gpu

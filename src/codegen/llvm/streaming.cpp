@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "analysis/reads.h"
 #include "codegen/llvm/transposes.h"
 #include "ir/arith/linear.h"
 #include "ir/stmt_walk.h"
@@ -13,11 +14,6 @@ namespace {
 
 constexpr int64_t kBytesToStream = target::kMostLastCacheBytes / 2;
 
-bool is_from_sizes(const Expr& e) {
-  return e->is_pure() && std::ranges::all_of(ir::free_variables({e}),
-                                             [](const Var& v) { return v->variable().is_size; });
-}
-
 // Conditions on sizes under which `index` is a multiple of `lanes` in every iteration.
 Tuple multiple_of(const Expr& index, int64_t lanes) {
   const arith::Linear form = arith::linear(index);
@@ -27,7 +23,7 @@ Tuple multiple_of(const Expr& index, int64_t lanes) {
   for (const auto& [atom, coefficient] : form.terms) {
     Expr step = ir::constant(i64, coefficient), count = one;
     for (const Expr& factor : arith::factors(atom))
-      (is_from_sizes(factor) ? step : count) *= factor;
+      (analysis::is_from_sizes(factor) ? step : count) *= factor;
     const auto [place, is_new] = step_of.try_emplace(count, steps.size());
     if (is_new) steps.push_back(ir::constant(i64, 0));
     steps[place->second] += step;

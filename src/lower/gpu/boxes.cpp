@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/walk.h"
@@ -15,18 +16,13 @@ namespace {
 using namespace ir;
 using namespace target;
 
-bool is_from_sizes(const Expr& e) {
-  return e->is_pure() && std::ranges::all_of(free_variables({e}),
-                                             [](const Var& v) { return v->variable().is_size; });
-}
-
 // Takes `condition` into `extents`, if it is one side of the range of one of `indices`.
 bool take_bound(const Expr& condition, const Tuple& indices, Shape& extents) {
   const std::optional<Expr> slack = condition->is_pure() ? arith::slack(condition) : std::nullopt;
   for (size_t d = 0; slack && d < indices.size(); ++d) {
     if (arith::simplify(*slack - indices[d], {}).as_int() == 0) return true;
     const Expr end = arith::simplify(*slack + indices[d] + 1, {});
-    if (!is_from_sizes(end)) continue;
+    if (!analysis::is_from_sizes(end)) continue;
     extents[d] = arith::simplify(minimum(extents[d], end), {});
     return true;
   }
