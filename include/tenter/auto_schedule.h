@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "tenter/kernel.h"
 #include "tenter/schedule.h"
 #include "tenter/target.h"
 
@@ -12,6 +13,11 @@ namespace tenter {
 /// A good schedule for any definition, at once and with no measuring. It is an ordinary schedule:
 /// `to_cpp` prints it to be pasted and refined.
 Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target = Target::host());
+
+/// Short for `build(auto_schedule(outputs, target), inputs and then outputs, target)`.
+template <class = void>
+Kernel auto_build(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                  const Target& target = Target::host());
 
 /// Schedules each stage that has no steps yet, as `auto_schedule` would, and leaves the others as
 /// they are.

@@ -81,5 +81,9 @@ Kernel compile(const Function& function, const Target& target = Target::host());
 Kernel build(const Schedule& schedule, const std::vector<Tensor>& arguments,
              const Target& target = Target::host());
 
+/// Calls `kernel` on its inputs, and returns new arrays for the outputs that take an argument.
+template <class = void>
+std::vector<Array> results_of(const Kernel& kernel, const std::vector<Array>& inputs);
+
 }  // namespace tenter
 #pragma GCC visibility pop

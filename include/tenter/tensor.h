@@ -20,6 +20,7 @@
 #pragma GCC visibility push(default)
 namespace tenter {
 
+class Array;
 namespace ir {
 struct Operation;
 }
@@ -82,6 +83,11 @@ Var size(std::string name, const SizeOptions& options);
 
 /// An input. One of shape `{}` is a scalar argument.
 Tensor placeholder(Shape shape, DType dtype, std::string name);
+
+/// A tensor that holds a copy of `values`, and is no argument of a kernel. Whatever depends on
+/// constants alone, a schedule's packed copies included, is computed once and not at each call.
+template <class = void>
+Tensor constant(const Array& values, std::string name);
 
 /// A function of a tensor's indices. It is called once, with symbols, when the tensor is defined.
 template <class Result>

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "autoschedule/constants.h"
 #include "autoschedule/transients.h"
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
@@ -41,6 +42,8 @@ Freedoms::Freedoms(const scheduling::State& schedule)
     if (!schedule.stages[s].storage_origin.empty()) limits_[s] = Limit::Place;
     if (work_on_loops(schedule, schedule.stages[s])) limits_[s] = Limit::Everything;
   }
+  for (const size_t s : constants_to_store(schedule))
+    limits_[s] = std::max(limits_[s], Limit::Place);
   for (const std::vector<size_t>& kernel : Transients(schedule).kernels()) {
     limits_[kernel.back()] = std::max(limits_[kernel.back()], Limit::Place);
     members_.insert(kernel.begin(), kernel.end() - 1);

@@ -17,8 +17,6 @@ using namespace analysis;
 using scheduling::StageState;
 using scheduling::State;
 
-// The cost of storing an element that must go by way of memory.
-constexpr double kCostOfMemory = 16;
 // Past this many nodes, a body gains nothing more and compiles slowly.
 constexpr double kLargestInlined = 400;
 // Likewise past this many stages that each divide the indices of the next, as reshapes do.

@@ -56,6 +56,16 @@ Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target)
   });
 }
 
+template <class>
+Kernel auto_build(const std::vector<Tensor>& inputs, const std::vector<Tensor>& outputs,
+                  const Target& target) {
+  std::vector<Tensor> arguments = inputs;
+  arguments.insert(arguments.end(), outputs.begin(), outputs.end());
+  return build(auto_schedule(outputs, target), arguments, target);
+}
+template Kernel auto_build<void>(const std::vector<Tensor>&, const std::vector<Tensor>&,
+                                 const Target&);
+
 void auto_schedule_rest(Schedule& schedule, const Target& target) {
   support::run_on_deep_stack([&] {
     // On a copy, so that a refusal leaves the schedule as it was. Its stages' handles stay good.

@@ -50,6 +50,8 @@ Axis fused(Stage stage, const std::vector<Axis>& adjacent);
 
 /// About what it costs a CPU to store an element and load it again, in simple operations.
 constexpr double kCostOfStoring = 4;
+/// The same for an element that must go by way of memory.
+constexpr double kCostOfMemory = 16;
 /// Inlines each map whose repeated work is at most `cost_of_storing` operations an element.
 void inline_by_cost(Schedule& schedule, double cost_of_storing);
 /// Gives stages of their own to the parts of maps that cost more to repeat than to store.

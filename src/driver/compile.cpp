@@ -2,6 +2,7 @@
 #include "driver/compile.h"
 
 #include "driver/kernel_node.h"
+#include "ir/constants.h"
 #include "lower/nest.h"
 #include "lower/passes.h"
 #include "support/deep_stack.h"
@@ -11,15 +12,21 @@ namespace {
 
 Kernel translate(const Function& function, const Target& target) {
   const target::Machine& machine = target::machine_of(target);
-  const auto finished = [function, machine] { return lowering::finish(function, machine); };
-  if (machine.is_gpu())
-    return driver::make_kernel(function, driver::compile_cuda(finished(), machine));
-  const codegen::CpuObject object = driver::cached_object(
-      function, machine, [&] { return codegen::compile_object(finished(), machine); });
-  return driver::make_kernel(function, codegen::load_for_cpu(object, machine, finished));
+  const Function call = ir::call_of(function);
+  return driver::make_kernel(
+      function, machine.is_gpu() ? driver::compile_cuda(lowering::finish(call, machine), machine)
+                                 : driver::compile_cpu(call, machine));
 }
 
 }  // namespace
+
+std::shared_ptr<runtime::Executable> driver::compile_cpu(const Function& function,
+                                                         const target::Machine& machine) {
+  const auto finished = [function, machine] { return lowering::finish(function, machine); };
+  const codegen::CpuObject object = cached_object(
+      function, machine, [&] { return codegen::compile_object(finished(), machine); });
+  return codegen::load_for_cpu(object, machine, finished);
+}
 
 Function lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
                const std::string& name) {

@@ -7,6 +7,9 @@
 
 namespace tenter::driver {
 
+/// Compiles `function`, which has had no pass and has no constants, for a CPU.
+std::shared_ptr<runtime::Executable> compile_cpu(const Function& function,
+                                                 const target::Machine& machine);
 /// Compiles IR that `lowering::finish` has made ready for `machine`, a GPU or its emulator.
 std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
                                                   const target::Machine& machine);

@@ -2,7 +2,10 @@
 #include <boost/container/small_vector.hpp>
 
 #include "driver/kernel_node.h"
+#include "ir/constants.h"
 #include "runtime/array_node.h"
+#include "support/deep_stack.h"
+#include "support/errors.h"
 
 namespace tenter {
 namespace {
@@ -11,13 +14,35 @@ namespace {
 template <class T>
 using PerCall = boost::container::small_vector<T, 32>;
 
+// Whether `results_of` makes its array.
+bool is_result(const ir::Parameter& parameter) { return parameter.is_output; }
+
+// A function with no body, whose signature is that of `results_of`.
+Function with_inputs_alone(const Function& function) {
+  ir::FunctionNode inputs{function->name, function->parameters, function->sizes,
+                          function->requirements, ir::nothing()};
+  std::erase_if(inputs.parameters, is_result);
+  try {
+    ir::solve_sizes(inputs);
+  } catch (const DefinitionError&) {
+    refuse<ArgumentError>(
+        "results_of: the inputs of {} do not give all of its sizes. Make the outputs' arrays, and "
+        "call the kernel with them.",
+        function->name);
+  }
+  return ir::make_function(std::move(inputs));
+}
+
 }  // namespace
 
 Kernel driver::make_kernel(const Function& function,
                            std::shared_ptr<const runtime::Executable> executable) {
-  Signature signature(function, executable->device());
+  const Function bare = ir::without_elements(function);
+  Signature signature(bare, executable->device());
+  auto constants =
+      function->constants.empty() ? nullptr : std::make_unique<HeldArrays>(set_up(function));
   return Kernel(std::make_shared<const KernelNode>(
-      KernelNode{function, std::move(signature), std::move(executable)}));
+      KernelNode{bare, std::move(signature), std::move(executable), std::move(constants)}));
 }
 
 void Kernel::run(std::span<const Argument> arguments) const {
@@ -37,8 +62,14 @@ void Kernel::run(std::span<const Argument> arguments) const {
       data[at] = &numbers[at];
     }
   }
-  node_->executable->run({.data = {data.data(), count},
-                          .devices = {devices.data(), count},
+  if (node_->constants) {
+    for (const Array& array : node_->constants->on(node_->executable->device())) {
+      data.push_back(array->data);
+      devices.push_back(array->device);
+    }
+  }
+  node_->executable->run({.data = {data.data(), data.size()},
+                          .devices = {devices.data(), devices.size()},
                           .sizes = {sizes.data(), sizes.size()}});
 }
 
@@ -47,6 +78,34 @@ void Kernel::call(const std::vector<Array>& arrays) const {
   for (const Array& array : arrays) arguments.emplace_back(&array);
   run({arguments.data(), arguments.size()});
 }
+
+template <class>
+std::vector<Array> results_of(const Kernel& kernel, const std::vector<Array>& inputs) {
+  const Function& function = kernel->function;
+  const Device device = kernel->executable->device();
+  PerCall<driver::Argument> given;
+  for (const Array& input : inputs) given.emplace_back(&input);
+  std::vector<int64_t> sizes(function->sizes.size());
+  support::on_deep_stack([&] {
+    return driver::Signature(with_inputs_alone(function), device);
+  }).check({given.data(), given.size()}, sizes);
+
+  std::vector<Array> arguments, results;
+  auto input = inputs.begin();
+  for (const ir::Parameter& parameter : function->parameters) {
+    if (!is_result(parameter)) {
+      arguments.push_back(*input++);
+      continue;
+    }
+    std::vector<int64_t> shape;
+    for (const Expr& extent : parameter.buffer->shape)
+      shape.push_back(runtime::SizeFormula(extent, function->sizes)(sizes));
+    arguments.push_back(results.emplace_back(shape, parameter.buffer->dtype, device));
+  }
+  kernel.call(arguments);
+  return results;
+}
+template std::vector<Array> results_of<void>(const Kernel&, const std::vector<Array>&);
 
 std::string Kernel::source(Code code) const {
   return code == Code::LoopIr ? to_string(node_->function) : node_->executable->source(code);

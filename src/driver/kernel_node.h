@@ -4,6 +4,7 @@
 // code in the checks of a call. Export, the disk cache and dumps branch off that path.
 #pragma once
 
+#include "driver/constants.h"
 #include "driver/signature.h"
 #include "runtime/executable.h"
 
@@ -11,12 +12,14 @@ namespace tenter::driver {
 
 /// Compiled code, and the checks that guard it.
 struct KernelNode {
-  Function function;  ///< as the user gave it, before any pass
+  Function function;  ///< before any pass, and without the elements of its constants
   Signature signature;
   std::shared_ptr<const runtime::Executable> executable;
+  std::unique_ptr<const HeldArrays> constants;  ///< null if it has none
 };
 
-/// A kernel that runs `executable` on arguments that suit `function`.
+/// A kernel that runs `executable` on arguments that suit `function`, and then on the constants
+/// that it holds, which are set up here.
 Kernel make_kernel(const Function& function, std::shared_ptr<const runtime::Executable> executable);
 
 }  // namespace tenter::driver

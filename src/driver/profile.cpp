@@ -6,6 +6,7 @@
 
 #include "codegen/llvm/backend.h"
 #include "driver/kernel_node.h"
+#include "ir/constants.h"
 #include "lower/passes.h"
 #include "runtime/cpu_services.h"
 #include "support/deep_stack.h"
@@ -20,7 +21,7 @@ std::vector<StageTime> profile(const Function& function, const std::vector<Array
     refuse<DeviceError>("profile is for CPU kernels. Time a CUDA kernel with cuda::time.");
   }
   const Function finished = support::on_deep_stack(
-      [&] { return lowering::finish(function, target::machine_of(target)); });
+      [&] { return lowering::finish(ir::call_of(function), target::machine_of(target)); });
   const codegen::CpuObject object =
       compile_object(finished, target::machine_of(target), codegen::Profiling::On);
   const Kernel kernel = support::on_deep_stack([&] {

@@ -95,6 +95,7 @@ class Evaluator : Calculator {
       case ir::Operation::Kind::Scatter: scatter(tensor); break;
       case ir::Operation::Kind::Scan: scan(tensor); break;
       case ir::Operation::Kind::Placeholder:
+        if (tensor->elements) tables_.try_emplace(tensor, tensor, *tensor->elements);
         if (tables_.contains(tensor)) break;
         refuse<ArgumentError>("evaluate: {} is read, but has no array. Add it to the inputs.",
                               tensor.name());
@@ -103,9 +104,10 @@ class Evaluator : Calculator {
   }
 
   void add_input(const Tensor& tensor, const Array& array) {
-    if (tensor->kind != ir::Operation::Kind::Placeholder) {
-      refuse<ArgumentError>("evaluate: {} is computed, and only a placeholder can be an input.",
-                            tensor.name());
+    if (tensor->kind != ir::Operation::Kind::Placeholder || ir::is_constant_tensor(tensor)) {
+      refuse<ArgumentError>("evaluate: {} is {}, and only a placeholder can be an input.",
+                            tensor.name(),
+                            ir::is_constant_tensor(tensor) ? "a constant" : "computed");
     }
     if (array.dtype() != tensor.dtype()) refuse_input(tensor, array, "dtype");
     if (array.shape().size() != tensor.shape().size()) refuse_input(tensor, array, "rank");

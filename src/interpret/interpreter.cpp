@@ -10,6 +10,7 @@
 
 #include "interpret/calculator.h"
 #include "interpret/checked_memory.h"
+#include "ir/constants.h"
 #include "support/deep_stack.h"
 
 namespace tenter::interpret {
@@ -431,6 +432,12 @@ class Interpreter : CheckedMemory {
 }  // namespace
 
 void run(const Function& function, std::span<void* const> data, std::span<const int64_t> sizes) {
+  if (!function->constants.empty()) {
+    std::vector<void*> all(data.begin(), data.end());
+    for (const ir::Constants::Given& given : function->constants.given)
+      all.push_back(given.elements.value().data());
+    return run(ir::setup_and_call_of(function), all, sizes);
+  }
   support::run_on_deep_stack([&] {
     LateWrites late;
     Interpreter first(nullptr, &late);

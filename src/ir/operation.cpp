@@ -28,8 +28,8 @@ Tuple roots_of(const ir::Operation& operation) {
 }
 
 // An axis that an operation uses and does not bind is the index of a scan's step.
-void add_steps(ir::Operation& operation) {
-  const Tuple roots = roots_of(operation);
+void add_steps(ir::Operation& operation, const std::vector<Var>& variables,
+               const std::vector<Tensor>& inputs) {
   ir::ExprSet known(operation.axes.begin(), operation.axes.end());
   known.insert(operation.steps.begin(), operation.steps.end());
   if (operation.scatter) {
@@ -42,10 +42,21 @@ void add_steps(ir::Operation& operation) {
   if (operation.scan) {
     known.insert(operation.scan->step);
   } else {
-    std::ranges::for_each(ir::free_variables(roots), add);
+    std::ranges::for_each(variables, add);
   }
-  for (const Tensor& input : ir::tensors_read(roots)) std::ranges::for_each(input->steps, add);
+  for (const Tensor& input : inputs) std::ranges::for_each(input->steps, add);
   std::ranges::sort(operation.steps, {}, [](const Axis& step) { return step->variable().serial; });
+}
+
+ir::Origin find_origin(const ir::Operation& operation, const std::vector<Var>& variables,
+                       const std::vector<Tensor>& inputs) {
+  if (operation.elements) return ir::Origin::Constants;
+  if (operation.kind == ir::Operation::Kind::Placeholder ||
+      !std::ranges::all_of(variables, ir::is_axis) || !ir::free_variables(operation.shape).empty())
+    return ir::Origin::Call;
+  ir::Origin origin = ir::Origin::Indices;
+  for (const Tensor& input : inputs) origin = std::max(origin, input->origin);
+  return origin;
 }
 
 }  // namespace
@@ -78,7 +89,11 @@ std::vector<Tensor> make_tensors(Operation operation) {
   for (Tuple* part : {&operation.shape, &operation.values, &operation.destination}) {
     for (Expr& e : *part) e = typed(e);
   }
-  add_steps(operation);
+  const Tuple roots = roots_of(operation);
+  const std::vector<Var> variables = free_variables(roots);
+  const std::vector<Tensor> inputs = tensors_read(roots);
+  add_steps(operation, variables, inputs);
+  operation.origin = find_origin(operation, variables, inputs);
   if (auto& scan = operation.scan) {
     scan->shapes.clear();
     for (const Tensor& previous : scan->previous)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/reduction.h"
+#include "tenter/array.h"
 
 namespace tenter::ir {
 
@@ -18,6 +19,13 @@ struct Recurrence {
   bool reverse;
   std::vector<Tensor> previous;    ///< one for each state
   std::vector<Shape> shapes = {};  ///< of the results; set by `make_tensors`
+};
+
+/// The most changeable thing that a tensor's values come from.
+enum class Origin : uint8_t {
+  Indices,
+  Constants,
+  Call,  ///< a placeholder or a size
 };
 
 /// The results of one placeholder, compute, scatter or scan. Immutable once a Tensor holds it.
@@ -53,6 +61,9 @@ struct Operation {
 
   std::optional<OwnGradient> own_gradient = {};  ///< from `with_gradient`
 
+  std::optional<Array> elements = {};  ///< of a constant: a placeholder that no call gives
+  Origin origin = Origin::Call;        ///< set by `make_tensors`
+
   /// The way into a Tensor's private part. Call `result_index` or `sibling` instead.
   static auto& index_in(auto& tensor) { return tensor.index_; }
 };
@@ -63,6 +74,14 @@ inline size_t result_index(const Tensor& tensor) { return Operation::index_in(te
 inline Tensor sibling(Tensor tensor, size_t index) {
   Operation::index_in(tensor) = index;
   return tensor;
+}
+
+/// Whether `tensor` was made by `constant`.
+inline bool is_constant_tensor(const Tensor& tensor) { return tensor->elements.has_value(); }
+/// Whether it is a constant, or is computed from some with no placeholder, size or scan's step.
+/// Such a stage at the root, unless it is an output, runs once and not in each call.
+inline bool depends_on_constants_alone(const Tensor& tensor) {
+  return tensor->origin == Origin::Constants && tensor->steps.empty();
 }
 
 /// The tensors that `exprs` read, in order of first use.

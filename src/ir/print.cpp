@@ -65,6 +65,10 @@ class StmtPrinter {
       share({holds});
       line(fmt::format("require {}, {}", exprs_.text(holds), quote(message)));
     }
+    const auto& [given, computed, setup] = function.constants;
+    for (const Constants::Given& one : given) line("constant " + declaration(one.buffer));
+    for (const Buffer& buffer : computed) line("keep " + declaration(buffer));
+    if (!is_nothing(setup)) braced("once", setup);
     print(function.body);
     out_ += '}';
   }
@@ -297,7 +301,8 @@ std::string to_string(const Persistence& persistence) {
 
 std::string to_string(const Tensor& tensor) {
   if (tensor->kind == Operation::Kind::Placeholder) {
-    return fmt::format("{}: {}", printable(tensor.name()),
+    return fmt::format("{}: {}{}", printable(tensor.name()),
+                       is_constant_tensor(tensor) ? "constant " : "",
                        to_string(tensor.dtype(), tensor.shape()));
   }
   return support::on_deep_stack([&] { return definition(tensor); });

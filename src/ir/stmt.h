@@ -6,6 +6,7 @@
 #include "ir/reduction.h"
 #include "target/copy_engine.h"
 #include "target/matrix_unit.h"
+#include "tenter/array.h"
 #include "tenter/loop_kinds.h"
 
 namespace tenter::ir {
@@ -235,6 +236,23 @@ struct Parameter {
   bool is_output;  ///< the kernel may write it
 };
 
+/// The buffers that a function only reads, and that no call passes. Their shapes have no sizes.
+/// The passes change only a function's body; constants.h makes functions that a back end can take.
+struct Constants {
+  /// One that was made by `constant`.
+  struct Given {
+    Buffer buffer;
+    std::optional<Array> elements;
+    bool is_held;  ///< whether the body reads it, and not just the setup
+  };
+  std::vector<Given> given = {};
+  std::vector<Buffer> computed = {};
+  Stmt setup = {};  ///< writes those from the given ones, once, before any call
+
+  /// Whether there are none.
+  bool empty() const { return given.empty() && computed.empty(); }
+};
+
 /// What stands behind a Function.
 struct FunctionNode {
   std::string name;
@@ -242,6 +260,7 @@ struct FunctionNode {
   std::vector<Var> sizes;  ///< the variables of the parameters' shapes, in order of first use
   std::vector<Requirement> requirements;
   Stmt body;
+  Constants constants = {};
 };
 /// A function from its node, unverified.
 Function make_function(FunctionNode node);

@@ -119,6 +119,11 @@ std::vector<Stmt> children(const Stmt& stmt) {
   return found;
 }
 
+std::vector<Stmt> statements_of(const Stmt& stmt) {
+  const auto* block = as<Block>(stmt);
+  return block != nullptr ? block->statements : std::vector{stmt};
+}
+
 Tuple expressions(const Stmt& stmt) {
   Tuple found = changeable_expressions(stmt);
   if (const auto* allocate = as<Allocate>(stmt)) {
@@ -172,6 +177,32 @@ Stmt rewrite(const Stmt& root, const std::function<Stmt(const Stmt&)>& rule) {
 
 Stmt substitute(const Stmt& root, const ExprMap<Expr>& values) {
   return support::on_deep_stack([&] { return substitute_below(root, values); });
+}
+
+Stmt replace_buffers(const Stmt& root, const std::unordered_map<Buffer, Buffer>& others) {
+  if (others.empty()) return root;
+  const auto replace = [&](Buffer& buffer) {
+    if (const auto found = others.find(buffer); found != others.end()) buffer = found->second;
+  };
+  const auto in_load = [&](const Expr& e) {
+    if (e->op != Op::Load || !others.contains(e->buffer())) return e;
+    return load(others.at(e->buffer()), e->args);
+  };
+  return rewrite(root, [&](const Stmt& stmt) {
+    StmtNode::Variant node = stmt->node;
+    each_expression(node, [&](Expr& e) { e = rewrite(e, in_load); });
+    std::visit(
+        [&](auto& one) {
+          if constexpr (requires { one.buffer; }) replace(one.buffer);
+          if constexpr (requires { one.buffers; }) std::ranges::for_each(one.buffers, replace);
+          if constexpr (requires { one.results; }) std::ranges::for_each(one.results, replace);
+        },
+        node);
+    if (auto* store = std::get_if<Store>(&node)) {
+      for (Write& write : store->writes) replace(write.buffer);
+    }
+    return make(std::move(node));
+  });
 }
 
 std::vector<Var> free_variables(const Stmt& root) {

@@ -9,6 +9,8 @@ namespace tenter::ir {
 
 /// The statements directly inside `stmt`.
 std::vector<Stmt> children(const Stmt& stmt);
+/// The statements of a Block; any other statement alone.
+std::vector<Stmt> statements_of(const Stmt& stmt);
 /// The expressions that `stmt` itself evaluates: indices, values, an extent, a condition, shapes.
 Tuple expressions(const Stmt& stmt);
 
@@ -24,6 +26,8 @@ void visit(const Stmt& root, const std::function<bool(const Stmt&)>& enter);
 Stmt rewrite(const Stmt& root, const std::function<Stmt(const Stmt&)>& rule);
 /// Replaces free variables everywhere in `root`.
 Stmt substitute(const Stmt& root, const ExprMap<Expr>& values);
+/// Replaces buffers everywhere in `root`, which is IR from before the passes.
+Stmt replace_buffers(const Stmt& root, const std::unordered_map<Buffer, Buffer>& others);
 
 /// Whether `root` has a statement of type `T`.
 template <class T>

@@ -1,6 +1,7 @@
 // The rules that all loop IR obeys, whoever made it.
 #include <algorithm>
 
+#include "ir/constants.h"
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "ir/reduction.h"
@@ -292,7 +293,10 @@ class Verifier {
 }  // namespace
 
 void verify(const Function& function) {
-  support::run_on_deep_stack([&] { Verifier(*function.operator->()).run(); });
+  support::run_on_deep_stack([&] {
+    Verifier(*setup_of(function).operator->()).run();
+    Verifier(*call_of(function).operator->()).run();
+  });
 }
 
 }  // namespace tenter::ir

@@ -7,6 +7,7 @@
 #include "ir/signature.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/hoist_constants.h"
 #include "lower/nest.h"
 #include "schedule/scans.h"
 #include "support/errors.h"
@@ -16,6 +17,10 @@ namespace {
 
 // Whether the kernel computes `tensor` into the caller's array.
 bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedule) {
+  if (ir::is_constant_tensor(tensor)) {
+    refuse<DefinitionError>(
+        "{} is a constant, which the kernel holds. Take it out of the arguments.", tensor.name());
+  }
   if (tensor->kind == ir::Operation::Kind::Placeholder) return false;
   if (schedule.stage_of(tensor) == nullptr) {
     refuse<DefinitionError>(
@@ -117,13 +122,15 @@ Function lowering::lower_state(const scheduling::State& schedule,
     if (std::ranges::all_of(ir::free_variables({requirement.holds}), is_known))
       function.requirements.push_back(requirement);
   }
-  ir::Stmt body = body_of(schedule, buffers);
+  ConstantHoister hoister(schedule, buffers);
+  ir::Stmt body = hoister.hoist(body_of(schedule, buffers));
   for (const auto& [condition, version] : schedule.versions | std::views::reverse) {
     for (const Tensor& argument : arguments) is_computed_argument(argument, *version);
-    body = ir::make(ir::If{condition, body_of(*version, buffers), body});
+    body = ir::make(ir::If{condition, hoister.hoist(body_of(*version, buffers)), body});
   }
   if (!schedule.versions.empty()) require_cpu_versions(schedule, body, known);
   function.body = arith::simplify(body, arith::facts_of(function));
+  function.constants = hoister.constants_for(function.body);
   return ir::make_function(std::move(function));
 }
 

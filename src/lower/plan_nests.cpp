@@ -281,7 +281,8 @@ class Planner {
     const auto is_argument = [&](const Tensor& t) { return plan_.arguments.contains(t); };
     const bool is_whole = std::ranges::any_of(stage.results, is_argument) ||
                           definition.is<ir::Scatter>() || definition.carry() || scan != nullptr ||
-                          scheduling::holds_state(stage);
+                          scheduling::holds_state(stage) ||
+                          (!nest.parent && ir::depends_on_constants_alone(stage.results[0]));
     const Tuple limits = is_whole ? Tuple() : demand_.limits_of(index);
     demand_.add_reader(definition, limits);
     nest.demand = in_loops(limits, nest.at_init);

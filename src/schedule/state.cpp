@@ -169,9 +169,9 @@ State initial_state(const std::vector<Tensor>& outputs) {
   }
   for (const Tensor& output : outputs) {
     if (!state.stage_index.contains(output)) {
-      refuse<ScheduleError>(
-          "the output {} is a placeholder. To copy it, define the copy with compute.",
-          output.name());
+      refuse<ScheduleError>("the output {} is a {}. To copy it, define the copy with compute.",
+                            output.name(),
+                            ir::is_constant_tensor(output) ? "constant" : "placeholder");
     }
     state.stages[state.stage_index.at(output)].is_output = true;
   }

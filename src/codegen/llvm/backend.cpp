@@ -79,6 +79,8 @@ class CpuExecutable final : public runtime::Executable {
 
 }  // namespace
 
+bool has_cpu_back_end() { return true; }
+
 CpuObject compile_object(const Function& finished, const Machine& machine, Profiling profiling) {
   return compile_to(Output::Object, finished, machine, profiling);
 }

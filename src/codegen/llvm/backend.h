@@ -17,6 +17,8 @@ namespace tenter::codegen {
 
 using target::Machine;
 
+/// Whether this build has LLVM. If not, all else here throws a DeviceError.
+bool has_cpu_back_end();
 /// This machine's CPU.
 const Machine& host_cpu();
 /// A CPU by LLVM's name for it; an empty `triple` means the host's. Refuses unknown names.

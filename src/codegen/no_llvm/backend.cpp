@@ -13,6 +13,8 @@ namespace {
 
 }  // namespace
 
+bool has_cpu_back_end() { return false; }
+
 const Machine& host_cpu() { refuse_cpu(); }
 
 Machine named_cpu(const std::string&, const std::string&) { refuse_cpu(); }

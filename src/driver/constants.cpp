@@ -1,0 +1,116 @@
+#include "driver/constants.h"
+
+#include <cstring>
+
+#include "driver/compile.h"
+#include "interpret/interpreter.h"
+#include "ir/constants.h"
+#include "ir/operation.h"
+#include "ir/stmt_walk.h"
+#include "runtime/array_node.h"
+#include "runtime/cuda/memory.h"
+#include "runtime/pages.h"
+#include "support/errors.h"
+
+namespace tenter {
+namespace {
+
+std::shared_ptr<void> pages_for(const std::string& name, size_t bytes) {
+  std::shared_ptr<void> memory = runtime::take_pages(bytes);
+  if (memory) return memory;
+  refuse<DeviceError>("{}: there is not enough memory for {} bytes of constants.", name, bytes);
+}
+
+// They live and die together, so they share one block, in which huge pages leave no gaps.
+std::vector<Array> arrays_for(const std::string& name, const std::vector<ir::Buffer>& buffers) {
+  std::vector<ArrayView> views;
+  std::vector<size_t> offsets{0};
+  for (const ir::Buffer& buffer : buffers) {
+    ArrayView& view = views.emplace_back(ArrayView{nullptr, {}, buffer->dtype});
+    for (const Expr& extent : buffer->shape) view.shape.push_back(extent.as_int().value());
+    const size_t bytes = runtime::count_elements(view.shape) * view.dtype.bytes();
+    offsets.push_back(offsets.back() + (bytes / target::kLineBytes + 1) * target::kLineBytes);
+  }
+  const std::shared_ptr<void> block = pages_for(name, offsets.back());
+  std::vector<Array> arrays;
+  for (size_t at = 0; at < views.size(); ++at) {
+    views[at].data = static_cast<char*>(block.get()) + offsets[at];
+    views[at].owner = block;
+    arrays.push_back(Array::view(views[at]));
+  }
+  return arrays;
+}
+
+// Loop IR is right when run in order, so a CPU can run what was scheduled for another chip.
+Function for_any_cpu(const Function& function) {
+  std::unordered_map<ir::Buffer, ir::Buffer> unshared;
+  const ir::Stmt serial = ir::rewrite(function->body, [&](const ir::Stmt& stmt) {
+    if (const auto* allocate = ir::as<ir::Allocate>(stmt)) {
+      for (const ir::Buffer& buffer : allocate->buffers) {
+        if (buffer->scope != Scope::Shared) continue;
+        unshared.emplace(buffer, ir::make_buffer({buffer->name, buffer->shape, buffer->dtype}));
+      }
+    }
+    const auto* loop = ir::as<ir::For>(stmt);
+    const bool needs_chip = loop != nullptr && (loop->kind == ir::LoopKind::Bound ||
+                                                loop->kind == ir::LoopKind::Matrix);
+    return needs_chip ? ir::make(ir::For{loop->variable, loop->extent, loop->body}) : stmt;
+  });
+  return ir::with_body(function, ir::replace_buffers(serial, unshared));
+}
+
+void run_on_host(const Function& setup, const std::vector<Array>& arrays) {
+  std::vector<void*> data;
+  for (const Array& array : arrays) data.push_back(array.data());
+  if (!codegen::has_cpu_back_end()) return interpret::run(setup, data, {});
+  const std::vector<Device> devices(data.size(), Device::Cpu);
+  driver::compile_cpu(for_any_cpu(setup), codegen::host_cpu())->run({data, devices, {}});
+}
+
+}  // namespace
+
+template <class>
+Tensor constant(const Array& values, std::string name) {
+  const Array dense = values.to(Device::Cpu).dense();
+  const std::shared_ptr<void> memory = pages_for(name, dense->bytes());
+  if (dense.size() != 0) std::memcpy(memory.get(), dense.data(), dense->bytes());
+
+  ir::Operation operation{ir::Operation::Kind::Placeholder, std::move(name), {}, {dense.dtype()}};
+  for (const int64_t extent : dense->shape) operation.shape.push_back(ir::constant(i64, extent));
+  operation.elements = Array::view({.data = memory.get(),
+                                    .shape = dense->shape,
+                                    .dtype = dense.dtype(),
+                                    .read_only = true,
+                                    .owner = memory});
+  return ir::make_tensors(std::move(operation))[0];
+}
+template Tensor constant<void>(const Array&, std::string);
+
+std::vector<Array> driver::set_up(const Function& function) {
+  const ir::Constants& constants = function->constants;
+  std::vector<Array> all, held;
+  for (const auto& [buffer, elements, is_held] : constants.given) {
+    all.push_back(elements.value());
+    if (is_held) held.push_back(all.back());
+  }
+  for (const Array& array : arrays_for(function->name, constants.computed)) {
+    all.push_back(array);
+    held.push_back(array);
+  }
+  if (!ir::is_nothing(constants.setup)) run_on_host(ir::setup_of(function), all);
+  return held;
+}
+
+const std::vector<Array>& driver::HeldArrays::on(Device device) const {
+  if (device == Device::Cpu) return on_cpu_;
+  const std::scoped_lock lock(copying_);
+  const int gpu = runtime::cuda::current_device();
+  if (!on_gpu_.contains(gpu)) {
+    std::vector<Array> copies;
+    for (const Array& array : on_cpu_) copies.push_back(array.to(Device::Cuda));
+    on_gpu_.emplace(gpu, std::move(copies));
+  }
+  return on_gpu_.at(gpu);
+}
+
+}  // namespace tenter

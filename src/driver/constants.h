@@ -1,0 +1,30 @@
+// The constants that a kernel holds. They are worked out on this machine's CPU, whatever the
+// target.
+#pragma once
+
+#include <map>
+#include <mutex>
+
+#include "ir/stmt.h"
+
+namespace tenter::driver {
+
+/// Runs the setup of `function`, and returns an array on the CPU for each of its `held_buffers`.
+std::vector<Array> set_up(const Function& function);
+
+/// Those arrays, with a copy on each GPU that a call has used.
+class HeldArrays {
+ public:
+  /// From what `set_up` returned.
+  explicit HeldArrays(std::vector<Array> on_cpu) : on_cpu_(std::move(on_cpu)) {}
+
+  /// The arrays on `device`; for a GPU, on the one that this thread uses.
+  const std::vector<Array>& on(Device device) const;
+
+ private:
+  std::vector<Array> on_cpu_;
+  mutable std::mutex copying_;
+  mutable std::map<int, std::vector<Array>> on_gpu_;
+};
+
+}  // namespace tenter::driver
