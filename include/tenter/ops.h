@@ -137,11 +137,39 @@ struct ConvOptions {
   int64_t groups = 1;
   std::string name = "conv2d";
   std::optional<DType> dtype = {};  ///< as in MatmulOptions
+  std::optional<Tensor> bias = {};  ///< `[O]`, in the type of the result
+  /// If 2 or 4, Winograd's method on tiles of so many pixels each way. It multiplies 2.25 or 4
+  /// times less, and rounds more: see docs/accuracy.md. For 3 x 3 filters of floats, with a stride,
+  /// a dilation and groups of 1.
+  int64_t winograd = 0;
 };
 /// Convolution as in neural networks. `weight` is `[O, C / groups, KH, KW]` for every layout.
 Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& options = {});
 
-/// The matrix product over the last two dimensions. The others are broadcast.
+/// The attributes of `conv_transpose2d`.
+struct ConvTransposeOptions {
+  std::string layout = "NCHW";
+  Pair stride = {1, 1};
+  Padding padding = {};          ///< what is cut from each side of the result
+  Pair output_padding = {0, 0};  ///< what is then added below and to the right
+  Pair dilation = {1, 1};
+  int64_t groups = 1;
+  std::optional<Tensor> bias = {};  ///< `[O]`
+  std::string name = "conv_transpose2d";
+};
+/// Each pixel spread over a window, as by the gradient of `conv2d`. `weight` is
+/// `[C, O / groups, KH, KW]` for every layout.
+template <class = void>
+Tensor conv_transpose2d(const Tensor& data, const Tensor& weight,
+                        const ConvTransposeOptions& options = {});
+
+/// `x * weight^T + bias`, for `[..., K]`, `[N, K]` and `[N]`.
+template <class = void>
+Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {},
+              const std::string& name = "linear");
+
+/// The matrix product over the last two dimensions. The others are broadcast. A vector is a row on
+/// the left and a column on the right, and the result lacks that dimension.
 Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name = "matmul");
 /// The attributes of `matmul`.
 struct MatmulOptions {
@@ -162,6 +190,22 @@ Tensor log_softmax(const Tensor& x, int64_t axis = -1, const std::string& name =
 /// Each last-dimension row brought to mean 0 and variance 1, times `gamma`, plus `beta`.
 Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon = 1e-5,
                   const std::string& name = "layer_norm");
+
+/// Each last-dimension row divided by the root of its mean square, times `gamma`.
+template <class = void>
+Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon = 1e-6,
+                const std::string& name = "rms_norm");
+/// The attributes of `batch_norm`.
+struct BatchNormOptions {
+  int64_t axis = 1;  ///< of the channels
+  double epsilon = 1e-5;
+  std::string name = "batch_norm";
+};
+/// Each channel normalised by a given mean and variance, as in inference, times `gamma`, plus
+/// `beta`.
+template <class = void>
+Tensor batch_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, const Tensor& mean,
+                  const Tensor& variance, const BatchNormOptions& options = {});
 
 /// The attributes of `attention`.
 struct AttentionOptions {
@@ -243,12 +287,24 @@ Tensor divide(const Tensor& a, const Tensor& b, const std::string& name = "divid
 Tensor relu(const Tensor& x, const std::string& name = "relu");
 /// `x` times the normal distribution function at `x`, by `erf`.
 Tensor gelu(const Tensor& x, const std::string& name = "gelu");
+/// `x * sigmoid(x)`.
+template <class = void>
+Tensor silu(const Tensor& x, const std::string& name = "silu");
 
 /// The tensor whose dimension `d` is dimension `order[d]` of `x`.
 Tensor transpose(const Tensor& x, const std::vector<int64_t>& order,
                  const std::string& name = "transpose");
 /// The same elements in row-major order, in another shape. One extent may be -1, to be worked out.
 Tensor reshape(const Tensor& x, Shape shape, const std::string& name = "reshape");
+/// Every `step`th element along `axis`, from `begin` up to `end`. A negative constant counts from
+/// the end. The two may come from data, if the distance between them does not.
+template <class = void>
+Tensor slice(const Tensor& x, int64_t axis, const Expr& begin, const Expr& end, int64_t step = 1,
+             const std::string& name = "slice");
+/// The row of `table` for each of the integers `ids`. One that is no row makes the call throw
+/// ArgumentError.
+template <class = void>
+Tensor embedding(const Tensor& ids, const Tensor& table, const std::string& name = "embedding");
 /// The tensors one after another along `axis`.
 Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis,
                    const std::string& name = "concatenate");

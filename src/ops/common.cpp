@@ -53,6 +53,22 @@ DType Checker::product_type(const Tensor& a, const Tensor& b, std::optional<DTyp
   return *asked;
 }
 
+void Checker::vector_of(const Expr& length, const Tensor& vector) const {
+  require(same_shape(vector.shape(), {length}), "{} must have the shape [{}].", describe(vector),
+          length);
+}
+
+void Checker::bias_of(const Expr& length, DType dtype, const std::optional<Tensor>& bias) const {
+  if (!bias) return;
+  vector_of(length, *bias);
+  require(bias->dtype() == dtype, "the bias {} must be {}. Cast it first.", describe(*bias), dtype);
+}
+
+void Checker::epsilon(double value) const {
+  require(value >= 0 && std::isfinite(value),
+          "epsilon is {}, but it must be finite and not negative.", value);
+}
+
 size_t Checker::dimension(const Tensor& x, int64_t axis) const {
   const auto rank = std::ssize(x.shape());
   require(-rank <= axis && axis < rank, "{} has no axis {}.", describe(x), axis);
@@ -119,6 +135,10 @@ Expr divide_up(const Expr& a, int64_t b) { return (a + (b - 1)) / b; }
 
 Expr widen(const Expr& value) {
   return value.dtype() == f16 || value.dtype() == bf16 ? cast(f32, value) : value;
+}
+
+Expr plus_bias(const Expr& total, const std::optional<Tensor>& bias, const Expr& index) {
+  return bias ? total + widen((*bias)(index)) : total;
 }
 
 DType real_type(DType dtype) { return dtype == f32 || dtype.bits() <= 16 ? f32 : f64; }

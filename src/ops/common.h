@@ -38,6 +38,12 @@ struct Checker {
   void widens(const Tensor& x, DType dtype) const;
   /// The type of a sum of their products: `asked`, which must widen both, or else their one type.
   DType product_type(const Tensor& a, const Tensor& b, std::optional<DType> asked) const;
+  /// Requires `vector` to have the shape `[length]`.
+  void vector_of(const Expr& length, const Tensor& vector) const;
+  /// Requires a bias, if there is one, to have `length` elements of `dtype`.
+  void bias_of(const Expr& length, DType dtype, const std::optional<Tensor>& bias) const;
+  /// Requires a norm's `epsilon` to be finite and not negative.
+  void epsilon(double value) const;
   /// The dimension of `x` that `axis` means; a negative one counts from the end.
   size_t dimension(const Tensor& x, int64_t axis) const;
   /// The same for several, which must be distinct.
@@ -65,6 +71,8 @@ Expr divide_up(const Expr& a, int64_t b);
 
 /// `value` in the type that sums of it are kept in: f32 for a 16-bit float, else its own.
 Expr widen(const Expr& value);
+/// `total` plus the element `index` of `bias`, if there is one.
+Expr plus_bias(const Expr& total, const std::optional<Tensor>& bias, const Expr& index);
 /// The float type that can stand in for `dtype` in averages: f64 where f32 would lose digits.
 DType real_type(DType dtype);
 /// `value` as a `dtype`. An integer result is rounded and saturated.

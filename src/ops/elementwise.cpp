@@ -2,6 +2,7 @@
 #include <numbers>
 
 #include "ops/common.h"
+#include "support/exported.h"
 
 namespace tenter::ops {
 namespace {
@@ -57,5 +58,15 @@ Tensor gelu(const Tensor& x, const std::string& name) {
       },
       name);
 }
+
+template <class>
+Tensor silu(const Tensor& x, const std::string& name) {
+  Checker{"silu"}.floats(x);
+  return compute(
+      x.shape(),
+      [&](const Indices& at) { return cast(x.dtype(), widen(x(at)) * sigmoid(widen(x(at)))); },
+      name);
+}
+template TENTER_EXPORTED Tensor silu<>(const Tensor&, const std::string&);
 
 }  // namespace tenter::ops

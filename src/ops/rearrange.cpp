@@ -1,11 +1,13 @@
-// Operators that only move elements: pad, transpose, reshape and concatenate.
+// Operators that only move elements: pad, transpose, reshape, slice, embedding and concatenate.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "ir/limits.h"
+#include "ir/typing.h"
 #include "ir/walk.h"
 #include "ops/common.h"
+#include "support/exported.h"
 
 namespace tenter::ops {
 namespace {
@@ -114,6 +116,51 @@ Tensor reshape(const Tensor& x, Shape shape, const std::string& name) {
       },
       name);
 }
+
+template <class>
+Tensor slice(const Tensor& x, int64_t axis, const Expr& begin, const Expr& end, int64_t step,
+             const std::string& name) {
+  const Checker check{"slice"};
+  const size_t d = check.dimension(x, axis);
+  check.at_least(1, "step", {step});
+  Shape shape = x.shape();
+  const auto position = [&](const Expr& given) {
+    const Expr index = ir::as_index(given, "slice: a position");
+    return index.as_int().value_or(0) < 0 ? index + shape[d] : index;
+  };
+  const Expr first = position(begin), last = position(end), distance = simplify(last - first);
+  check.require(
+      distance->is_pure(),
+      "the distance from {} to {} depends on data. Give the end as an i64 begin plus a length.",
+      begin, end);
+  const auto may_rise = [](const Expr& a, const Expr& b) {
+    return simplify(b - a).as_int().value_or(0) >= 0;
+  };
+  check.require(may_rise(0, first) && may_rise(first, last) && may_rise(last, shape[d]),
+                "{} to {} is not a range along axis {} of {}.", begin, end, axis, describe(x));
+  shape[d] = simplify(divide_up(distance, step));
+  return compute(
+      shape,
+      [&](Indices at) {
+        at[d] = first + at[d] * step;
+        return x(at);
+      },
+      name);
+}
+template TENTER_EXPORTED Tensor slice<>(const Tensor&, int64_t, const Expr&, const Expr&, int64_t,
+                                        const std::string&);
+
+template <class>
+Tensor embedding(const Tensor& ids, const Tensor& table, const std::string& name) {
+  const Checker check{"embedding"};
+  check.require(ids.dtype().is_integer() && table.shape().size() == 2,
+                "{} must hold integers, and {} be a matrix.", describe(ids), describe(table));
+  const size_t last = ids.shape().size();
+  return compute(
+      with(ids.shape(), last, table.shape()[1]),
+      [&](const Indices& at) { return table(ids(without(at, last)), at[last]); }, name);
+}
+template TENTER_EXPORTED Tensor embedding<>(const Tensor&, const Tensor&, const std::string&);
 
 Tensor concatenate(const std::vector<Tensor>& parts, int64_t axis, const std::string& name) {
   Checker check{"concatenate"};

@@ -1,8 +1,7 @@
-// Operators that reduce whole dimensions: reduce, cumsum, matmul, softmax and layer_norm.
+// Operators that reduce whole dimensions: reduce, cumsum, matmul, linear and softmax.
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "ops/common.h"
 #include "support/exported.h"
@@ -104,28 +103,59 @@ template <class>
 Tensor matmul(const Tensor& a, const Tensor& b, const MatmulOptions& options) {
   const Checker check{"matmul", {a.shape(), b.shape()}};
   const DType dtype = check.product_type(a, b, options.dtype);
-  check.require(a.shape().size() >= 2 && b.shape().size() >= 2 &&
-                    same_extent(a.shape().back(), b.shape().end()[-2]),
-                "{} and {} must be [..., M, K] and [..., K, N], with the same K.", describe(a),
-                describe(b));
-  const auto batch = [](const Indices& all) { return Indices(all.begin(), all.end() - 2); };
+  const bool has_rows = a.shape().size() >= 2, has_columns = b.shape().size() >= 2;
+  check.require(!a.shape().empty() && !b.shape().empty() &&
+                    same_extent(a.shape().back(), b.shape().end()[has_columns ? -2 : -1]),
+                "{} and {} must be [..., M, K] and [..., K, N], with the same K. Either may be "
+                "just [K].",
+                describe(a), describe(b));
+  const auto batch = [](const Shape& all) {
+    return Shape(all.begin(), all.end() - std::min<ptrdiff_t>(std::ssize(all), 2));
+  };
   Shape shape = check.broadcast(batch(a.shape()), batch(b.shape()));
-  shape.insert(shape.end(), {a.shape().end()[-2], b.shape().back()});
+  const ptrdiff_t batch_rank = std::ssize(shape);
+  if (has_rows) shape.push_back(a.shape().end()[-2]);
+  if (has_columns) shape.push_back(b.shape().back());
 
   const Axis k = reduce_axis(a.shape().back(), shape.size() == 2 ? "k" : "r");
   return compute(
       shape,
       [&](const Indices& at) {
-        const auto element = [&](const Tensor& matrices, const Expr& row, const Expr& column) {
-          Indices from = broadcast_indices(batch(matrices.shape()), batch(at));
-          from.insert(from.end(), {row, column});
+        const auto element = [&](const Tensor& matrices, const Indices& within) {
+          Indices from =
+              broadcast_indices(batch(matrices.shape()), {at.begin(), at.begin() + batch_rank});
+          from.insert(from.end(), within.begin(), within.end());
           return widen(cast(dtype, matrices(from)));
         };
-        return cast(dtype, sum(element(a, at.end()[-2], k) * element(b, k, at.back()), k));
+        const Expr left = element(a, has_rows ? Indices{at.begin()[batch_rank], k} : Indices{k});
+        const Expr right = element(b, has_columns ? Indices{k, at.back()} : Indices{k});
+        return cast(dtype, sum(left * right, k));
       },
       options.name);
 }
 template TENTER_EXPORTED Tensor matmul<>(const Tensor&, const Tensor&, const MatmulOptions&);
+
+template <class>
+Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias,
+              const std::string& name) {
+  const Checker check{"linear", {x.shape(), weight.shape()}};
+  check.same_type(x, weight);
+  const size_t d = check.dimension(x, -1);
+  check.require(weight.shape().size() == 2 && same_extent(x.shape()[d], weight.shape()[1]),
+                "{} and {} must be [..., K] and [N, K], with the same K.", describe(x),
+                describe(weight));
+  check.bias_of(weight.shape()[0], x.dtype(), bias);
+  const Axis r = reduce_axis(x.shape()[d], "r");
+  return compute(
+      with(without(x.shape(), d), d, weight.shape()[0]),
+      [&](const Indices& at) {
+        const Expr term = widen(x(with(without(at, d), d, r))) * widen(weight(at[d], r));
+        return cast(x.dtype(), plus_bias(sum(term, r), bias, at[d]));
+      },
+      name);
+}
+template TENTER_EXPORTED Tensor linear<>(const Tensor&, const Tensor&, const std::optional<Tensor>&,
+                                         const std::string&);
 
 Tensor softmax(const Tensor& x, int64_t axis, const std::string& name) {
   const Checker check{"softmax"};
@@ -144,40 +174,6 @@ Tensor softmax(const Tensor& x, int64_t axis, const std::string& name) {
   return compute(
       x.shape(),
       [&](const Indices& at) { return cast(x.dtype(), powers(at) * (1 / total(without(at, d)))); },
-      name);
-}
-
-Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, double epsilon,
-                  const std::string& name) {
-  const Checker check{"layer_norm", {x.shape(), gamma.shape(), beta.shape()}};
-  check.floats(x);
-  const size_t d = check.dimension(x, -1);
-  const Expr length = x.shape()[d];
-  check.require(same_shape(gamma.shape(), {length}) && same_shape(beta.shape(), {length}),
-                "{} and {} must both have the shape [{}].", describe(gamma), describe(beta),
-                length);
-  check.require(epsilon >= 0 && std::isfinite(epsilon),
-                "epsilon is {}, but it must be finite and not negative.", epsilon);
-  const Shape rows = without(x.shape(), d);
-  const Axis r = reduce_axis(length, "r");
-  const Tensor mean = compute(
-      rows, [&](const Indices& at) { return sum(widen(x(with(at, d, r))), r) / length; },
-      name + ".mean");
-  // Squaring deviations, not values, keeps the variance accurate beside a large mean.
-  const Tensor scale = compute(
-      rows,
-      [&](const Indices& at) {
-        const Expr deviation = widen(x(with(at, d, r))) - mean(at);
-        return 1 / sqrt(sum(deviation * deviation, r) / length + epsilon);
-      },
-      name + ".scale");
-  return compute(
-      x.shape(),
-      [&](const Indices& at) {
-        const Expr normal = (widen(x(at)) - mean(without(at, d))) * scale(without(at, d));
-        return cast(x.dtype(), normal * cast(normal.dtype(), gamma(at[d])) +
-                                   cast(normal.dtype(), beta(at[d])));
-      },
       name);
 }
 

@@ -5,6 +5,8 @@
 
 #include "ops/common.h"
 #include "ops/layout.h"
+#include "ops/winograd.h"
+#include "support/exported.h"
 
 namespace tenter::ops {
 namespace {
@@ -22,6 +24,11 @@ struct Slide {
     if (!round_up) return simplify(room() / stride + 1);
     const Expr last = divide_up(room(), stride);
     return simplify(clamp(divide_up(length + before, stride), last, last + 1));
+  }
+
+  // The length that is covered if each pixel is a stop, less the padding.
+  Expr spread(int64_t extra) const {
+    return simplify((length - 1) * stride + (taps - 1) * dilation + (1 + extra - before - after));
   }
 
   // The place in the padded axis of one tap at one stop.
@@ -48,22 +55,28 @@ void check_padding(const Checker& check, const Padding& padding) {
 }
 
 template <class Options>
-Window window_over(const Checker& check, const Nchw& input, const Expr& height, const Expr& width,
-                   const Options& options, bool round_up) {
+std::array<Slide, 2> slides_over(const Checker& check, const Nchw& input, const Expr& height,
+                                 const Expr& width, const Options& options) {
   const Pair stride = options.stride, dilation = options.dilation;
   const auto& [before, after] = options.padding;
   check.at_least(1, "kernel", {height.as_int().value_or(1), width.as_int().value_or(1)});
   check.at_least(1, "stride", {stride.height, stride.width});
   check.at_least(1, "dilation", {dilation.height, dilation.width});
   check_padding(check, options.padding);
-  const Slide down{input[kHeight],  height,        stride.height,
-                   dilation.height, before.height, after.height};
-  const Slide across{input[kWidth], width, stride.width, dilation.width, before.width, after.width};
+  return {
+      Slide{input[kHeight], height, stride.height, dilation.height, before.height, after.height},
+      Slide{input[kWidth], width, stride.width, dilation.width, before.width, after.width}};
+}
+
+template <class Options>
+Window window_over(const Checker& check, const Nchw& input, const Expr& height, const Expr& width,
+                   const Options& options, bool round_up) {
+  const auto [down, across] = slides_over(check, input, height, width, options);
   const Nchw shape{input[kBatch], input[kChannel], down.stops(round_up), across.stops(round_up)};
   check.require(shape[kHeight].as_int().value_or(1) > 0 && shape[kWidth].as_int().value_or(1) > 0,
                 "the output would be empty: a {} x {} kernel with dilation {} x {} does not fit in "
                 "{} x {} pixels and their padding.",
-                height, width, dilation.height, dilation.width, input[kHeight], input[kWidth]);
+                height, width, down.dilation, across.dilation, input[kHeight], input[kWidth]);
   return {down, across, shape};
 }
 
@@ -203,6 +216,9 @@ Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& optio
 
   Window window = window_over(check, input, filter[2], filter[3], options, false);
   window.shape[kChannel] = filter[0];
+  check.bias_of(filter[0], dtype, options.bias);
+  if (options.winograd != 0)
+    return winograd_conv2d(check, layout, data, weight, window.shape, dtype, options);
   const Tensor padded = bordered(layout, data, options.padding, 0, options.name + ".padded");
   const Axis k = reduce_axis(filter[1], "k"), u = reduce_axis(filter[2], "u"),
              v = reduce_axis(filter[3], "v");
@@ -214,10 +230,58 @@ Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& optio
         const Expr pixel = layout.read(
             padded, {n, group * filter[1] + k, window.down.place(y, u), window.across.place(x, v)});
         const Expr term = widen(cast(dtype, pixel)) * widen(cast(dtype, weight(o, k, u, v)));
-        return cast(dtype, sum(term, {k, u, v}));
+        return cast(dtype, plus_bias(sum(term, {k, u, v}), options.bias, o));
       },
       options.name);
 }
+
+template <class>
+Tensor conv_transpose2d(const Tensor& data, const Tensor& weight,
+                        const ConvTransposeOptions& options) {
+  const Checker check{"conv_transpose2d", {data.shape(), weight.shape()}};
+  const Layout layout(check, options.layout);
+  const Nchw input = layout.shape_of(data);
+  const Shape& filter = weight.shape();
+  const int64_t groups = options.groups;
+  const Pair extra = options.output_padding;
+  check.same_type(data, weight);
+  check.at_least(1, "groups", {groups});
+  check.at_least(0, "output_padding", {extra.height, extra.width});
+  check.require(
+      filter.size() == 4 && same_extent(filter[0], input[kChannel]) &&
+          same_extent(filter[0] % groups, 0),
+      "with {} channels in {} groups, {} must be [C, O / groups, KH, KW], where groups divides C.",
+      input[kChannel], groups, describe(weight));
+  // The slides of the convolution that this is the gradient of, but over this one's input.
+  const std::array<Slide, 2> slides = slides_over(check, input, filter[2], filter[3], options);
+  const Nchw shape{input[kBatch], simplify(filter[1] * groups), slides[0].spread(extra.height),
+                   slides[1].spread(extra.width)};
+  check.require(shape[kHeight].as_int().value_or(1) > 0 && shape[kWidth].as_int().value_or(1) > 0,
+                "the output would be {} x {} pixels. Use less padding.", shape[kHeight],
+                shape[kWidth]);
+  check.bias_of(shape[kChannel], data.dtype(), options.bias);
+
+  const Expr group_channels = simplify(filter[0] / groups);
+  const Axis k = reduce_axis(group_channels, "k"), u = reduce_axis(filter[2], "u"),
+             v = reduce_axis(filter[3], "v");
+  const auto element = [&](const Nchw& at) {
+    const auto& [n, o, y, x] = at;
+    Expr hits = true;
+    const auto source = [&](const Slide& slide, const Expr& place, const Expr& tap) {
+      const Expr moved = place + slide.before - tap * slide.dilation;
+      hits = hits && moved % slide.stride == 0 && moved >= 0 && moved / slide.stride < slide.length;
+      return moved / slide.stride;
+    };
+    const Expr row = source(slides[0], y, u), column = source(slides[1], x, v);
+    const Expr channel = groups == 1 ? Expr(k) : o / filter[1] * group_channels + k;
+    const Expr term = widen(layout.read(data, {n, channel, row, column})) *
+                      widen(weight(channel, groups == 1 ? o : o % filter[1], u, v));
+    return cast(data.dtype(), plus_bias(sum(term, {k, u, v}, {.where = hits}), options.bias, o));
+  };
+  return layout.compute(shape, element, options.name);
+}
+template TENTER_EXPORTED Tensor conv_transpose2d<>(const Tensor&, const Tensor&,
+                                                   const ConvTransposeOptions&);
 
 Tensor correlation(const Tensor& first, const Tensor& second, const CorrelationOptions& options) {
   const Checker check{"correlation", {first.shape(), second.shape()}};
