@@ -72,16 +72,10 @@ void gather(const ArrayView& view, size_t dimension, const char* from, char*& to
 }
 
 // A view with the same layout, over a copy of all the device memory that `view` spans.
-Array mirror_on_cpu(const ArrayView& view) {
-  int64_t lowest = 0, highest = 0;
-  for (size_t at = 0; at < view.shape.size(); ++at) {
-    const int64_t reach = (view.shape[at] - 1) * view.strides[at];
-    (reach < 0 ? lowest : highest) += reach;
-  }
-  const Array span({highest - lowest + 1}, view.dtype);
-  const int64_t before = -lowest * view.dtype.bytes();
-  runtime::cuda::copy(span.data(), static_cast<char*>(view.data) - before, span->bytes(), view);
-  return Array::view({.data = static_cast<char*>(span.data()) + before,
+Array mirror_on_cpu(const Array::Node& view) {
+  const Array span({view.span}, view.dtype);
+  runtime::cuda::copy(span.data(), view.lowest(), span->bytes(), view);
+  return Array::view({.data = static_cast<char*>(span.data()) + view.before * view.dtype.bytes(),
                       .shape = view.shape,
                       .dtype = view.dtype,
                       .strides = view.strides,
@@ -141,12 +135,21 @@ Array Array::view(ArrayView memory) {
   if (memory.managed && memory.device != Device::Cuda) {
     refuse<ArgumentError>("a view of managed memory must be on Device::Cuda");
   }
-  if (memory.device == Device::Cuda) runtime::cuda::hold_owner_for_kernels(memory);
   bool is_dense = true;
+  int64_t before = 0, span = size == 0 ? 0 : 1;
   for (size_t at = 0; at < dense.size() && size != 0; ++at) {
     is_dense = is_dense && (memory.shape[at] == 1 || memory.strides[at] == dense[at]);
+    const __int128 reach = static_cast<__int128>(memory.shape[at] - 1) * memory.strides[at];
+    if (std::max(reach, -reach) > ir::kMaxElements - span) {
+      refuse<ArgumentError>("a view of {} with strides [{}] spans more than {} elements",
+                            runtime::describe(memory.dtype, memory.shape),
+                            fmt::join(memory.strides, ", "), ir::kMaxElements);
+    }
+    before -= std::min<int64_t>(static_cast<int64_t>(reach), 0);
+    span += std::abs(static_cast<int64_t>(reach));
   }
-  return Array(std::make_shared<const Node>(Node{std::move(memory), size, is_dense}));
+  if (memory.device == Device::Cuda) runtime::cuda::hold_owner_for_kernels(memory);
+  return Array(std::make_shared<const Node>(Node{std::move(memory), size, is_dense, before, span}));
 }
 
 void* Array::checked_data(DType wanted, bool writes) const {

@@ -11,11 +11,14 @@ namespace tenter {
 struct Array::Node : ArrayView {
   int64_t size;  ///< elements
   bool is_dense;
+  int64_t before, span;  ///< in elements: from its lowest address to `data`, and past its highest
 
   /// Its memory and layout, from which to make another view.
   const ArrayView& view() const { return *this; }
   /// The bytes of a dense array.
   size_t bytes() const { return static_cast<size_t>(size) * dtype.bytes(); }
+  /// The lowest address of any element.
+  char* lowest() const { return static_cast<char*>(data) - before * dtype.bytes(); }
   /// Whether each element starts at a multiple of its size.
   bool is_aligned() const {
     return size == 0 || (reinterpret_cast<uintptr_t>(data) & (dtype.bytes() - 1)) == 0;
