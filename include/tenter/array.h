@@ -104,7 +104,7 @@ class Array {
   int device_index() const;
   /// Whether it can only be an input.
   bool is_read_only() const;
-  /// Whether its elements lie in row-major order with no gaps, as kernels need them.
+  /// Whether its elements lie in row-major order with no gaps, as most arguments must.
   bool is_dense() const;
 
   /// Itself if it is dense and aligned to its elements, else a copy that is.

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <optional>
 #include <source_location>
 #include <string>
 #include <utility>
@@ -198,6 +199,8 @@ class Schedule {
   Stage operator[](const Tensor& tensor);
   /// Every tensor it knows: the definition's, producers first, and then those that steps made.
   std::vector<Tensor> tensors() const;
+  /// The one of those that has this name. Where several have, `which` counts them from 0.
+  Tensor tensor(const std::string& name, std::optional<size_t> which = {}) const;
   /// The tensor that reduces over `axis` inside a larger expression, as in `sum(...) / 4`.
   /// A body that is just one reduction, argmax included, is the tensor's own stage.
   Tensor reduction(const Tensor& tensor, const Axis& axis, CallSite = {});

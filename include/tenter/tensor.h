@@ -84,6 +84,15 @@ Var size(std::string name, const SizeOptions& options);
 /// An input. One of shape `{}` is a scalar argument.
 Tensor placeholder(Shape shape, DType dtype, std::string name);
 
+/// Which arrays an input takes.
+struct PlaceholderOptions {
+  /// Takes an array with any strides, such as a slice or a transpose, with no copy. It is fastest
+  /// where the last stride is 1.
+  bool strided = false;
+};
+/// The same, with options.
+Tensor placeholder(Shape shape, DType dtype, std::string name, const PlaceholderOptions& options);
+
 /// A tensor that holds a copy of `values`, and is no argument of a kernel. Whatever depends on
 /// constants alone, a schedule's packed copies included, is computed once and not at each call.
 template <class = void>

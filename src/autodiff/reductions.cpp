@@ -8,6 +8,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/lift.h"
 #include "ir/reduction.h"
+#include "ir/state.h"
 #include "ir/walk.h"
 
 namespace tenter::autodiff {
@@ -147,7 +148,8 @@ Prepared prepare(const ir::Operation& operation) {
   if (root.scatter) {
     const std::optional<Op> op = ir::builtin_op(root.scatter->combiner);
     const bool has_winner = is_extreme(op) && position_in(root.scatter->domain).size() == 1;
-    if (op != Op::Add && !has_winner) root = as_compute(root);
+    if (op != Op::Add && !has_winner && !ir::start_of_box(*root.scatter, root.destination))
+      root = as_compute(root);
   }
   lift();
   for (int levels = 0; ir::is_one_reduction(root.values);) {
@@ -244,6 +246,15 @@ void Pullback::through_scatter(const Tensor& gradient) {
     const Tensor winner = ir::make_tensors(std::move(first))[0];
     source.guards.push_back(position == winner(destination));
     init.guards.push_back(at_axes(winner, operation_) == -1);
+  } else if (const std::optional<Tuple> start = ir::start_of_box(whole, destination)) {
+    Expr is_in_box = ir::constant(boolean, 1);
+    ir::ExprMap<Expr> point;
+    for (size_t d = 0; d < destination.size(); ++d) {
+      const Expr offset = operation_.axes[d] - ir::substitute((*start)[d], point);
+      is_in_box = ir::and_then(is_in_box, offset >= 0 && offset < whole.domain[d].extent);
+      point.emplace(whole.domain[d].axis, offset);
+    }
+    init.guards.push_back(!ir::and_then(is_in_box, ir::substitute(whole.where, point)));
   }
   walk({source}, whole.domain);
   walk({init}, points_of(operation_).domain);

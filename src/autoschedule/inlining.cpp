@@ -4,6 +4,7 @@
 #include "autoschedule/sketch.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/state.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
 #include "schedule/scans.h"
@@ -23,8 +24,9 @@ constexpr double kLargestInlined = 400;
 constexpr int kMostDivided = 3;
 
 bool can_inline(const State& state, const StageState& stage) {
-  return !stage.is_output && stage.definition.is<ir::Map>() && !stage.attachment && !stage.layout &&
-         stage.row_padding == 0 && stage.scope == Scope::Global && stage.pipeline_depth == 1 &&
+  return !stage.is_output && !stage.results[0]->overwrites && stage.definition.is<ir::Map>() &&
+         !stage.attachment && !stage.layout && stage.row_padding == 0 &&
+         stage.scope == Scope::Global && stage.pipeline_depth == 1 &&
          !work_on_loops(state, stage) && !scheduling::holds_state(stage) &&
          !scheduling::scan_of(state, state.stage_index.at(stage.results[0]));
 }
@@ -39,7 +41,14 @@ struct Demand {
   double elements = 0;      // in all
   bool is_in_lanes = true;  // whether each reader's last axis is its last index
   bool is_by_rows = true;   // whether each reader's rows follow its own, so that they can be fused
+  bool is_by_update = false;
 };
+
+// An update that read its base through an inlined part could not overwrite it.
+bool is_update(const ir::Definition& definition) {
+  const auto* scatter = std::get_if<ir::Scatter>(&definition.kind);
+  return scatter != nullptr && ir::start_of_box(scatter->reduction, scatter->destination);
+}
 
 std::vector<Demand> demands(const State& state) {
   std::vector<Demand> all(state.stages.size());
@@ -50,6 +59,7 @@ std::vector<Demand> demands(const State& state) {
       if (found == state.stage_index.end()) continue;
       Demand& demand = all[found->second];
       demand.elements += iterations(reader.definition) * runs_of(reader);
+      demand.is_by_update = demand.is_by_update || is_update(reader.definition);
       if (axes.empty() || read->args.empty()) continue;
       const Shape& shape = read->tensor().shape();
       const auto rows = std::ranges::find_if(shape, [](const Expr& e) { return e.as_int() != 1; });
@@ -114,7 +124,7 @@ void autoschedule::inline_by_cost(Schedule& schedule, double cost_of_storing) {
   std::vector<int> divided(state.stages.size());
   for (const size_t s : state.order) {
     const StageState& stage = state.stages[s];
-    if (!can_inline(state, stage)) continue;
+    if (!can_inline(state, stage) || demand[s].is_by_update) continue;
     cost[s] = demand[s].is_in_lanes && is_periodic_table(stage.definition)
                   ? 0
                   : cost_in_lanes(stage.definition);

@@ -15,7 +15,9 @@ template <class T>
 using PerCall = boost::container::small_vector<T, 32>;
 
 // Whether `results_of` makes its array.
-bool is_result(const ir::Parameter& parameter) { return parameter.is_output; }
+bool is_result(const ir::Parameter& parameter) {
+  return parameter.is_output && !parameter.buffer->is_in_place;
+}
 
 // A function with no body, whose signature is that of `results_of`.
 Function with_inputs_alone(const Function& function) {
@@ -55,7 +57,7 @@ void Kernel::run(std::span<const Argument> arguments) const {
   PerCall<uint64_t> numbers(count);
   for (size_t at = 0; at < count; ++at) {
     if (const auto* array = std::get_if<const Array*>(&arguments[at])) {
-      data[at] = (**array)->data;
+      data[at] = (**array)->lowest();
       devices[at] = (**array)->device;
     } else {
       numbers[at] = node_->signature.to_element(at, arguments[at]);

@@ -26,10 +26,13 @@ const Array* array_in(const Argument& argument) {
 std::string described(const Array& array) { return runtime::describe(array->dtype, array->shape); }
 
 bool share_memory(const Array& a, const Array& b) {
-  const auto a_start = reinterpret_cast<uintptr_t>(a->data);
-  const auto b_start = reinterpret_cast<uintptr_t>(b->data);
-  return std::max(a_start, b_start) < std::min(a_start + a->bytes(), b_start + b->bytes()) &&
-         a->device == b->device;
+  const auto start = [](const Array& array) {
+    return reinterpret_cast<uintptr_t>(array->lowest());
+  };
+  const auto end = [&](const Array& array) {
+    return start(array) + array->span * array->dtype.bytes();
+  };
+  return std::max(start(a), start(b)) < std::min(end(a), end(b)) && a->device == b->device;
 }
 
 template <class Float>
@@ -111,10 +114,11 @@ void Signature::check_one(size_t parameter, const Argument& argument) const {
     wrong(fmt::format("is on GPU {}, but this thread uses GPU {}", array->device_index,
                       runtime::cuda::current_device()));
   }
-  if (!array->is_dense) {
+  if (!array->is_dense && buffer->strides.empty()) {
     wrong(fmt::format(
-        "is {} with strides [{}], but must be dense and row-major. Copy it with dense()",
-        described(array), fmt::join(array->strides, ", ")));
+        "is {} with strides [{}], but must be dense and row-major. Copy it with dense(){}",
+        described(array), fmt::join(array->strides, ", "),
+        is_output ? "" : ", or declare its placeholder with {.strided = true}"));
   }
   if (!array->is_aligned()) {
     wrong(fmt::format("is not aligned to its {}-byte elements. Copy it with dense()",
@@ -127,6 +131,12 @@ void Signature::solve(Arguments arguments, std::span<int64_t> sizes) const {
   for (size_t at = 0; at < equations_.size(); ++at) {
     const ir::SizeEquation& equation = equations_[at];
     const Array& array = *array_in(arguments[equation.parameter]);
+    if (equation.is_stride) {
+      // One that leads to no second element may be anything, and 1 is the fastest.
+      const bool matters = array->size != 0 && array->shape[equation.dimension] > 1;
+      sizes[equation.size] = matters ? array->strides[equation.dimension] : 1;
+      continue;
+    }
     int64_t multiple = 0;
     const bool wraps =
         __builtin_sub_overflow(array->shape[equation.dimension], offsets_[at](sizes), &multiple);
@@ -157,7 +167,7 @@ void Signature::check_overlap(size_t output, Arguments arguments) const {
     const Array* array = array_in(arguments[other]);
     if (other == output || !array || !share_memory(*array, *array_in(arguments[output]))) continue;
     refuse_argument(output, fmt::format("is an output, but overlaps argument {} ({}). Give it "
-                                        "memory of its own",
+                                        "memory of its own, or overwrite an input with in_place",
                                         other + 1, function_->parameters[other].buffer->name));
   }
 }

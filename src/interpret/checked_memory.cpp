@@ -58,6 +58,11 @@ void CheckedMemory::attach(View& view, Memory& memory, void* data, bool is_outpu
   memory.cell_bytes = view.element_bytes;
   memory.is_parameter = true;
   memory.is_writable = is_output;
+  for (const Value& stride : get(compile(view.buffer->strides))) {
+    const int64_t reach = (view.shape[view.strides.size()] - 1) * stride.scalar.bits;
+    view.offset -= std::min<int64_t>(reach, 0) * view.element_bytes;
+    view.strides.push_back(stride.scalar.bits);
+  }
   if (!is_output) return;
   memory.owned.assign(memory.data, memory.data + bytes);
   memory.shadow.reset(++memories_, view.elements, is_written ? view.number : 0);
@@ -79,7 +84,8 @@ int64_t CheckedMemory::position(const View& view, std::span<Term* const> indices
                         view.buffer->name, to_string(terms[d]->source), index.scalar.bits,
                         extents[d]));
     }
-    flat = flat * extents[d] + index.scalar.bits;
+    flat = view.strides.empty() ? flat * extents[d] + index.scalar.bits
+                                : flat + index.scalar.bits * view.strides[d];
   }
   if (view.elements == 0) fault(view.buffer->name + " is empty, so any access is out of range");
   if (!view.swizzle || rank == 1) return flat;

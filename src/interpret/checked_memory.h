@@ -31,6 +31,7 @@ struct View {
   std::vector<int64_t> shape = {};
   int64_t elements = 0;
   std::optional<target::Swizzle> swizzle = {};
+  std::vector<int64_t> strides = {};  ///< of a strided input
 };
 
 /// A Calculator whose loads and stores throw a Fault, or give poison, as interpreter.h says.

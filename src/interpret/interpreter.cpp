@@ -67,7 +67,8 @@ class Interpreter : CheckedMemory {
     for (size_t at = 0; at < parameters_.size(); ++at) {
       // An output of a stage starts unwritten. Loop IR written by hand may update one in place.
       const auto& [buffer, is_output] = function.parameters[at];
-      attach(view_of(buffer), parameters_[at], data[at], is_output, !produced_.contains(buffer));
+      attach(view_of(buffer), parameters_[at], data[at], is_output,
+             buffer->is_in_place || !produced_.contains(buffer));
     }
     body.run();
     return failure;

@@ -17,8 +17,8 @@ struct Fault : Error {
   using Error::Error;
 };
 
-/// Runs `function` on host memory: the first element of each parameter, and the value of each size.
-/// A failed Check or Fail throws ArgumentError, as the compiled kernel would.
+/// Runs `function` on host memory: the lowest element of each parameter, and the value of each
+/// size. A failed Check or Fail throws ArgumentError, as the compiled kernel would.
 ///
 /// Padded tiles and masked code compute values that they then discard, so loading unwritten memory
 /// is no fault in itself. It gives a poisoned value, which is a Fault once it reaches an output,

@@ -90,6 +90,14 @@ Message bad_index_message(const std::string& subject, const Expr& access,
   return message;
 }
 
+Message bad_box_message(const std::string& name, const std::string& base, size_t dimension,
+                        const Expr& start, const Expr& length, const Expr& room) {
+  return {fmt::format("tensor {}: the box leaves {} along dimension {}: it starts at %lld and is "
+                      "%lld long, but there is room for %lld",
+                      verbatim(name), verbatim(base), dimension),
+          {start, length, room}};
+}
+
 std::string fill_in(const std::string& format, std::span<const int64_t> numbers) {
   std::array<int64_t, kMaxReportedValues> all{};
   std::ranges::copy(numbers, all.begin());

@@ -18,6 +18,10 @@ struct Message {
 Message bad_index_message(const std::string& subject, const Expr& access,
                           const std::vector<size_t>& dimensions);
 
+/// That the box of the update `name` leaves `base` along `dimension`.
+Message bad_box_message(const std::string& name, const std::string& base, size_t dimension,
+                        const Expr& start, const Expr& length, const Expr& room);
+
 /// Where `index` comes from: " (from ids[3])", or if it reads nothing, " (at i = 3)".
 Message origin_of(const Expr& index);
 

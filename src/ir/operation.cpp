@@ -18,6 +18,8 @@ Tuple roots_of(const ir::Operation& operation) {
     roots = operation.destination;
     roots.push_back(ir::make_reduce(*operation.scatter)[0]);
   }
+  if (operation.overwrites)
+    roots.push_back((*operation.overwrites)(Tuple(operation.axes.begin(), operation.axes.end())));
   if (operation.scan) {
     for (const Tensor& previous : operation.scan->previous) {
       roots.push_back(previous->values[0]);

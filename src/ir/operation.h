@@ -60,6 +60,8 @@ struct Operation {
   uint64_t serial = 0;                         ///< order of creation; set by `make_tensors`
 
   std::optional<OwnGradient> own_gradient = {};  ///< from `with_gradient`
+  std::optional<Tensor> overwrites = {};         ///< the input of `in_place`; see state.h
+  bool is_strided = false;                       ///< a placeholder that takes any strides
 
   std::optional<Array> elements = {};  ///< of a constant: a placeholder that no call gives
   Origin origin = Origin::Call;        ///< set by `make_tensors`

@@ -56,8 +56,10 @@ class StmtPrinter {
   void print(const FunctionNode& function) {
     std::vector<std::string> parameters;
     for (const Parameter& parameter : function.parameters) {
-      parameters.push_back(declaration(parameter.buffer) +
-                           (parameter.buffer->is_streamed ? " streamed" : ""));
+      const Buffer& buffer = parameter.buffer;
+      parameters.push_back(declaration(buffer) + (buffer->is_streamed ? " streamed" : "") +
+                           (buffer->strides.empty() ? "" : " strided") +
+                           (buffer->is_in_place ? " in place" : ""));
     }
     line(fmt::format("func {}({}) {{", printable(function.name), fmt::join(parameters, ", ")));
     ++depth_;
@@ -302,7 +304,9 @@ std::string to_string(const Persistence& persistence) {
 std::string to_string(const Tensor& tensor) {
   if (tensor->kind == Operation::Kind::Placeholder) {
     return fmt::format("{}: {}{}", printable(tensor.name()),
-                       is_constant_tensor(tensor) ? "constant " : "",
+                       is_constant_tensor(tensor) ? "constant "
+                       : tensor->is_strided       ? "strided "
+                                                  : "",
                        to_string(tensor.dtype(), tensor.shape()));
   }
   return support::on_deep_stack([&] { return definition(tensor); });

@@ -104,6 +104,8 @@ class DefinitionWriter {
     // Keys that other operations lack, so that their digests stay as they are.
     if (tensor->scan) item["scan"] = scan(*tensor->scan);
     if (tensor->kind == Operation::Kind::Previous) item["steps"] = ids(tensor->steps);
+    if (tensor->overwrites) item["overwrites"] = place(*tensor->overwrites);
+    if (tensor->is_strided) item["strided"] = true;
     items_.push_back(item);
     names_.push_back(tensor->name);
     operations_.emplace(sibling(tensor, 0), operations_.size());
@@ -213,6 +215,8 @@ class DefinitionReader {
     if (!item.at("scatter").is_null()) made.scatter = scatter(item.at("scatter"));
     if (item.contains("scan")) made.scan = scan(item.at("scan"));
     if (item.contains("steps")) made.steps = all<Axis>(item.at("steps"));
+    if (item.contains("overwrites")) made.overwrites = tensor(item.at("overwrites"));
+    made.is_strided = item.contains("strided");
     return make_tensors(std::move(made)).front();
   }
 

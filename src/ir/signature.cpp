@@ -28,6 +28,12 @@ std::vector<SizeEquation> solve_sizes(const FunctionNode& function) {
   ExprMap<size_t> unknown;
   for (size_t at = 0; at < function.sizes.size(); ++at) unknown.emplace(function.sizes[at], at);
   std::vector<SizeEquation> equations;
+  for (size_t parameter = 0; parameter < function.parameters.size(); ++parameter) {
+    for (size_t dimension = 0; const Var& stride : function.parameters[parameter].buffer->strides) {
+      equations.push_back(
+          {unknown.extract(stride).mapped(), parameter, dimension++, 1, constant(i64, 0), true});
+    }
+  }
   for (size_t before = 0; !unknown.empty() && unknown.size() != before;) {
     before = unknown.size();
     for (size_t parameter = 0; parameter < function.parameters.size(); ++parameter) {

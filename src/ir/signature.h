@@ -5,12 +5,13 @@
 
 namespace tenter::ir {
 
-/// Says that one dimension of one parameter is `scale * size + offset`.
+/// Says that the extent or the stride of one dimension of a parameter is `scale * size + offset`.
 struct SizeEquation {
   size_t size;  ///< its place in the function's `sizes`
   size_t parameter, dimension;
   int64_t scale;  ///< never 0
   Expr offset;    ///< uses only the sizes of earlier equations
+  bool is_stride = false;
 };
 
 /// One equation for each size, in the order to solve them. A size with none is a DefinitionError.

@@ -89,6 +89,22 @@ target::Swizzle swizzle_of(const Buffer& buffer) {
   return {buffer->swizzle_bytes, buffer->dtype.bytes(), product(rows).as_int().value()};
 }
 
+Expr strided_offset(const Buffer& buffer, const Tuple& indices) {
+  Expr first = constant(i64, 0), onwards = first;
+  for (size_t d = 0; d < buffer->strides.size(); ++d) {
+    first = first - (buffer->shape[d] - 1) * minimum(buffer->strides[d], 0);
+    onwards = onwards + indices[d] * buffer->strides[d];
+  }
+  return first + onwards;
+}
+
+Expr strided_span(const Buffer& buffer) {
+  Expr span = constant(i64, 1);
+  for (size_t d = 0; d < buffer->strides.size(); ++d)
+    span = span + (buffer->shape[d] - 1) * maximum(buffer->strides[d], -buffer->strides[d]);
+  return span;
+}
+
 Tuple point_in_bands(const Expr& number, const Shape& grid, int64_t band) {
   const Expr plane = grid[0] * grid[1], in_plane = number % plane;
   const Expr top = in_plane / (grid[0] * band) * band, in_band = in_plane % (grid[0] * band);

@@ -11,7 +11,7 @@
 
 namespace tenter::ir {
 
-/// What stands behind a Buffer: dense, row-major memory. A buffer has identity, as a variable has.
+/// What stands behind a Buffer: row-major memory. A buffer has identity, as a variable has.
 struct BufferNode {
   std::string name;
   Shape shape;
@@ -20,12 +20,20 @@ struct BufferNode {
   bool is_streamed = false;   ///< whole vectors are stored around the CPU's caches
   int64_t swizzle_bytes = 0;  ///< if not 0, it is laid out by `swizzle_of`, not row by row
   uint64_t serial = 0;        ///< order of creation; set by `make_buffer`
+  /// Of an input that need not be dense: one of the function's sizes for each dimension.
+  std::vector<Var> strides = {};
+  bool is_in_place = false;  ///< an output that starts with the caller's elements
 };
 /// A new buffer.
 Buffer make_buffer(BufferNode node);
 /// The layout of a swizzled buffer. Its columns are its last dimension, and its rows all the
 /// others.
 target::Swizzle swizzle_of(const Buffer& buffer);
+/// How far past its lowest element a strided buffer has the one at `indices`. A call gives the
+/// address of the lowest, so this is never negative.
+Expr strided_offset(const Buffer& buffer, const Tuple& indices);
+/// How many elements there are from its lowest to its highest, unless it is empty.
+Expr strided_span(const Buffer& buffer);
 
 /// One element assigned. One index, on a buffer of any rank, is a flat offset in elements.
 struct Write {
@@ -257,7 +265,8 @@ struct Constants {
 struct FunctionNode {
   std::string name;
   std::vector<Parameter> parameters;
-  std::vector<Var> sizes;  ///< the variables of the parameters' shapes, in order of first use
+  /// The variables of the parameters' shapes, in order of first use, and then their strides.
+  std::vector<Var> sizes;
   std::vector<Requirement> requirements;
   Stmt body;
   Constants constants = {};

@@ -104,9 +104,14 @@ Var size(std::string name, const SizeOptions& options) {
 }
 
 Tensor placeholder(Shape shape, DType dtype, std::string name) {
+  return placeholder(std::move(shape), dtype, std::move(name), {});
+}
+
+Tensor placeholder(Shape shape, DType dtype, std::string name, const PlaceholderOptions& options) {
   shape = ir::as_shape(std::move(shape), name);
-  return ir::make_tensors(
-      {Operation::Kind::Placeholder, std::move(name), std::move(shape), {dtype}})[0];
+  Operation operation{Operation::Kind::Placeholder, std::move(name), std::move(shape), {dtype}};
+  operation.is_strided = options.strided;
+  return ir::make_tensors(std::move(operation))[0];
 }
 
 Tensor compute(Shape shape, const Body<Expr>& body, ComputeOptions options) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ir/state.h"
 #include "ir/walk.h"
 #include "lower/nest_builder.h"
 #include "lower/scans.h"
@@ -32,33 +33,61 @@ Stmt build_map(NestBuilder& builder, std::vector<ir::Buffer>& stored) {
   });
 }
 
-// A scatter's loops are not over its result, so the schedule has no say in how that is filled.
-Stmt fill_scatter(const NestBuilder& builder) {
-  const Nest& nest = builder.nest;
-  const bool is_on_gpu =
-      !nest.parent && std::ranges::count(nest.loops, LoopKind::Bound, &Loop::kind) > 0;
+bool has_loop(const Nest& nest, LoopKind kind) {
+  return std::ranges::count(nest.loops, kind, &Loop::kind) > 0;
+}
+
+// Loops over the elements of `shape` that no schedule has a say in. `kind` is that of the outer
+// one, and `store` gets an element and its place in row-major order.
+Stmt sweep(const Shape& shape, LoopKind kind,
+           const std::function<Stmt(const Tuple&, const Expr&)>& store) {
+  const bool is_on_gpu = kind == LoopKind::Bound;
+  if (shape.empty() && !is_on_gpu) return store({}, ir::constant(i64, 0));
   const int64_t width = is_on_gpu ? 256 : 16;
   const Var outer = ir::make_variable("fill.outer"), inner = ir::make_variable("fill.inner");
-  const Expr count = ir::product(nest.box);
+  const Expr count = ir::product(shape), place = outer * width + inner;
 
-  Expr flat = outer * width + inner;
-  const Guard tail{Guard::Kind::Tail, flat < count, 0};
-  Tuple element = nest.box;
-  ir::ExprMap<Expr> at;
-  for (size_t d = element.size(); d-- > 0; flat = flat / nest.box[d]) {
-    element[d] = d == 0 ? flat : flat % nest.box[d];
-    at.emplace(nest.definition.axes[d], element[d]);
-  }
+  Expr flat = place;
+  Tuple element = shape;
+  for (size_t d = element.size(); d-- > 0; flat = flat / shape[d])
+    element[d] = d == 0 ? flat : flat % shape[d];
+  const Stmt lanes = ir::make(
+      ir::For{inner, ir::constant(i64, width), ir::when(place < count, store(element, place)),
+              is_on_gpu ? LoopKind::Bound : LoopKind::Vector, Gpu::ThreadX});
+  return ir::make(
+      ir::For{outer, ir::ceil_div(count, ir::constant(i64, width)), lanes, kind, Gpu::BlockX});
+}
+
+// A scatter's loops are not over its result.
+Stmt fill_scatter(const NestBuilder& builder) {
+  const Nest& nest = builder.nest;
+  if (nest.starts_filled) return ir::nothing();
   const ir::Reduction& updates = *nest.definition.reduction();
-  const Tuple start =
-      ir::substitute(updates.init.empty() ? updates.combiner.identity : updates.init, at);
-  const Stmt store = builder.store(nest.buffers, nest.address(element), start, {tail});
-  const Stmt lanes =
-      ir::make(ir::For{inner, ir::constant(i64, width), store,
-                       is_on_gpu ? LoopKind::Bound : LoopKind::Vector, Gpu::ThreadX});
-  if (element.empty() && !is_on_gpu) return builder.store(nest.buffers, {}, start, {});
-  return ir::make(ir::For{outer, ir::ceil_div(count, ir::constant(i64, width)), lanes,
-                          is_on_gpu ? LoopKind::Bound : LoopKind::Serial, Gpu::BlockX});
+  const auto fill = [&](const Tuple& element, const Expr&) {
+    ir::ExprMap<Expr> at;
+    for (size_t d = 0; d < element.size(); ++d) at.emplace(nest.definition.axes[d], element[d]);
+    const Tuple& start = updates.init.empty() ? updates.combiner.identity : updates.init;
+    return builder.store(nest.buffers, nest.address(element), ir::substitute(start, at), {});
+  };
+  const bool is_on_gpu = !nest.parent && has_loop(nest, LoopKind::Bound);
+  return sweep(nest.box, is_on_gpu ? LoopKind::Bound : LoopKind::Serial, fill);
+}
+
+// Copies the value of an output in place to its input, on the kind of threads that computed it.
+Stmt copy_into_place(const Plan& plan, const Tensor& output) {
+  const Tensor value = ir::value_of(output);
+  const ir::Buffer &from = plan.arguments.at(value), &to = plan.arguments.at(*output->overwrites);
+  const Nest* root = plan.producer_of(value);
+  while (root->parent) root = &*plan.nests[root->parent->stage];
+  const auto is_on_gpu = [](const auto& nest) { return nest && has_loop(*nest, LoopKind::Bound); };
+  const LoopKind kind = std::ranges::any_of(plan.nests, is_on_gpu) ? LoopKind::Bound
+                        : has_loop(*root, LoopKind::Parallel)      ? LoopKind::Parallel
+                                                                   : LoopKind::Serial;
+  const auto copy = [&](const Tuple& element, const Expr& place) {
+    const Tuple at = element.empty() ? element : Tuple{place};
+    return ir::make(ir::Store{{{to, at, ir::load(from, at)}}});
+  };
+  return ir::make(ir::Produce{output.name(), {}, {to}, sweep(to.shape(), kind, copy)});
 }
 
 Stmt update_scatter(const NestBuilder& builder) {
@@ -109,18 +138,21 @@ std::vector<ir::Buffer> buffers_for(const Plan& plan, const Nest& nest, const St
 }
 
 Stmt build_nests(const Plan& plan) {
-  std::unordered_set<ir::Buffer> arguments;
-  for (const ir::Buffer& buffer : plan.arguments | std::views::values) arguments.insert(buffer);
+  std::unordered_set<ir::Buffer> placed;
+  for (const ir::Buffer& buffer : plan.arguments | std::views::values) {
+    if (!plan.scratch.contains(buffer)) placed.insert(buffer);
+  }
   std::vector<Stmt> statements;
   std::vector<ir::Buffer> temporaries;
-  for (const size_t stage : plan.schedule->order) {
+  for (const size_t stage : plan.order) {
     const auto& nest = plan.nests[stage];
     if (!nest || nest->parent) continue;
     statements.push_back(build_nest(plan, *nest));
     for (const ir::Buffer& buffer : buffers_for(plan, *nest, statements.back())) {
-      if (!arguments.contains(buffer)) temporaries.push_back(buffer);
+      if (placed.insert(buffer).second) temporaries.push_back(buffer);
     }
   }
+  for (const Tensor& output : plan.copied) statements.push_back(copy_into_place(plan, output));
   const Stmt body = ir::sequence(statements);
   return temporaries.empty() ? body : ir::make(ir::Allocate{temporaries, body});
 }

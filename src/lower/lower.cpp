@@ -5,9 +5,11 @@
 #include "ir/arith/simplify.h"
 #include "ir/scan.h"
 #include "ir/signature.h"
+#include "ir/state.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/hoist_constants.h"
+#include "lower/in_place.h"
 #include "lower/nest.h"
 #include "schedule/scans.h"
 #include "support/errors.h"
@@ -39,6 +41,40 @@ bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedul
   return true;
 }
 
+// The outputs in place among the arguments.
+std::vector<Tensor> outputs_in_place(const std::vector<Tensor>& arguments) {
+  const std::unordered_set<Tensor> listed(arguments.begin(), arguments.end());
+  std::unordered_set<Tensor> overwritten;
+  std::vector<Tensor> outputs;
+  for (const Tensor& argument : arguments) {
+    if (!argument->overwrites) continue;
+    const Tensor& input = *argument->overwrites;
+    if (!listed.contains(input)) {
+      refuse<DefinitionError>("{} is overwritten in place, but is not among the arguments. Add it.",
+                              input.name());
+    }
+    if (!overwritten.insert(input).second) {
+      refuse<DefinitionError>(
+          "{} is overwritten in place twice. Make one value of the two, as by updating an update.",
+          input.name());
+    }
+    outputs.push_back(argument);
+  }
+  return outputs;
+}
+
+ir::Parameter parameter_for(const Tensor& argument, const scheduling::State& schedule,
+                            const std::vector<Tensor>& in_place) {
+  const bool is_computed = is_computed_argument(argument, schedule);
+  ir::BufferNode buffer{argument.name(), argument.shape(), argument.dtype()};
+  buffer.is_streamed = is_computed && schedule.stage_of(argument)->is_streamed;
+  buffer.is_in_place = std::ranges::any_of(
+      in_place, [&](const Tensor& output) { return output->overwrites == argument; });
+  for (size_t d = 0; argument->is_strided && d < argument.shape().size(); ++d)
+    buffer.strides.push_back(ir::make_variable(fmt::format("{}.stride{}", argument.name(), d)));
+  return {ir::make_buffer(buffer), is_computed || buffer.is_in_place};
+}
+
 void require_known_sizes(const ir::FunctionNode& function, const scheduling::State& schedule) {
   const ir::ExprSet known(function.sizes.begin(), function.sizes.end());
   for (const scheduling::StageState& stage : schedule.stages) {
@@ -62,9 +98,11 @@ void require_known_sizes(const ir::FunctionNode& function, const scheduling::Sta
 }
 
 ir::Stmt body_of(const scheduling::State& schedule,
-                 const std::unordered_map<Tensor, ir::Buffer>& arguments) {
+                 const std::unordered_map<Tensor, ir::Buffer>& arguments,
+                 const std::vector<Tensor>& in_place) {
+  for (const Tensor& output : in_place) is_computed_argument(ir::value_of(output), schedule);
   const scheduling::State placed = scheduling::with_steps_attached(schedule);
-  return build_nests(lowering::plan_nests(placed, arguments));
+  return build_nests(lowering::plan_in_place(placed, arguments, in_place));
 }
 
 // A call on a GPU is a fixed list of launches.
@@ -95,24 +133,24 @@ Function lowering::lower_state(const scheduling::State& schedule,
                                const std::vector<Tensor>& arguments, const std::string& name) {
   ir::FunctionNode function{name, {}, {}, {}, ir::nothing()};
   std::unordered_map<Tensor, ir::Buffer> buffers;
+  const std::vector<Tensor> in_place = outputs_in_place(arguments);
   Tuple extents;
   for (const Tensor& argument : arguments) {
-    const bool is_output = is_computed_argument(argument, schedule);
-    const bool is_streamed = is_output && schedule.stage_of(argument)->is_streamed;
-    const ir::Buffer buffer = ir::make_buffer(
-        {argument.name(), argument.shape(), argument.dtype(), Scope::Global, is_streamed});
-    if (!buffers.emplace(argument, buffer).second) {
+    if (argument->overwrites) continue;
+    function.parameters.push_back(parameter_for(argument, schedule, in_place));
+    if (!buffers.emplace(argument, function.parameters.back().buffer).second) {
       refuse<DefinitionError>("{} is listed twice among the arguments. List it once.",
                               argument.name());
     }
-    function.parameters.push_back({buffer, is_output});
     extents.insert(extents.end(), argument.shape().begin(), argument.shape().end());
   }
   for (const Tensor& output : schedule.outputs) {
-    if (!buffers.contains(output))
+    if (!buffers.contains(output) && std::ranges::count(in_place, output) == 0)
       refuse<DefinitionError>("the output {} is not among the arguments. Add it.", output.name());
   }
   function.sizes = ir::free_variables(extents);
+  for (const ir::Parameter& parameter : function.parameters)
+    std::ranges::copy(parameter.buffer->strides, std::back_inserter(function.sizes));
   require_known_sizes(function, schedule);
 
   // One that speaks of an unknown size is about a placeholder that no stage reads any more.
@@ -123,10 +161,10 @@ Function lowering::lower_state(const scheduling::State& schedule,
       function.requirements.push_back(requirement);
   }
   ConstantHoister hoister(schedule, buffers);
-  ir::Stmt body = hoister.hoist(body_of(schedule, buffers));
+  ir::Stmt body = hoister.hoist(body_of(schedule, buffers, in_place));
   for (const auto& [condition, version] : schedule.versions | std::views::reverse) {
-    for (const Tensor& argument : arguments) is_computed_argument(argument, *version);
-    body = ir::make(ir::If{condition, hoister.hoist(body_of(*version, buffers)), body});
+    for (const Tensor& argument : arguments) is_computed_argument(ir::value_of(argument), *version);
+    body = ir::make(ir::If{condition, hoister.hoist(body_of(*version, buffers, in_place)), body});
   }
   if (!schedule.versions.empty()) require_cpu_versions(schedule, body, known);
   function.body = arith::simplify(body, arith::facts_of(function));

@@ -63,6 +63,7 @@ struct Nest {
   Scope scope = Scope::Global;
   /// Whether it writes all of its box, with zeros where that reaches past the tensor.
   bool fills_box = false;
+  bool starts_filled = false;              ///< a scatter whose buffer holds its init already
   arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
   /// `inside`, less the knowledge that reduce loops run: for an init, which is stored anyway.
   arith::Facts at_init = {};
@@ -106,6 +107,10 @@ struct Plan {
   const scheduling::State* schedule;
   std::unordered_map<Tensor, ir::Buffer> arguments;
   std::vector<std::optional<Nest>> nests = {};
+  std::vector<size_t> order = {};  ///< in which the nests at the root run
+
+  std::unordered_set<ir::Buffer> scratch = {};  ///< the buffers of `arguments` that no caller gives
+  std::vector<Tensor> copied = {};  ///< the outputs in place that are copied there at the end
 
   /// The nest that stores a tensor; null for a placeholder, or a stage that is inlined or unused.
   const Nest* producer_of(const Tensor& tensor) const;

@@ -19,6 +19,7 @@ constexpr Pass kCpuPasses[] = {
     {"resolve_tails", resolve_tails},            // a full tile carries no guard
     {"unroll", unroll},                          // unrolled loops are expanded
     {"mask_loads", mask_loads},                  // every node is safe to evaluate
+    {"apply_strides", apply_strides},            // every buffer is dense
     {"flatten", flatten},                        // addresses are one-dimensional
 
     {"plan_storage", plan_storage},        // every buffer has a place and a lifetime
@@ -42,6 +43,7 @@ constexpr Pass kGpuPasses[] = {
     {"branch_at_selects", branch_at_selects},        // a vector loads from one source
     {"unroll", unroll},                              // unrolled loops are expanded
     {"mask_loads", mask_loads},                      // every node is safe to evaluate
+    {"apply_strides", apply_strides},                // every buffer is dense
     {"flatten", flatten},                            // addresses are one-dimensional
 };
 

@@ -16,7 +16,7 @@ using Observer = std::function<void(std::string_view pass, const Function& resul
 
 /// Runs the passes for `machine` in order. In the result, "finished IR":
 /// - no Select or Fail is left, so an expression is a plain DAG whose nodes may all be evaluated;
-/// - an access has one flat index, or none at rank 0;
+/// - no buffer is strided, and an access has one flat index, or none at rank 0;
 /// - an Fma is of f32 or f64, and a back end fuses nothing else;
 /// - no Unrolled loop is left;
 /// - an Allocate has an arena, or else is small and of constant size.
@@ -30,6 +30,7 @@ Function place_fmas(const Function& function, const Machine& machine);
 Function resolve_tails(const Function& function, const Machine& machine);
 Function unroll(const Function& function, const Machine& machine);
 Function mask_loads(const Function& function, const Machine& machine);
+Function apply_strides(const Function& function, const Machine& machine);
 Function flatten(const Function& function, const Machine& machine);
 
 Function plan_storage(const Function& function, const Machine& machine);

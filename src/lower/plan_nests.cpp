@@ -412,6 +412,7 @@ Plan plan_nests(const scheduling::State& schedule,
                 std::unordered_map<Tensor, ir::Buffer> arguments) {
   Plan plan{&schedule, std::move(arguments)};
   plan.nests.resize(schedule.stages.size());
+  plan.order = schedule.order;
   const auto definitions = scheduling::inline_stages(schedule);
   Planner planner(plan);
   for (size_t turn = schedule.order.size(); turn-- > 0;) {

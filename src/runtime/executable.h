@@ -13,7 +13,7 @@ namespace tenter::runtime {
 
 /// The arguments of one call, which has passed every check.
 struct Call {
-  std::span<void* const> data;      ///< the first element of each parameter
+  std::span<void* const> data;      ///< the lowest element of each parameter
   std::span<const Device> devices;  ///< where each lies; a GPU kernel's scalars may be on the CPU
   std::span<const int64_t> sizes;   ///< the values of the function's sizes
 };

@@ -11,6 +11,7 @@
 #include "ir/print.h"
 #include "schedule/primitives.h"
 #include "schedule/scans.h"
+#include "support/c_string.h"
 #include "support/deep_stack.h"
 #include "tenter/schedule.h"
 
@@ -170,8 +171,17 @@ class CppWriter {
   const StageState& stage(size_t tensor) const { return state_.stages[index_of(tensor)]; }
 
   std::string tensor(size_t place) {
-    if (!tensors_.contains(place))
-      text += fmt::format("auto {} = s.tensors()[{}];\n", name_tensor(place), place);
+    if (tensors_.contains(place)) return tensors_.at(place);
+    const std::vector<Tensor>& all = state_.tensors;
+    const std::string& name = all[place].name();
+    std::string arguments = support::c_string(name);
+    if (name.find('\0') != std::string::npos)
+      arguments = fmt::format("{{{}, {}}}", arguments, name.size());
+    if (std::ranges::count(all, name, &Tensor::name) > 1) {
+      const auto before = all | std::views::take(place);
+      arguments += fmt::format(", {}", std::ranges::count(before, name, &Tensor::name));
+    }
+    text += fmt::format("auto {} = s.tensor({});\n", name_tensor(place), arguments);
     return tensors_.at(place);
   }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "ir/print.h"
+#include "ir/state.h"
 #include "schedule/primitives.h"
 #include "support/deep_stack.h"
 
@@ -27,7 +29,7 @@ Step step_at(const CallSite& site, Primitive primitive, std::vector<int64_t> num
 }
 
 size_t find_tensor(const State& state, const Tensor& tensor, const std::string& site) {
-  const auto found = state.tensor_index.find(tensor);
+  const auto found = state.tensor_index.find(ir::value_of(tensor));
   if (found == state.tensor_index.end()) {
     refuse<ScheduleError>(
         "{}{}tensor {} is not in this schedule: no output needs it, or another "
@@ -78,10 +80,10 @@ Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
   const std::vector<Tensor>& made = state.stages.back().results;
   if (row_of(step.primitive).kind == scheduling::PrimitiveRow::Kind::NewInput) return made[0];
   // Under an epilogue, partial results are not the stage's own.
-  const StageState& old = state.stages[state.stage_index.at(tensor)];
+  const StageState& old = state.stages[state.stage_index.at(ir::value_of(tensor))];
   const bool is_partial =
       old.definition.epilogue() != nullptr && step.primitive != Primitive::Recompute;
-  return made[is_partial ? 0 : old.place_of(tensor)];
+  return made[is_partial ? 0 : old.place_of(ir::value_of(tensor))];
 }
 
 }  // namespace
@@ -290,7 +292,7 @@ Schedule& Schedule::operator=(const Schedule& other) {
 
 Stage Schedule::operator[](const Tensor& tensor) {
   find_tensor(*state_, tensor, "");
-  const auto found = state_->stage_index.find(tensor);
+  const auto found = state_->stage_index.find(ir::value_of(tensor));
   if (found == state_->stage_index.end()) {
     refuse<ScheduleError>("{} is a placeholder, so it has no stage. Use cache_read to get one.",
                           tensor.name());
@@ -299,6 +301,15 @@ Stage Schedule::operator[](const Tensor& tensor) {
 }
 
 std::vector<Tensor> Schedule::tensors() const { return state_->tensors; }
+
+Tensor Schedule::tensor(const std::string& name, std::optional<size_t> which) const {
+  std::vector<Tensor> named = state_->tensors;
+  std::erase_if(named, [&](const Tensor& tensor) { return tensor.name() != name; });
+  if (which ? *which < named.size() : named.size() == 1) return named[which.value_or(0)];
+  refuse<ScheduleError>("the schedule has {} tensors called {}. {}", named.size(), ir::quote(name),
+                        named.empty() ? "tensors() lists those that it has."
+                                      : fmt::format("Say which, from 0 to {}.", named.size() - 1));
+}
 
 Tensor Schedule::reduction(const Tensor& tensor, const Axis& axis, CallSite site) {
   const size_t parent = (*this)[tensor].index_;

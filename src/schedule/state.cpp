@@ -9,6 +9,7 @@
 #include "ir/lift.h"
 #include "ir/rounding.h"
 #include "ir/scan.h"
+#include "ir/state.h"
 #include "ir/walk.h"
 #include "support/errors.h"
 
@@ -20,13 +21,14 @@ void add_tensor(State& state, const Tensor& tensor) {
   state.tensors.push_back(tensor);
 }
 
-// An axis that is an index of the destination is spatial. But a loop counts from the axis's begin,
-// so that must not move with an axis whose iterations collide.
+// An axis of an update's box, or one that is an index of the destination, is spatial. But a loop
+// counts from the axis's begin, so that must not move with an axis whose iterations collide.
 void add_scatter_axes(const ir::Scatter& scatter, std::vector<AxisState>& axes) {
   const ir::ExprSet indices(scatter.destination.begin(), scatter.destination.end());
+  const bool is_box = ir::start_of_box(scatter.reduction, scatter.destination).has_value();
   ir::ExprSet colliding;
   for (const auto& [axis, begin, extent] : scatter.reduction.domain) {
-    const bool collides = !indices.contains(axis) || ir::uses_any(begin, colliding);
+    const bool collides = !is_box && (!indices.contains(axis) || ir::uses_any(begin, colliding));
     if (collides) colliding.insert(axis);
     axes.push_back({axis, collides ? AxisKind::Reduce : AxisKind::Spatial});
   }
@@ -37,7 +39,10 @@ StageState stage_of(const Tensor& tensor, const ir::Operation& flat) {
   StageState stage{flat.name, flat.attrs, ir::siblings(tensor), {flat.axes, flat.shape}};
   Definition& definition = stage.definition;
   if (flat.scatter) {
-    definition.kind = ir::Scatter{*flat.scatter, flat.destination, ir::try_laws(*flat.scatter)};
+    // No two terms of an update meet, so they need no law.
+    const bool is_box = ir::start_of_box(*flat.scatter, flat.destination).has_value();
+    definition.kind = ir::Scatter{*flat.scatter, flat.destination,
+                                  is_box ? ir::Laws() : ir::try_laws(*flat.scatter)};
   } else if (ir::is_one_reduction(flat.values)) {
     // Components that the user dropped, such as an argmax's maximum, still need somewhere to live.
     const ir::Reduction reduction = ir::reduction_of(flat.values[0]);
@@ -74,6 +79,22 @@ void require_shape(State& state, const Tensor& tensor, ir::ExprSet& required) {
     if (!required.insert(extent).second || arith::Facts().proves(extent >= 0)) continue;
     state.requirements.push_back({extent >= 0, fmt::format("tensor {}: its extent {} is negative",
                                                            tensor.name(), to_string(extent))});
+  }
+}
+
+// Each is only another name for its value, so nothing stores it or reads it.
+void bypass_outputs_in_place(State& state) {
+  const auto of_value = [](const Expr& e) {
+    return e->op == ir::Op::Read && e->tensor()->overwrites ? ir::value_of(e->tensor())(e->args)
+                                                            : e;
+  };
+  bool has_any = false;
+  for (StageState& stage : state.stages) {
+    stage.is_inlined = stage.results[0]->overwrites.has_value();
+    has_any = has_any || stage.is_inlined;
+    if (has_any)
+      stage.definition =
+          stage.definition.map([&](const Tuple& all) { return ir::rewrite(all, of_value); });
   }
 }
 
@@ -167,13 +188,14 @@ State initial_state(const std::vector<Tensor>& outputs) {
     }
     add(tensor, lifted.operation);
   }
+  bypass_outputs_in_place(state);
   for (const Tensor& output : outputs) {
     if (!state.stage_index.contains(output)) {
       refuse<ScheduleError>("the output {} is a {}. To copy it, define the copy with compute.",
                             output.name(),
                             ir::is_constant_tensor(output) ? "constant" : "placeholder");
     }
-    state.stages[state.stage_index.at(output)].is_output = true;
+    state.stages[state.stage_index.at(ir::value_of(output))].is_output = true;
   }
   return state;
 }

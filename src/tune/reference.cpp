@@ -93,11 +93,11 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
   Schedule schedule(outputs);
   // As written, a running sum takes quadratic time.
   for (const Tensor& tensor : schedule.tensors()) {
-    if (!is_input(tensor) && ir::result_index(tensor) == 0)
+    if (!is_input(tensor) && ir::result_index(tensor) == 0 && !tensor->overwrites)
       autoschedule::carry_whole(schedule, tensor);
   }
   for (const Tensor& tensor : schedule.tensors()) {
-    if (is_input(tensor) || ir::result_index(tensor) != 0) continue;
+    if (is_input(tensor) || ir::result_index(tensor) != 0 || tensor->overwrites) continue;
     put_columns_innermost(schedule, tensor);
     if (!tensor->steps.empty()) continue;  // waking threads at each step of a scan is slow
     for (const Axis& loop : schedule[tensor].loops()) {
@@ -136,7 +136,12 @@ Reference::Reference(const Problem& problem, const TuneOptions& options) : probl
   }
 }
 
-std::vector<Array> Reference::compute(const std::vector<Tensor>& arguments) const {
+std::vector<Array> Reference::compute(std::vector<Tensor> arguments) const {
+  // An output in place gets an array of its own, so that the inputs stay as they are.
+  for (Tensor& argument : arguments) {
+    if (!argument->overwrites) continue;
+    argument = tenter::compute(argument.shape(), [&](const Tuple& at) { return argument(at); });
+  }
   const Device device = problem_.target.device();
   std::vector<Tensor> outputs;
   std::vector<Array> arrays;

@@ -18,7 +18,7 @@ class Reference {
   std::optional<std::string> find_error(size_t argument, const Array& got);
 
  private:
-  std::vector<Array> compute(const std::vector<Tensor>& arguments) const;
+  std::vector<Array> compute(std::vector<Tensor> arguments) const;
 
   const Problem& problem_;
   std::vector<Array> arrays_;

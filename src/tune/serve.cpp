@@ -4,6 +4,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "ir/operation.h"
 #include "ir/serial.h"
 #include "runtime/array_node.h"
 #include "schedule/trace.h"
@@ -57,13 +58,45 @@ class Server {
       run(kernels_.at(request.at("slot")));
     } else {
       const std::chrono::duration<double> budget(request.at("seconds").get<double>());
-      reply(time_kernel(kernels_.at(request.at("slot")), arrays_, budget));
+      reply(time(kernels_.at(request.at("slot")), budget));
     }
   }
 
   void reply(const Json& result) const { channel_.send(one_line({{"result", result}})); }
 
  private:
+  // Times one call. What it overwrites in place is a copy, which becomes that output's array.
+  double call(const Kernel& kernel) {
+    std::vector<Array> given = arrays_;
+    for (size_t at = 0; at < arguments_.size(); ++at) {
+      if (!arguments_[at]->overwrites) continue;
+      const auto input = static_cast<size_t>(
+          std::ranges::find(arguments_, *arguments_[at]->overwrites) - arguments_.begin());
+      const Array old = arrays_[input].to(Device::Cpu), copy = arrays_[at].to(Device::Cpu);
+      std::memcpy(copy.data(), old.data(), old->bytes());
+      given[input] = arrays_[at] = copy.to(target_.device());
+    }
+    for (size_t at = arguments_.size(); at-- > 0;) {
+      if (arguments_[at]->overwrites) given.erase(given.begin() + static_cast<ptrdiff_t>(at));
+    }
+    const Clock::time_point start = Clock::now();
+    kernel.call(given);
+    if (target_->is_gpu()) cuda::synchronize();
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  }
+
+  // State must start afresh for each call, or a position would run off the end of its cache.
+  double time(const Kernel& kernel, std::chrono::duration<double> budget) {
+    const auto is_in_place = [](const Tensor& argument) {
+      return argument->overwrites.has_value();
+    };
+    if (std::ranges::none_of(arguments_, is_in_place)) return time_kernel(kernel, arrays_, budget);
+    const auto end = Clock::now() + budget;
+    double best = call(kernel);
+    while (Clock::now() < end) best = std::min(best, call(kernel));
+    return best;
+  }
+
   // Replies with the time, then sends the outputs. Junk in them shows an element left unwritten.
   void run(const Kernel& kernel) {
     for (size_t at = 0; at < arguments_.size(); ++at) {
@@ -72,10 +105,7 @@ class Server {
       std::memset(output.data(), output.dtype() == boolean ? 1 : 0x7b, output->bytes());
       arrays_[at] = output.to(target_.device());
     }
-    const Clock::time_point start = Clock::now();
-    kernel.call(arrays_);
-    if (target_->is_gpu()) cuda::synchronize();
-    reply(std::chrono::duration<double>(Clock::now() - start).count());
+    reply(call(kernel));
     for (size_t at = 0; at < arguments_.size(); ++at) {
       if (!is_input(arguments_[at])) channel_.send(arrays_[at].to(Device::Cpu));
     }

@@ -51,6 +51,14 @@ TEST_CASE("fuzz: prefixes, triangles and bands keep the answer") {
   fuzz_seeds({.gpu = true, .automatic = true, .prefixes = true}, 5);
 }
 
+TEST_CASE("fuzz: updates, outputs in place and strided inputs keep the answer") {
+  fuzz_seeds({.state = true}, 80);
+  fuzz_seeds({.automatic = true, .state = true}, 25);
+  fuzz_seeds({.scans = true, .with_kernel = false, .state = true}, 10);
+  fuzz_seeds({.gpu = true, .quick = true, .state = true}, 4);
+  fuzz_seeds({.gpu = true, .automatic = true, .with_kernel = false, .state = true}, 15);
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "driver/signature.h"
 #include "fuzz/moves.h"
 #include "fuzz/products.h"
 #include "interpret/interpreter.h"
@@ -12,13 +13,14 @@
 #include "ir/stmt.h"
 #include "ir/walk.h"
 #include "lower/passes.h"
+#include "runtime/array_node.h"
 #include "schedule/state.h"
 #include "support/deep_stack.h"
 #include "target/machine.h"
 #include "tenter/auto_schedule.h"
 #include "tenter/evaluate.h"
 #include "testing/cuda.h"
-#include "testing/data.h"
+#include "testing/strided.h"
 
 namespace tenter::fuzz {
 namespace {
@@ -60,10 +62,9 @@ class Judge {
     const Arrays arrays = fresh_arrays();
     try {
       call(arrays);
-      for (size_t at = 0; at < wanted_.size(); ++at) {
-        require_equal(program_.outputs[at], arrays[program_.inputs.size() + at], wanted_[at],
-                      program_.rounds);
-      }
+      const Arrays got = outputs_among(arrays);
+      for (size_t at = 0; at < wanted_.size(); ++at)
+        require_equal(program_.outputs[at], got[at], wanted_[at], program_.rounds);
     } catch (const ArgumentError& error) {
       // A schedule need not compute the element that has the stray index, but it must stay safe.
       if (!wanted_.empty()) return error.what();
@@ -73,13 +74,17 @@ class Judge {
     return "";
   }
 
-  /// The same for loop IR on the interpreter.
-  std::string flaw_of(const Function& function) const {
+  /// The same for loop IR on the interpreter, which is `lowered` after any passes.
+  std::string flaw_of(const Function& function, const Function& lowered) const {
     return flaw_of([&](const Arrays& arrays) {
       std::vector<void*> data;
-      for (const Array& array : arrays) data.push_back(array.data());
-      std::vector<int64_t> sizes;
-      for (const Var& size : function->sizes) sizes.push_back(value_of(size));
+      std::vector<driver::Argument> arguments;
+      for (const Array& array : arrays) {
+        data.push_back(array->lowest());
+        arguments.emplace_back(&array);
+      }
+      std::vector<int64_t> sizes(function->sizes.size());
+      driver::Signature(lowered, Device::Cpu).check(arguments, sizes);
       interpret::run(function, data, sizes);
     });
   }
@@ -89,19 +94,35 @@ class Judge {
     if (wanted_.empty()) return;
     const Arrays arrays = fresh_arrays();
     call(arrays);
-    wanted_.assign(arrays.begin() + std::ssize(program_.inputs), arrays.end());
+    wanted_ = outputs_among(arrays);
   }
 
  private:
   Arrays fresh_arrays() const {
     const auto fence = static_cast<testing::Fence>(program_.inputs.size() % 2);
     Arrays arrays;
-    for (const auto& input : program_.inputs)
-      arrays.push_back(testing::fenced(input.second, fence));
+    for (const auto& [input, array] : program_.inputs) {
+      arrays.push_back(input->is_strided ? testing::with_strides(array, arrays.size())
+                                         : testing::fenced(array, fence));
+    }
     for (const Tensor& output : program_.outputs) {
+      if (output->overwrites) continue;
       arrays.push_back(testing::fenced(testing::junk(shape_of(output), output.dtype()), fence));
     }
     return arrays;
+  }
+
+  Arrays outputs_among(const Arrays& arrays) const {
+    const std::vector<Tensor> arguments = program_.arguments();
+    Arrays outputs;
+    for (auto next = arrays.begin() + std::ssize(program_.inputs);
+         const Tensor& output : program_.outputs) {
+      outputs.push_back(output->overwrites
+                            ? arrays.begin()[std::ranges::find(arguments, *output->overwrites) -
+                                             arguments.begin()]
+                            : *next++);
+    }
+    return outputs;
   }
 
   int64_t value_of(const Expr& extent) const {
@@ -198,10 +219,12 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
 
   doing = "evaluate";
   Judge judge(program);
-  if (const std::string flaw = judge.flaw_of(lowered); !flaw.empty()) return wrong("lower", flaw);
-  if (const std::string flaw = judge.flaw_of(finished);
+  if (const std::string flaw = judge.flaw_of(lowered, lowered); !flaw.empty())
+    return wrong("lower", flaw);
+  if (const std::string flaw = judge.flaw_of(finished, lowered);
       !flaw.empty() && !misses_fma(program, target)) {
-    while (passes.size() > 1 && !judge.flaw_of(passes.end()[-2].second).empty()) passes.pop_back();
+    while (passes.size() > 1 && !judge.flaw_of(passes.end()[-2].second, lowered).empty())
+      passes.pop_back();
     return wrong("from " + passes.back().first + " on", flaw);
   }
 
@@ -274,10 +297,10 @@ Verdict check(const Program& program, const Schedule& schedule, const Target& ta
 Case::Case(uint64_t seed, Mode given)
     : mode(given),
       target(target_for(seed, given)),
-      is_product(mode.gpu && !mode.automatic && !mode.rounds && !mode.scans &&
+      is_product(mode.gpu && !mode.automatic && !mode.rounds && !mode.scans && !mode.state &&
                  (mode.hopper ? seed % 4 != 3 : seed % 16 == 15)) {
   std::mt19937_64 engine(seed);
-  stages = program_genes(engine, {.scans = mode.scans});
+  stages = program_genes(engine, {.scans = mode.scans, .state = mode.state});
   if (!mode.automatic) moves = move_genes(engine);
   if (!mode.automatic && mode.gpu)
     launches = random_genes(engine, mode.scans ? 24 : 12, mode.hopper ? 48 : 32);
@@ -290,8 +313,9 @@ Case::Case(uint64_t seed, Mode given)
 
 Program Case::program() const {
   if (is_product) return make_product(stages.empty() ? Genes() : stages.back(), mode.hopper);
-  return make_program(stages,
-                      {.rounds = mode.rounds, .scans = mode.scans, .prefixes = mode.prefixes});
+  return make_program(
+      stages,
+      {.rounds = mode.rounds, .scans = mode.scans, .prefixes = mode.prefixes, .state = mode.state});
 }
 
 Schedule Case::schedule(const Program& program) const {

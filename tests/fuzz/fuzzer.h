@@ -32,6 +32,7 @@ struct Mode {
   bool quick = false;       ///< only the kernel is checked: not the passes, and not with NVRTC
   bool prefixes = false;    ///< as in ProgramOptions; a random schedule then carries them
   bool with_kernel = true;  ///< else only loop IR is checked
+  bool state = false;       ///< as in ProgramOptions
 };
 
 /// A program and a schedule, as genes.

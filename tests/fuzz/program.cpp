@@ -12,6 +12,7 @@
 #include "ir/walk.h"
 #include "tenter/scan.h"
 #include "tenter/scatter.h"
+#include "tenter/state.h"
 
 namespace tenter::fuzz {
 namespace {
@@ -67,6 +68,7 @@ class Generator {
         rounds_(options.rounds),
         scans_(options.scans),
         prefixes_(options.prefixes),
+        state_(options.state),
         data_(choose_.below(1000)) {
     for (const char* name : {"m", "n", "p"}) {
       const int64_t value = choose_.pick({4, 1, 2, 3, 5, 7, 8, 6, 9, 13, 16, 17, 3, 5, 11, 33, 0});
@@ -83,6 +85,13 @@ class Generator {
     program_.rounds = rounds_;
     has_specials_ = !smooth_ && choose_.one_in(6);
     program_.has_stray_index = !smooth_ && choose_.one_in(30);
+    for (int count = state_ ? choose_.pick({1, 1, 2, 3}) : 0; count > 0; --count) {
+      const std::vector<Dim> dims = !states_.empty() && !choose_.one_in(3)
+                                        ? states_[0].dims
+                                        : some_dims(choose_.pick({1, 2, 2, 2, 3, 1, 0}));
+      states_.push_back({input(dims, usual_, -4, 5, false), dims, 4});
+    }
+    sources_ = states_;
   }
 
   void add_stage(const Genes& genes, bool is_last) {
@@ -91,6 +100,7 @@ class Generator {
       return add_scan();
     std::vector<Dim> dims = some_dims(choose_.pick({1, 2, 2, 2, 3, 1, 2, 3, 0}));
     if (!sources_.empty() && choose_.one_in(3)) dims = sources_.back().dims;
+    if (state_ && !choose_.one_in(4)) dims = choose_.pick(states_).dims;
     if (marks_ > 0 && !choose_.one_in(3)) {
       dims = sources_.back().dims;
       std::erase_if(dims, [&](const Dim& dim) { return choose_.one_in(dim.mark == 0 ? 2 : 5); });
@@ -102,13 +112,56 @@ class Generator {
   Program finish() {
     std::erase(program_.outputs, sources_.back().tensor);
     program_.outputs.push_back(sources_.back().tensor);
+    for (const Source& state : states_) overwrite(state.tensor);
     return program_;
   }
 
  private:
+  /// Leaves one of the later tensors that fit in the array of `state`.
+  void overwrite(const Tensor& state) {
+    for (size_t at = sources_.size(); at-- > states_.size();) {
+      const Tensor& value = sources_[at].tensor;
+      const bool is_taken = std::ranges::any_of(program_.outputs, [&](const Tensor& output) {
+        return output->overwrites && output.inputs()[0] == value;
+      });
+      if (value.dtype() != state.dtype() ||
+          !std::ranges::equal(value.shape(), state.shape(), ir::ByIdentity()) ||
+          (data_() % 6 == 0) != is_taken)
+        continue;
+      if (data_() % 6 != 0) std::erase(program_.outputs, value);
+      const size_t place = data_() % (program_.outputs.size() + 1);
+      program_.outputs = ir::inserted(program_.outputs, place, in_place(state, value));
+      return;
+    }
+  }
+
+  void add_update() {
+    const Source base = choose_.one_in(2) ? choose_.pick(sources_) : sources_.back();
+    std::vector<Dim> dims = base.dims;
+    Tuple start;
+    for (Dim& dim : dims) {
+      const int64_t whole = dim.value;
+      if (!choose_.one_in(3))
+        dim = fixed(std::min(whole, choose_.pick<int64_t>({1, 1, 2, 5, 9, 0})));
+      const int64_t places = whole - dim.value + 1, stray = program_.has_stray_index ? 1 : 0;
+      start.push_back(choose_.one_in(2) ? Expr(choose_.below(places))
+                                        : input({}, i32, -stray, places + stray)());
+    }
+    double bound = base.bound;
+    const auto body = [&](const Tuple& axes) {
+      const Operand element = value(scope_of(axes, dims), 1, base.tensor.dtype());
+      bound = std::max(bound, element.bound);
+      return element.expr;
+    };
+    const std::string name = next_name();
+    const Tensor part = compute(extents(dims), body, name + "part");
+    sources_.push_back({update(base.tensor, start, part, name), base.dims, bound});
+  }
+
   std::string next_name() { return "T" + std::to_string(scans_ ? names_++ : sources_.size()); }
 
   void add_tensor(const std::vector<Dim>& dims) {
+    if (state_ && choose_.one_in(3)) return add_update();
     const std::string name = next_name();
     const int64_t kind = choose_.below(10);
     if (kind == 9) return add_scatter(name, dims);
@@ -266,7 +319,8 @@ class Generator {
 
   /// A new input. Integers, and floats unless they are smooth or round, are whole and in [low,
   /// high).
-  Tensor input(const std::vector<Dim>& dims, DType dtype, int64_t low, int64_t high) {
+  Tensor input(const std::vector<Dim>& dims, DType dtype, int64_t low, int64_t high,
+               bool may_stride = true) {
     std::vector<int64_t> shape;
     for (const Dim& dim : dims) shape.push_back(dim.value);
     const Array array(shape, dtype);
@@ -287,7 +341,9 @@ class Generator {
       write_element(type, static_cast<std::byte*>(array.data()) + at * dtype.bytes(), element);
     }
     const std::string name = "X" + std::to_string(program_.inputs.size());
-    return program_.inputs.emplace_back(placeholder(extents(dims), dtype, name), array).first;
+    const PlaceholderOptions options{.strided = state_ && may_stride && data_() % 3 == 0};
+    return program_.inputs.emplace_back(placeholder(extents(dims), dtype, name, options), array)
+        .first;
   }
 
   /// The later indices are the likelier, so that a reduction's source tends to use its axes.
@@ -355,6 +411,13 @@ class Generator {
   }
 
   Operand read_source(const Indices& scope, const Source& source) {
+    // What may be overwritten in place is mostly read element by element.
+    Tuple own;
+    for (size_t d = 0; state_ && d < std::min(scope.size(), source.dims.size()); ++d) {
+      if (scope[d].range.extent.same_as(source.dims[d].extent)) own.push_back(scope[d].expr);
+    }
+    if (state_ && own.size() == source.dims.size() && !choose_.one_in(4))
+      return {source.tensor(own), source.bound};
     Indices unused = scope;
     Expr guard = true;
     std::vector<Expr> at;
@@ -608,13 +671,14 @@ class Generator {
   }
 
   Choices choose_;
-  bool smooth_, rounds_, scans_, prefixes_;
+  bool smooth_, rounds_, scans_, prefixes_, state_;
   std::mt19937_64 data_;
   bool has_specials_ = false;  ///< NaNs, infinities, and integers near the ends of their range
   DType usual_ = f32;
   std::vector<Dim> dims_;
   std::vector<Source> sources_;
-  Indices steps_;  ///< of the scans that are being defined
+  std::vector<Source> states_;  ///< the inputs that may be overwritten
+  Indices steps_;               ///< of the scans that are being defined
   int axes_ = 0, marks_ = 0;
   size_t names_ = 0;
   Program program_;
@@ -630,7 +694,7 @@ std::vector<Tensor> Program::arguments() const {
 }
 
 std::vector<Genes> program_genes(std::mt19937_64& engine, const ProgramOptions& options) {
-  const size_t stages = 1 + engine() % (options.scans ? 2 : 4);
+  const size_t stages = (options.state ? 2 : 1) + engine() % (options.scans ? 2 : 4);
   return random_genes(engine, 1 + stages, options.scans ? 640 : 128);
 }
 

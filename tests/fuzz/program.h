@@ -22,6 +22,8 @@ struct ProgramOptions {
   bool scans = false;
   /// Most reduce axes have an end that follows an index, as in a prefix, a triangle or a band.
   bool prefixes = false;
+  /// Some inputs are strided, some stages are updates, and some outputs are in place.
+  bool state = false;
 };
 
 /// A definition, and its inputs.

@@ -9,6 +9,7 @@
 #include "interpret/scalar.h"
 #include "ir/operation.h"
 #include "ir/print.h"
+#include "ir/state.h"
 
 namespace tenter::fuzz {
 namespace {
@@ -41,8 +42,17 @@ class CppPrinter {
                          result);
     };
     const std::string shape = list(tensor.shape());
+    if (tensor->overwrites) {
+      return fmt::format("Tensor {} = in_place({}, {});\n", identifier(tensor),
+                         identifier(*tensor->overwrites), identifier(ir::value_of(tensor)));
+    }
     if (tensor->scatter) {
       const ir::Reduction& points = *tensor->scatter;
+      if (const std::optional<Tuple> start = ir::start_of_box(points, tensor->destination)) {
+        return fmt::format("Tensor {0} = update({1}, {2}, {3}, \"{0}\");\n", tensor.name(),
+                           identifier(points.init[0]->tensor()), list(*start),
+                           identifier(points.sources[0]->tensor()));
+      }
       const std::string domain = axes(points);
       const std::string init = points.init.empty() ? "{}" : lambda(text(points.init[0]), "");
       const std::string call =
@@ -191,8 +201,9 @@ std::string input_text(const Tensor& tensor, const Array& array) {
       dtype.is_integer() ? fmt::format("Array::from<{}int{}_t>({}, {})",
                                        dtype.name()[0] == 'u' ? "u" : "", dtype.bits(), all, shape)
                          : fmt::format("from_doubles({}, {}, {})", all, shape, dtype);
-  return fmt::format("Tensor {0} = placeholder({1}, {2}, \"{0}\");\nArray {0}_data = {3};\n",
-                     tensor.name(), CppPrinter().list(tensor.shape()), dtype, made);
+  return fmt::format("Tensor {0} = placeholder({1}, {2}, \"{0}\"{4});\nArray {0}_data = {3};\n",
+                     tensor.name(), CppPrinter().list(tensor.shape()), dtype, made,
+                     tensor->is_strided ? ", {.strided = true}" : "");
 }
 
 }  // namespace

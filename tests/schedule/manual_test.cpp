@@ -224,7 +224,7 @@ TEST_CASE_METHOD(Manual, "a schedule prints as the C++ that repeats it") {
   first[partial].compute_at(first[S], first[S].axes()[0]);
   first[S].unroll(first[S].reduce_axes()[0]);
 #define TEXT_AND_EFFECT(...) __VA_ARGS__ std::string text = #__VA_ARGS__
-  TEXT_AND_EFFECT(auto S_t = s.tensors()[1]; auto [S_k_] = s[S_t].reduce_axes<1>();
+  TEXT_AND_EFFECT(auto S_t = s.tensor("S"); auto [S_k_] = s[S_t].reduce_axes<1>();
                   auto [S_k_outer_, S_k_inner_] = s[S_t].split(S_k_, 4);
                   auto S_partial_t = s.rfactor(S_t, S_k_inner_, 1); auto [S_i_] = s[S_t].axes<1>();
                   s[S_partial_t].compute_at(s[S_t], S_i_);

@@ -11,6 +11,7 @@
 #include "ir/print.h"
 #include "lower/passes.h"
 #include "runtime/cuda/nvrtc.h"
+#include "support/c_string.h"
 #include "target/gpu.h"
 #include "target/instruction_sets.h"
 
@@ -38,15 +39,7 @@ constexpr const char* kRunOnGpu =
 
 static_assert(ir::kMaxReportedValues == 16, "the C text spells this number out");
 
-// Any bytes as a C string. Escaping `?` keeps out trigraphs.
-std::string c_string(std::string_view bytes) {
-  std::string text = "\"";
-  for (const unsigned char byte : bytes) {
-    const bool is_plain = byte >= ' ' && byte <= '~' && !std::strchr("\"\\?", byte);
-    text += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("\\{:03o}", byte);
-  }
-  return text + '"';
-}
+using support::c_string;
 
 std::string string_table(std::string_view name, const std::vector<std::string>& texts) {
   std::string table = fmt::format("static const char* const {}[] = {{\n", name);
@@ -61,13 +54,13 @@ std::string type_of(const ir::Buffer& buffer) {
 std::string parameter_table(const Function& function) {
   std::string table =
       "static const struct Parameter { const char *label, *type; int dtype, bytes, rank, "
-      "is_output; } parameters[] = {\n";
+      "is_output, is_strided; } parameters[] = {\n";
   size_t dimensions = 0;
   for (size_t i = 0; const auto& [buffer, is_output] : function->parameters) {
     const auto dtype = std::ranges::find(ir::kDTypes, buffer.dtype()) - ir::kDTypes;
-    table += fmt::format("{{{}, {}, {}, {}, {}, {:d}}},\n", c_string(label_of(function, i++)),
+    table += fmt::format("{{{}, {}, {}, {}, {}, {:d}, {:d}}},\n", c_string(label_of(function, i++)),
                          c_string(type_of(buffer)), dtype, buffer.dtype().bytes(),
-                         buffer.shape().size(), is_output);
+                         buffer.shape().size(), is_output, !buffer->strides.empty());
     dimensions += buffer.shape().size();
   }
   return table + fmt::format("{{0}}}};\nenum {{ PARAMETERS = {}, DIMENSIONS = {}, SIZES = {} }};\n",
@@ -187,8 +180,10 @@ DevicePart cuda_part(const Function& finished, const target::Machine& machine) {
 std::string export_header(const Function& function, const target::Machine& machine) {
   std::string arguments;
   for (const auto& [buffer, is_output] : function->parameters) {
-    arguments += fmt::format("//   {:6} {}\n", is_output ? "output" : "input",
-                             c_string(buffer.name() + ": " + type_of(buffer)));
+    arguments += fmt::format("//   {:6} {}{}{}\n", is_output ? "output" : "input",
+                             c_string(buffer.name() + ": " + type_of(buffer)),
+                             buffer->is_in_place ? ", which is read and then overwritten" : "",
+                             buffer->strides.empty() ? "" : ", with any strides");
   }
   return fmt::format(
       "{}\n// Compiled for {}. Returns TENTER_OK, or an error with its message in `call`. Its "

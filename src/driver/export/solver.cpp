@@ -19,7 +19,7 @@ Function shape_solver(const Function& function, const std::vector<ir::Requiremen
   for (const ir::Parameter& parameter : function->parameters) {
     first.push_back(first.back() + parameter.buffer.shape().size());
   }
-  const ir::Buffer given("dimensions", {first.back()}, i64);
+  const ir::Buffer given("dimensions", {2 * first.back()}, i64);  // extents, and then strides
   const ir::Buffer solved("values", {values.size()}, i64);
 
   ir::ExprMap<Expr> sizes;
@@ -37,9 +37,10 @@ Function shape_solver(const Function& function, const std::vector<ir::Requiremen
   };
 
   for (const ir::SizeEquation& equation : ir::solve_sizes(*function.operator->())) {
-    const Expr dimension = given(first[equation.parameter] + equation.dimension);
+    const Expr dimension = given((equation.is_stride ? first.back() : 0) +
+                                 first[equation.parameter] + equation.dimension);
     const Expr size = (dimension - evaluated(equation.offset)) / equation.scale;
-    check_shape(equation.parameter, size >= 0 && size <= ir::kMaxExtent);
+    if (!equation.is_stride) check_shape(equation.parameter, size >= 0 && size <= ir::kMaxExtent);
     sizes.emplace(function->sizes[equation.size], size);
   }
   for (size_t i = 0; i < function->parameters.size(); ++i) {

@@ -78,6 +78,7 @@ std::optional<BoxCopy> find_box(const PerfectNest& nest, const arith::Facts& fac
     value = Expr(value->args[1]);
   }
   if (value->op != Op::Load || value.dtype() == boolean || value->args.empty()) return {};
+  if (!value->buffer()->strides.empty()) return {};
 
   Shape extents = value->buffer()->shape;
   const auto is_bound = [&](const Expr& c) { return take_bound(c, value->args, extents); };
