@@ -37,8 +37,27 @@ Tuple limits_on(const ir::For& loop) {
   return limits;
 }
 
+// The expressions that a loop evaluates whatever its guards and selects decide.
+ir::ExprSet always_evaluated(const Stmt& loop) {
+  ir::ExprSet found;
+  Tuple pending;
+  ir::visit(loop, [&](const Stmt& stmt) {
+    std::ranges::copy(ir::expressions(stmt), std::back_inserter(pending));
+    return ir::as<ir::If>(stmt) == nullptr;
+  });
+  while (!pending.empty()) {
+    ir::visit(std::exchange(pending, {}), [&](const Expr& e) {
+      if (!found.insert(e).second) return false;
+      if (e->op == Op::Select) pending.push_back(e->args[0]);
+      return e->op != Op::Select;
+    });
+  }
+  return found;
+}
+
 // The integers from memory in those limits that may be read before the loop, and that it keeps.
-Tuple bounds_from_data(const Stmt& stmt, const arith::Facts& facts) {
+Tuple bounds_from_data(const Stmt& stmt, const arith::Facts& facts,
+                       const std::vector<ir::Buffer>& computed) {
   Tuple bounds;
   ir::visit(limits_on(*ir::as<ir::For>(stmt)), [&](const Expr& e) {
     const bool is_bound = (e->op == Op::Load || e->op == Op::Cast) && e.dtype() == i64;
@@ -53,12 +72,14 @@ Tuple bounds_from_data(const Stmt& stmt, const arith::Facts& facts) {
     return true;
   });
   const std::vector<ir::Buffer> written = ir::accesses(stmt).written;
-  const auto changes = [&](const Expr& load) {
-    return std::ranges::count(written, load->buffer()) > 0;
+  const ir::ExprSet always = always_evaluated(stmt);
+  // A stage may leave out the elements that a condition keeps its readers from.
+  const auto is_unsettled = [&](const Expr& load) {
+    return std::ranges::count(always.contains(load) ? written : computed, load->buffer()) > 0;
   };
   std::erase_if(bounds, [&](const Expr& bound) {
     return bound->contains(Op::Fail) || ir::uses_any(bound, inside) ||
-           std::ranges::any_of(ir::find_all({bound}, Op::Load), changes) ||
+           std::ranges::any_of(ir::find_all({bound}, Op::Load), is_unsettled) ||
            !ir::proves_reads({bound}, facts);
   });
   return bounds;
@@ -105,9 +126,10 @@ Stmt ended_at_guard(const Stmt& stmt) {
 }
 
 std::optional<Stmt> with_named_bounds(const Stmt& stmt, const arith::Facts& facts,
+                                      const std::vector<ir::Buffer>& computed,
                                       const Resolver& resolve) {
   if (ir::as<ir::For>(stmt) == nullptr) return {};
-  const Tuple bounds = bounds_from_data(stmt, facts);
+  const Tuple bounds = bounds_from_data(stmt, facts, computed);
   if (bounds.empty()) return {};
 
   arith::Facts known = facts;

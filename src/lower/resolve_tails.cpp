@@ -164,12 +164,18 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   return ir::make(ir::If{ir::all_of(invariant), parts, part(0, loop->extent, edge)});
 }
 
-Stmt resolved(const Stmt& stmt, const Facts& facts, bool is_gpu);
+// What is the same throughout a function.
+struct Whole {
+  bool is_gpu;
+  std::vector<ir::Buffer> computed;
+};
 
-Stmt versioned(const Stmt& stmt, const Facts& facts, bool is_gpu) {
+Stmt resolved(const Stmt& stmt, const Facts& facts, const Whole& whole);
+
+Stmt versioned(const Stmt& stmt, const Facts& facts, const Whole& whole) {
   const auto* loop = ir::as<ir::For>(stmt);
   // CUDA code has two versions of each vector loop as it is.
-  if (is_gpu && loop != nullptr && loop->kind == LoopKind::Vector) return stmt;
+  if (whole.is_gpu && loop != nullptr && loop->kind == LoopKind::Vector) return stmt;
   if (loop != nullptr && is_tile(stmt)) {
     FullTile tile;
     const Stmt full = tile.strip(stmt, facts, {});
@@ -183,15 +189,15 @@ Stmt versioned(const Stmt& stmt, const Facts& facts, bool is_gpu) {
     if (!tests_serial_loop)
       return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
   }
-  const auto inside = [&](const Stmt& child, const Facts& f) { return resolved(child, f, is_gpu); };
+  const auto inside = [&](const Stmt& child, const Facts& f) { return resolved(child, f, whole); };
   return partitioned(arith::map_children(stmt, facts, inside), facts);
 }
 
-Stmt resolved(const Stmt& stmt, const Facts& facts, bool is_gpu) {
-  if (is_gpu) return versioned(stmt, facts, true);
-  const auto again = [](const Stmt& named, const Facts& f) { return resolved(named, f, false); };
-  if (const auto result = with_named_bounds(stmt, facts, again)) return *result;
-  const auto uncut = [](const Stmt& piece, const Facts& f) { return versioned(piece, f, false); };
+Stmt resolved(const Stmt& stmt, const Facts& facts, const Whole& whole) {
+  if (whole.is_gpu) return versioned(stmt, facts, whole);
+  const auto again = [&](const Stmt& named, const Facts& f) { return resolved(named, f, whole); };
+  if (const auto result = with_named_bounds(stmt, facts, whole.computed, again)) return *result;
+  const auto uncut = [&](const Stmt& piece, const Facts& f) { return versioned(piece, f, whole); };
   if (const auto pieces = cut_at_selects(stmt, facts, uncut)) return *pieces;
   return uncut(stmt, facts);
 }
@@ -199,8 +205,9 @@ Stmt resolved(const Stmt& stmt, const Facts& facts, bool is_gpu) {
 }  // namespace
 
 Function resolve_tails(const Function& function, const Machine& machine) {
-  return ir::with_body(function, resolved(function->body, arith::facts_of(*function.operator->()),
-                                          machine.is_gpu()));
+  const Whole whole{machine.is_gpu(), ir::accesses(function->body).written};
+  return ir::with_body(function,
+                       resolved(function->body, arith::facts_of(*function.operator->()), whole));
 }
 
 }  // namespace tenter::lowering

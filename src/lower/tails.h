@@ -12,7 +12,9 @@ using Resolver = std::function<ir::Stmt(const ir::Stmt&, const arith::Facts&)>;
 
 /// If `stmt` is a loop with bounds from data that do not change while it runs: what `resolve` makes
 /// of it with a variable in place of each, so that its guards and checks are index arithmetic.
+/// `computed` has the buffers that the function writes.
 std::optional<ir::Stmt> with_named_bounds(const ir::Stmt& stmt, const arith::Facts& facts,
+                                          const std::vector<ir::Buffer>& computed,
                                           const Resolver& resolve);
 /// A serial loop whose whole body is guarded, less the last iterations, in which the guard fails.
 /// Any other statement as it is.

@@ -1,4 +1,5 @@
 // Register tiles whose reduce loop has triangular bounds, or bounds from data.
+#include "interpret/interpreter.h"
 #include "lower/tiles.h"
 
 using namespace tenter;
@@ -78,4 +79,18 @@ TEST_CASE("bounds: a triangle's loops start late or end early") {
   });
   CHECK(count_finished(s, O, feeds[0], is_test_free_loop) > 0);
   expect_as_defined(s, O, feeds);
+}
+
+TEST_CASE("bounds: an element that only a condition leads to is not tested before its loop") {
+  const Tensor X = placeholder({2}, i64, "X");
+  const Tensor T = compute({2}, [&](Var j) { return X(j) + 1; }, "T");
+  const Axis k = reduce_axis(5, "k");
+  const Tensor O = compute(
+      {3}, [&](Var i) { return sum(select(1 <= i, select(k < T(i - 1), k, 7), 9), k); }, "O");
+  Schedule s(O);
+  s[T].compute_at(s[O], s[O].axes()[0]);
+  const Array x = from_doubles({1, 3}, {2}, i64), got = junk({3}, i64);
+  const Function finished = lowering::finish(lower(s, {X, O}), target::machine_of(Target::host()));
+  interpret::run(finished, std::array{x.data(), got.data()}, {});
+  expect_close(got, from_doubles({45, 22, 13}, {3}, i64));
 }
