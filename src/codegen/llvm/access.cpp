@@ -49,7 +49,47 @@ Value load_dense(const Access& access, int64_t first, unsigned count) {
   return tagged(load(with_lanes(access.element, count), address(access, first)), access);
 }
 
+// Neighbouring lanes, a power of two in number.
+struct Piece {
+  int64_t lane, count;
+};
+
+// The lanes that a constant mask leaves on. Nothing for another mask, or where masks cost nothing.
+std::optional<std::vector<Piece>> pieces_of(Value mask, const target::Machine& machine) {
+  if (mask.lanes() == 0 || !LLVMIsConstant(mask.ref) || target::has_feature(machine, "avx512bw"))
+    return std::nullopt;
+  const auto is_on = [&](unsigned lane) {
+    return lane < mask.lanes() && !LLVMIsNull(lane_of(mask, lane).ref);
+  };
+  std::vector<Piece> pieces;
+  for (unsigned lane = 0; lane < mask.lanes();) {
+    unsigned run = 0;
+    while (is_on(lane + run)) ++run;
+    if (run > 0) pieces.push_back({lane, std::bit_floor(run)});
+    lane += std::max(std::bit_floor(run), 1U);
+  }
+  return pieces;
+}
+
+Value load_pieces(const Access& access, int64_t first, unsigned lanes,
+                  const std::vector<Piece>& pieces) {
+  Value all = zero_of(access, lanes);
+  for (const auto& [lane, count] : pieces) {
+    const Value piece = load_dense(access, first + lane, static_cast<unsigned>(count));
+    std::vector<int64_t> widening(lanes), merging = counting(lanes);
+    for (int64_t at = 0; at < count; ++at) {
+      widening[at] = at;
+      merging[lane + at] = lanes + at;
+    }
+    all = pick_lanes(all, pick_lanes(piece, piece, widening), merging);
+  }
+  return all;
+}
+
 Value load_dense(const Access& access, int64_t first, Value mask, const target::Machine& machine) {
+  // A load that spans several recent stores waits for them all to reach the cache.
+  if (const auto pieces = access.is_in_frame ? pieces_of(mask, machine) : std::nullopt)
+    return load_pieces(access, first, mask.lanes(), *pieces);
   const Value zero = zero_of(access, mask.lanes());
   const auto masked = [&] {
     // With every lane off the address may be on no page, and the CPU is very slow to ignore that.
@@ -104,6 +144,11 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
     plain();
   } else if (target::has_feature(machine, "avx512bw")) {
     masked();
+  } else if (const auto pieces = pieces_of(mask, machine)) {
+    for (const auto& [lane, count] : *pieces) {
+      const Value piece = pick_lanes(value, value, counting(count, lane));
+      tagged(store(piece, address(access, first + lane)), access);
+    }
   } else {
     // Before AVX-512 a masked store can cost as much as sixteen plain ones.
     mask.builder->branch(all_lanes(mask), plain, masked);
@@ -235,7 +280,7 @@ Value address_of_lane(const Access& access, unsigned lane) {
 }
 
 Value emit_load(const Access& access, Value mask, const target::Machine& machine) {
-  if (mask && access.is_padded) {
+  if (mask && access.is_readable) {
     return choose(mask, emit_load(access, {}, machine), zero_of(access));
   }
   if (lanes_of(access) == 0) {

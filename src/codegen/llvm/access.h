@@ -28,7 +28,9 @@ struct Access {
   std::optional<Cluster> cluster = {};  ///< the same as `offsets`, for a load
   /// Whether masked-off lanes too lie in the buffer, which no other thread can see.
   bool is_padded = false;
-  Value streams = {};  ///< for a streamed buffer, whether this call streams it
+  bool is_readable = false;  ///< whether masked-off lanes lie in memory that may be read
+  bool is_in_frame = false;  ///< so that what is loaded may well have been stored just before
+  Value streams = {};        ///< for a streamed buffer, whether this call streams it
 };
 
 /// The address of one lane.

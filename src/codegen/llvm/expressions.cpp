@@ -185,8 +185,12 @@ Access Expressions::access(const ir::Buffer& buffer, const Tuple& indices) {
   if (indices.empty()) return result;
 
   const Expr flat = tenter::cast(i64, indices[0]);
-  if (memory.is_in_frame) {
-    result.is_padded = is_within(flat, 0, *ir::product(buffer.shape()).as_int() - 1);
+  result.is_in_frame = memory.is_in_frame;
+  if (const auto count = ir::product(buffer.shape()).as_int();
+      count && (memory.is_in_frame || memory.slack_bytes > 0)) {
+    const int64_t slack = memory.slack_bytes / buffer.dtype().bytes();
+    result.is_readable = is_within(flat, 0, *count + slack - 1);
+    result.is_padded = result.is_readable && memory.is_in_frame;
   }
   const Parts parts = split(flat);
   result.pointer = advance(result.pointer, result.element, value(parts.uniform));

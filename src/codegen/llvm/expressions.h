@@ -16,6 +16,7 @@ struct Memory {
   Value streams = {};        ///< see Access
   bool is_in_frame = false;  ///< on the stack of the function that is being built
   bool is_argument = false;
+  int64_t slack_bytes = 0;  ///< that may be read past its end
 };
 
 /// What the names in scope stand for, in the function that is being built.

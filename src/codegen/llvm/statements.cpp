@@ -231,14 +231,17 @@ class Statements {
 
   void emit_arena(const ir::Allocate& allocate, const Site& site) {
     Expressions exprs = expressions(site);
-    const Value bytes = exprs.index(allocate.arena->bytes);
+    // A tile at the end of a buffer can then load whole vectors, which is quicker than masking.
+    constexpr int64_t kSlackBytes = 512;
+    const Value bytes = exprs.index(allocate.arena->bytes) + kSlackBytes;
     const Value memory =
         frames_.call_service(offsetof(CpuContext, acquire), b_.pointer_type(), {bytes});
     const Value is_missing{&b_, LLVMBuildIsNull(b_.raw(), memory.ref, "")};
     frames_.fail_if(is_missing, runtime::kOutOfMemory);
     b_.when(~is_missing, [&] {
       for (size_t i = 0; i < allocate.buffers.size(); ++i) {
-        frames_.bind(allocate.buffers[i], memory, exprs.index(allocate.arena->offsets[i]));
+        const Value offset = exprs.index(allocate.arena->offsets[i]);
+        frames_.bind(allocate.buffers[i], memory, offset).slack_bytes = kSlackBytes;
       }
       const auto* block = ir::as<ir::Block>(allocate.body);
       block ? emit(*block, site, true) : emit(allocate.body, site);
