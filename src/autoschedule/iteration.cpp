@@ -76,13 +76,27 @@ AxisSet axes_computed_with(const Tuple& exprs, AccessFinder& finder) {
   return used;
 }
 
-AxisSet axes_tested(const Tuple& exprs, AccessFinder& finder) {
-  AxisSet tested = 0;
+// The axes of each test or clamp of indices.
+std::vector<AxisSet> index_tests(const Tuple& exprs, AccessFinder& finder) {
+  std::vector<AxisSet> tests;
   for (const Expr& e : ir::post_order(exprs)) {
     const bool is_test = e->op == Op::Lt || e->op == Op::Le || e->op == Op::Min || e->op == Op::Max;
-    if (is_test && e->is_pure()) tested |= finder.uses(e);
+    if (is_test && e->is_pure()) tests.push_back(finder.uses(e));
   }
-  return tested;
+  return tests;
+}
+
+// A test has its edges along the longest of its spatial axes. The others, such as the phases of a
+// stride, only shift them.
+AxisSet longest_spatial(AxisSet among, const std::vector<Extent>& axes) {
+  AxisSet longest = 0;
+  double most = 0;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    if (!has(among, axis) || axes[axis].is_reduce || axes[axis].count <= most) continue;
+    longest = only(axis);
+    most = axes[axis].count;
+  }
+  return longest;
 }
 
 Tuple joined(std::initializer_list<Tuple> lists) {
@@ -227,8 +241,11 @@ Space Iteration::space() const {
   WorkCounter counter(finder, space.lane_bytes);
   space.element = counter.count(element_);
   for (const Expr& result : results_) space.results.push_back(finder.access(result));
-  space.computed_with = axes_computed_with(all, finder) | axes_tested(all, finder);
-  space.tested = axes_tested(term_.empty() ? element_ : joined({term_, expansions_}), finder);
+  space.computed_with = axes_computed_with(all, finder);
+  for (const AxisSet test : index_tests(all, finder)) space.computed_with |= test;
+  for (const AxisSet test :
+       index_tests(term_.empty() ? element_ : joined({term_, expansions_}), finder))
+    space.tested |= longest_spatial(test, axes_);
   if (!reduction || space.is_scatter) return space;
 
   const Tuple reads = ir::find_all(definition_->expressions(), Op::Read);

@@ -35,6 +35,7 @@ Core core_of(const Machine& machine) {
     core.streamed_bytes_per_cycle = 2;
     core.decoded_instructions = 1536;
   }
+  if (machine.name.starts_with("znver")) core.instructions_per_cycle = 6;
   // Up to Zen 4, half a line a cycle enters the first cache, and the second fills meanwhile.
   if (machine.name.starts_with("znver") && machine.name < "znver5") {
     first.fill_bytes_per_cycle = 30;

@@ -103,7 +103,7 @@ class Counter {
     constexpr double kCostOfATail = 0.125;
     double share = 0;
     for (size_t axis = 0; axis < space_.axes.size(); ++axis) {
-      if (!space_.axes[axis].is_reduce && has(space_.tested, axis)) share += 2 / tiles(axis);
+      if (has(space_.tested, axis)) share += 2 / tiles(axis);
       share += short_tiles(axis) * (space_.axes[axis].is_reduce ? 1 : kCostOfATail);
     }
     return std::min(share, 1.0);
@@ -180,7 +180,8 @@ class Counter {
     // A vector that starts anywhere crosses into a second line as often as it is long.
     const double crossing =
         is_aligned(access) ? 0 : lanes_ * access.element_bytes / core_.line_bytes;
-    if (access.strides[along] == 1) return {registers * (1 + std::min(crossing, 1.0)), 0};
+    const double repeats = has(access.uneven, along) ? registers : 0;  // as for `i % 2`
+    if (access.strides[along] == 1) return {registers * (1 + std::min(crossing, 1.0)), repeats};
     const bool is_known = has_constant_stride(access, along);
     for (const auto& [axis, steps] : tile_.unrolled) {
       if (has(axes, axis) && access.strides[axis] == 1 && !has(access.uneven, axis) &&

@@ -259,10 +259,9 @@ class Hints {
     if (rows.runs == 1) {
       // A long combiner keeps too few loads in flight.
       const bool is_slow = candidate.space->accumulator_size > 1;
+      const double row_bytes = candidate.loops.back().trips * step * access.element_bytes;
       const double ahead =
-          rows.run_bytes > candidate.loops.back().trips * step * access.element_bytes
-              ? rows.run_bytes
-              : 0;
+          row_bytes < rows.run_bytes && row_bytes <= core_.page_bytes ? rows.run_bytes : 0;
       return is_slow || ahead > 0
                  ? std::max(ahead, 2 * core_.page_bytes) / access.element_bytes / step
                  : 0;

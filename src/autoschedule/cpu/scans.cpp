@@ -210,7 +210,7 @@ class ScanScheduler {
     const Cycles step = step_time(kernel_.whole);
     double least =
         core_.latency_cycles * static_cast<double>(lanes_) / kernel_.lead().elements(tile_);
-    double most = core_.caches[0].bytes / 4 / each;
+    double most = core_.caches[0].bytes / 2 / each;
     if (in_lanes_) least = std::max(least, static_cast<double>(in_lanes_->width));
     if (has_product_) least = most = std::max(kRowsOfAProduct, core_.caches[1].bytes / 4 / each);
     most = std::ldexp(
@@ -234,7 +234,8 @@ class ScanScheduler {
       const double room = (lengthens_runs(d) ? most : std::min(least, most)) / taken;
       const double units = std::ceil(kernel_.whole[d] / unit);
       const double pieces = std::ceil(units / std::max(std::floor(room / unit), 1.0));
-      taken *= tile_[d] = unit * std::ceil(units / pieces);
+      tile_[d] = unit * std::ceil(units / pieces);
+      taken *= std::min(tile_[d], kernel_.whole[d]);
     }
     shares_steps_ = is_long && kernel_.tiles(tile_) < std::max(threads_, 2.0);
     shares_tiles_ = has_work && !shares_steps_;
@@ -294,6 +295,12 @@ class ScanScheduler {
       std::vector<Axis> layout = ir::without(own.definition.axes, along);
       layout.push_back(loops[along]);
       stage.store_as(layout);
+    }
+    // Rows of whole vectors need no masks, and no vector of them straddles two lines.
+    if (const auto row = own.definition.shape[along].as_int();
+        own.is_previous() && row > width && own.region(tile_)[along] >= static_cast<double>(*row) &&
+        *row % width != 0) {
+      stage.pad_rows(width - *row % width);
     }
     const auto [vectors, lanes] = stage.split(loops[along], width);
     loops[along] = vectors;
@@ -374,7 +381,10 @@ class ScanScheduler {
     }
     const auto pitch = static_cast<double>(step_stride(stream).value_or(0)) * element;
     const auto vectors = vector_loops_.find(stream.stage->stage);
-    if (ahead == 0) return;
+    // Long runs from a cache arrive in time.
+    const bool is_long = pitch == run || run > core_.page_bytes;
+    const bool is_cached = estimate(tensor.shape()) * element < core_.caches[2].bytes / 4;
+    if (ahead == 0 || (is_long && is_cached && !in_lanes_->is_transposed)) return;
     if (in_lanes_->is_transposed || (std::abs(pitch) > run && run <= core_.page_bytes / 4)) {
       lead_.prefetch(tensor, step_loop_, 2 * ahead);
     } else if (pitch >= run && !kernel_.lead().tensor->scan->reverse &&
