@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <numeric>
+#include <ranges>
 
 #include "analysis/estimate.h"
 #include "ir/walk.h"
@@ -74,7 +76,7 @@ void Access::measure() {
   double pitch = 1;
   // A guarded read, such as of one part of a concatenation, is made along only a part of its axis.
   std::vector<double> most(strides.size(), INFINITY);
-  for (size_t d = indices.size(); d-- > 0;) {
+  for (const size_t d : order | std::views::reverse) {
     const Index& index = indices[d];
     const auto extent = static_cast<double>(estimate(tensor.shape()[d]));
     for (size_t axis = 0; axis < strides.size(); ++axis) {
@@ -124,8 +126,8 @@ Footprint Access::footprint(std::span<const double> extents) const {
   return covered;
 }
 
-AccessFinder::AccessFinder(Tuple axes, std::vector<double> extents)
-    : axes_(std::move(axes)), extents_(std::move(extents)) {
+AccessFinder::AccessFinder(Tuple axes, std::vector<double> extents, const Layouts* layouts)
+    : axes_(std::move(axes)), extents_(std::move(extents)), layouts_(layouts) {
   for (size_t axis = 0; axis < axes_.size(); ++axis) uses_.emplace(axes_[axis], only(axis));
 }
 
@@ -188,7 +190,14 @@ Index AccessFinder::index_of_operation(const Expr& e) {
 }
 
 Access AccessFinder::access(const Expr& read) {
-  Access result{read->tensor(), {}, 1, std::vector<double>(axes_.size())};
+  Access result{read->tensor(),
+                {},
+                std::vector<size_t>(read->args.size()),
+                1,
+                std::vector<double>(axes_.size())};
+  std::iota(result.order.begin(), result.order.end(), 0);
+  if (layouts_ != nullptr && layouts_->contains(result.tensor))
+    result.order = layouts_->at(result.tensor);
   for (size_t d = 0; d < read->args.size(); ++d) {
     Index& at = result.indices.emplace_back(index(read->args[d]));
     // Where nothing is known of its steps, take it to cross its dimension evenly.

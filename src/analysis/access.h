@@ -6,6 +6,7 @@
 
 #include <cmath>
 #include <span>
+#include <unordered_map>
 
 #include "ir/node.h"
 
@@ -43,10 +44,14 @@ struct Footprint {
   double bytes() const { return runs * run_bytes; }
 };
 
+/// The order of the dimensions in memory, outermost first, for tensors that do not lie as written.
+using Layouts = std::unordered_map<Tensor, std::vector<size_t>>;
+
 /// The reads of one tensor that differ only by constant offsets, or a write.
 struct Access {
   Tensor tensor;
   std::vector<Index> indices;
+  std::vector<size_t> order;    ///< of the tensor's dimensions in memory, outermost first
   double count = 1;             ///< how many reads
   std::vector<double> strides;  ///< in elements, for each axis
   AxisSet uses = 0, uneven = 0, gathered = 0;
@@ -69,8 +74,8 @@ struct Access {
 /// Finds the accesses of expressions in some axes.
 class AccessFinder {
  public:
-  /// `extents` has an estimate for each of `axes`.
-  AccessFinder(Tuple axes, std::vector<double> extents);
+  /// `extents` has an estimate for each of `axes`. `layouts`, if any, must outlive this.
+  AccessFinder(Tuple axes, std::vector<double> extents, const Layouts* layouts = nullptr);
 
   /// The axes that an expression uses.
   AxisSet uses(const Expr& e);
@@ -85,6 +90,7 @@ class AccessFinder {
 
   Tuple axes_;
   std::vector<double> extents_;
+  const Layouts* layouts_;
   ir::ExprMap<AxisSet> uses_;
   ir::ExprMap<Index> indices_;
 };

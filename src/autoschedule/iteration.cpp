@@ -9,6 +9,7 @@
 #include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/operation.h"
 #include "ir/walk.h"
 #include "schedule/inline_stages.h"
 #include "schedule/relations.h"
@@ -99,6 +100,15 @@ AxisSet longest_spatial(AxisSet among, const std::vector<Extent>& axes) {
   return longest;
 }
 
+// A copy that is much larger than its sources, as unpacked 4-bit weights are, would defeat them.
+bool may_be_held(const Operand& operand) {
+  constexpr double kMostGrowth = 1.25;
+  double sources = 0;
+  for (const Access& read : operand.code.reads) sources += read.tensor_bytes;
+  return ir::depends_on_constants_alone(operand.access.tensor) &&
+         operand.access.tensor_bytes <= kMostGrowth * sources;
+}
+
 Tuple joined(std::initializer_list<Tuple> lists) {
   Tuple all;
   for (const Tuple& list : lists) all.insert(all.end(), list.begin(), list.end());
@@ -107,8 +117,9 @@ Tuple joined(std::initializer_list<Tuple> lists) {
 
 }  // namespace
 
-Iteration::Iteration(const scheduling::State& schedule, size_t stage, const Region& region)
-    : definition_(&schedule.stages[stage].definition) {
+Iteration::Iteration(const scheduling::State& schedule, size_t stage, const Region& region,
+                     const Layouts* layouts)
+    : definition_(&schedule.stages[stage].definition), layouts_(layouts) {
   const scheduling::StageState& state = schedule.stages[stage];
   const Definition expanded = scheduling::with_inlined(schedule, *definition_);
   has_inner_reduction_ = analysis::has_inner_reduction(expanded);
@@ -237,7 +248,7 @@ Space Iteration::space() const {
   for (const Expr& value : computed)
     space.lane_bytes = std::min(space.lane_bytes, bytes_in_register(value.dtype()));
 
-  AccessFinder finder(variables_, space.counts());
+  AccessFinder finder(variables_, space.counts(), layouts_);
   WorkCounter counter(finder, space.lane_bytes);
   space.element = counter.count(element_);
   for (const Expr& result : results_) space.results.push_back(finder.access(result));
@@ -257,6 +268,7 @@ Space Iteration::space() const {
     space.operands.push_back(
         {finder.access(operands_[o]), counter.count({expansions_[o]}),
          std::ranges::count_if(reads, is_alike) > 1 || std::ranges::any_of(once, is_alike)});
+    space.operands.back().is_constant = may_be_held(space.operands.back());
   }
   space.term = counter.count(term_, operands_).work;
   const Code combiner = counter.count(reduction->combiner.result, operands_);

@@ -8,8 +8,9 @@ namespace tenter::autoschedule {
 /// The expressions of one stage, in variables that count from 0.
 class Iteration {
  public:
-  /// Over the stage's own axes.
-  Iteration(const scheduling::State& schedule, size_t stage, const Region& region);
+  /// Over the stage's own axes. `layouts`, if any, must outlive this.
+  Iteration(const scheduling::State& schedule, size_t stage, const Region& region,
+            const Layouts* layouts = nullptr);
 
   /// Takes a Split or a Skew.
   void reshape(const Reshape& step);
@@ -26,6 +27,7 @@ class Iteration {
   void substitute(const ir::ExprMap<Expr>& values);
 
   const ir::Definition* definition_;
+  const Layouts* layouts_;
   bool has_inner_reduction_ = false;
   std::vector<Reshape> reshapes_;
   std::vector<Extent> axes_;

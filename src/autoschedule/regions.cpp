@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 #include "analysis/estimate.h"
 
@@ -41,7 +42,7 @@ std::optional<Interval> reach(const analysis::Index& index, const Box& axes, boo
 analysis::Footprint Regions::Buffer::footprint(const std::vector<double>& region) const {
   analysis::Footprint covered{1, element_bytes};
   bool is_dense = true;
-  for (size_t d = region.size(); d-- > 0;) {
+  for (const size_t d : order | std::views::reverse) {
     (is_dense ? covered.run_bytes : covered.runs) *= region[d];
     if (is_dense) covered.pitch_bytes = covered.run_bytes / region[d] * extents[d];
     is_dense = is_dense && region[d] == extents[d];
@@ -55,6 +56,7 @@ Regions::Regions(const scheduling::State& schedule, const std::vector<size_t>& s
   std::unordered_map<Tensor, size_t> places;
   for (const size_t stage : stages) {
     Buffer& buffer = buffers_.emplace_back(extents_of(schedule.stages[stage].definition.shape));
+    buffer.order = space_of(stage).results[0].order;
     buffer.passes = 2;
     for (const Tensor& result : schedule.stages[stage].results) {
       places.emplace(result, buffers_.size() - 1);
@@ -64,7 +66,8 @@ Regions::Regions(const scheduling::State& schedule, const std::vector<size_t>& s
   for (size_t s = 0; s < stages.size(); ++s) {
     const auto add = [&](const Access& read) {
       const auto [place, is_new] = places.try_emplace(read.tensor, buffers_.size());
-      if (is_new) buffers_.push_back({extents_of(read.tensor.shape()), read.element_bytes});
+      if (is_new)
+        buffers_.push_back({extents_of(read.tensor.shape()), read.element_bytes, read.order});
       reads_[s].emplace_back(&read, place->second);
       ++buffers_[place->second].passes;
     };

@@ -14,7 +14,8 @@ class Regions {
   struct Buffer {
     std::vector<double> extents;
     double element_bytes = 0;
-    double passes = 0;  ///< over a tile's part of it; a write is two
+    std::vector<size_t> order = {};  ///< of its dimensions in memory
+    double passes = 0;               ///< over a tile's part of it; a write is two
 
     /// The memory that a region of it covers.
     analysis::Footprint footprint(const std::vector<double>& region) const;

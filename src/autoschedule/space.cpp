@@ -194,13 +194,14 @@ void Space::for_each_access(const std::function<void(const Access&)>& each) cons
   visit_accesses(*this, each);
 }
 
-Space plain_space(const scheduling::State& schedule, size_t stage, const Region& region) {
-  return Iteration(schedule, stage, region).space();
+Space plain_space(const scheduling::State& schedule, size_t stage, const Region& region,
+                  const Layouts& layouts) {
+  return Iteration(schedule, stage, region, &layouts).space();
 }
 
 std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t stage,
-                                     const Region& region) {
-  const Iteration plain(schedule, stage, region);
+                                     const Region& region, const Layouts& layouts) {
+  const Iteration plain(schedule, stage, region, &layouts);
   std::vector<Space> spaces;
   const auto add = [&](const Iteration& iteration, const Space& space) {
     const std::optional<Space> fused = with_contiguous_axes_fused(space);
@@ -223,8 +224,8 @@ std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t s
 }
 
 std::optional<Space> with_partial_results(const scheduling::State& schedule, size_t stage,
-                                          double pieces) {
-  Iteration iteration(schedule, stage, {});
+                                          double pieces, const Layouts& layouts) {
+  Iteration iteration(schedule, stage, {}, &layouts);
   const std::vector<Extent> axes = iteration.axes();
   // The outermost reduce axis of those that give the most pieces.
   const auto pieces_of = [&](const Extent& e) {

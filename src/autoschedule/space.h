@@ -10,6 +10,7 @@ namespace tenter::autoschedule {
 using analysis::Access;
 using analysis::AxisSet;
 using analysis::has;
+using analysis::Layouts;
 using analysis::only;
 
 /// One axis of the box.
@@ -43,6 +44,8 @@ struct Operand {
   Access access;
   Code code;               ///< that gives its element
   bool is_read_elsewhere;  ///< whether the stage has another read of the tensor
+  /// Whether a kernel may hold a copy of it in place of the constants that it is made from.
+  bool is_constant = false;
 };
 
 /// A step that gives a stage axes along which its reads are more regular.
@@ -89,14 +92,15 @@ struct Space {
 using Region = std::optional<std::vector<double>>;
 
 /// The space of a stage over its own axes.
-Space plain_space(const scheduling::State& schedule, size_t stage, const Region& region = {});
+Space plain_space(const scheduling::State& schedule, size_t stage, const Region& region = {},
+                  const Layouts& layouts = {});
 /// That one, and the others in which its reads are more regular.
 std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t stage,
-                                     const Region& region);
+                                     const Region& region, const Layouts& layouts = {});
 /// A reduction's space, with one long reduce axis cut into about `pieces` that each have
 /// results of their own. Nothing if it cannot be cut.
 std::optional<Space> with_partial_results(const scheduling::State& schedule, size_t stage,
-                                          double pieces);
+                                          double pieces, const Layouts& layouts = {});
 
 /// The part of `space` over `counts` of its stage's own axes, whose `whole` counts are larger. Null
 /// if its steps need all of an axis that is cut.

@@ -78,6 +78,10 @@ struct Candidate {
 
   /// The packing of an operand; null if it is read where it lies.
   const Packing* packing_of(size_t operand) const;
+  /// Whether a copy is made only once, and then held by the kernel.
+  bool is_held(const Packing& packing) const {
+    return !packing.depth && space->operands[packing.operand].is_constant;
+  }
   /// The number of loops up to the innermost spatial one. Inside them, results stay in registers.
   size_t spatial_depth() const;
   /// The number of loops outside the outermost reduce loop.
@@ -97,6 +101,7 @@ struct Setting {
   double tile_bytes = 0;              ///< the working set of that group's tile
   std::vector<Tensor> in_tile = {};   ///< the tensors that exist only a tile at a time
   std::vector<Tensor> absorbed = {};  ///< operands that a packed copy would compute, sparing a pass
+  double constant_bytes = 0;          ///< of all kernels, which drive each other's from the caches
 };
 
 /// How busy a core's own resources are.
@@ -131,7 +136,8 @@ std::vector<MemoryTime> memory_times(const Candidate& candidate, Cycles busy,
                                      const Setting& setting);
 /// The elements of an operand that are read while each axis takes `extents` values.
 double packed_elements(const Access& access, std::span<const double> extents);
-/// The share of a copy that falls to one run of the stage: tiles share one made before the kernel.
+/// The share of a copy that falls to one run of the stage: tiles share one made before the kernel,
+/// and a held one is free.
 double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting);
 /// Whether a packing copies each element just once, so that it can also compute it.
 bool copies_once(const Candidate& candidate, const Packing& packing);

@@ -47,7 +47,7 @@ Move transposed(double lanes, double vectors, double stride) {
 // Otherwise the stride is only an estimate, and the back end must take the lanes to be far apart.
 bool has_constant_stride(const Access& access, size_t axis) {
   bool is_inside = false;
-  for (size_t d = 0; d < access.indices.size(); ++d) {
+  for (const size_t d : access.order) {
     if (is_inside && !access.tensor.shape()[d].as_int()) return false;
     is_inside = is_inside || has(access.indices[d].uses, axis);
   }
@@ -370,7 +370,8 @@ CoreTime core_time(const Candidate& candidate, const target::Core& core) {
 
 Cycles packing_time(const Candidate& candidate, size_t operand, double elements,
                     const target::Core& core) {
-  const auto& [access, code, is_read_elsewhere] = candidate.space->operands[operand];
+  const Access& access = candidate.space->operands[operand].access;
+  const Code& code = candidate.space->operands[operand].code;
   const double lanes = core.vector_bytes / candidate.space->lane_bytes;
   // The copy writes along the innermost axis of the tile that the operand uses.
   std::optional<size_t> along;

@@ -124,8 +124,13 @@ Cycles GroupPrices::alone(size_t stage) {
 std::vector<Tiling> GroupPrices::tilings(const std::vector<size_t>& stages) {
   const Regions group = regions_of(stages);
   std::vector<Tiling> all;
-  for (const std::vector<double>& tile : group_tiles(group.shape(), core_))
+  const std::vector<size_t>& order = group.buffers()[0].order;
+  std::vector<double> in_memory, tile(order.size());
+  for (const size_t d : order) in_memory.push_back(group.shape()[d]);
+  for (const std::vector<double>& cut : group_tiles(in_memory, core_)) {
+    for (size_t place = 0; place < order.size(); ++place) tile[order[place]] = cut[place];
     all.push_back(price(stages, group, tile));
+  }
   // The smaller the tile, the more one stage's misses overlap with another's work.
   sort_by(all, [](const Tiling& t) { return t.merit * (1 + kGainOfHalving * std::log2(t.bytes)); });
   return all;

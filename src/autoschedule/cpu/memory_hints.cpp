@@ -285,8 +285,10 @@ class Hints {
 ArgumentBytes argument_bytes(const scheduling::State& schedule) {
   const auto bytes_of = [](const Tensor& t) { return estimate(t.shape()) * t.dtype().bytes(); };
   ArgumentBytes bytes;
-  for (const Tensor& tensor : schedule.tensors)
+  for (const Tensor& tensor : schedule.tensors) {
     bytes.inputs += tensor->kind == ir::Operation::Kind::Placeholder ? bytes_of(tensor) : 0;
+    bytes.constants += ir::is_constant_tensor(tensor) ? bytes_of(tensor) : 0;
+  }
   for (const Tensor& output : schedule.outputs) bytes.outputs += bytes_of(output);
   return bytes;
 }

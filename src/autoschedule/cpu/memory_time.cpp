@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "autoschedule/cpu/candidate.h"
+#include "ir/operation.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -21,6 +22,7 @@ struct Stream {
   double passes = 1;          // 2 for a write, whose lines are read first
   size_t payer = 0;           // 0 for the loops, or 1 more than the packing whose copy it is in
   double share = 1;           // of its misses that fall to this run of the stage
+  bool is_constant = false;
 };
 
 class Traffic {
@@ -84,6 +86,7 @@ class Traffic {
   // An access to a tensor where it lies, made inside `depth` loops.
   Stream& add(const Access& access, size_t depth) {
     Stream stream;
+    stream.is_constant = ir::depends_on_constants_alone(access.tensor);
     stream.inside.reserve(depth + 1);
     for (size_t d = 0; d <= depth; ++d) {
       if (d > 0 && !has(access.uses, candidate_.loops[d - 1].axis)) {
@@ -120,7 +123,8 @@ class Traffic {
     const size_t depth = packing.depth.value_or(0);
     const size_t payer = 1 + static_cast<size_t>(&packing - candidate_.packings.data());
     const double share = packing_share(candidate_, packing, setting_);
-    add_buffer(operand.access, depth, deepest_);
+    add_buffer(operand.access, depth, deepest_).is_constant = candidate_.is_held(packing);
+    if (candidate_.is_held(packing)) return;
     Stream written = streams_.back();
     written.inside.resize(depth + 1);
     written.passes = 2;
@@ -159,7 +163,8 @@ class Traffic {
     }
     // Before the stage, its data lies in the nearest cache that holds it all.
     const Stream::Level& whole = stream.inside[0];
-    const double resting = std::max({working_set_[0], setting_.tile_bytes, room(whole, cache)});
+    const double resting = std::max({working_set_[0], setting_.tile_bytes, room(whole, cache),
+                                     stream.is_constant ? setting_.constant_bytes : 0});
     return {missed - (1 - miss_share(resting, cache)) * whole.bytes, duty};
   }
 
@@ -207,6 +212,7 @@ double packed_elements(const Access& access, std::span<const double> extents) {
 
 double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting) {
   const Access& access = candidate.space->operands[packing.operand].access;
+  if (candidate.is_held(packing)) return 0;
   if (packing.depth || !setting.is_in_tile) return 1;
   const double in_tile = packed_elements(access, candidate.space->counts()) * access.element_bytes;
   return std::min(access.tensor_bytes / (setting.tiles * in_tile), 1.0);

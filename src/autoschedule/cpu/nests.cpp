@@ -160,6 +160,7 @@ bool place_packings(Candidate& candidate, const Setting& setting) {
     const auto depths = packing_depths(candidate, packing.operand, setting);
     if (depths.empty()) return false;
     packing.depth = depths[0];
+    if (candidate.is_held(packing)) continue;
     for (const auto& depth : depths) {
       if (!setting.is_in_tile && copies_once(candidate, {packing.operand, depth}))
         packing.depth = depth;

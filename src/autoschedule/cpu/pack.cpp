@@ -211,7 +211,7 @@ std::vector<Axis> order_copy(Stage copy, std::vector<Digit> digits, int64_t lane
 }  // namespace
 
 Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const Setting& setting,
-            const std::optional<Place>& tile) {
+            const std::optional<Place>& tile, const Layouts& layouts) {
   const Candidate& candidate = nest.candidate;
   const Access& access = candidate.space->operands[packing.operand].access;
   Tensor packed = schedule.cache_read(access.tensor, Scope::Global, {nest.tensor});
@@ -220,7 +220,8 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
 
   std::vector<Digit> layout = layout_for(access, candidate, packing);
   make_digits(copy, fused_dimensions(access, *candidate.space),
-              plain_space(*schedule.operator->(), schedule->stage_index.at(packed)), layout);
+              plain_space(*schedule.operator->(), schedule->stage_index.at(packed), {}, layouts),
+              layout);
   std::vector<Axis> dimensions;
   for (const Digit& digit : layout) dimensions.push_back(*digit.loop);
   copy.store_as(dimensions);

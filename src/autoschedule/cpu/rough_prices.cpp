@@ -24,15 +24,24 @@ Candidate over_part(Candidate candidate, std::shared_ptr<const Space> part) {
 
 }  // namespace
 
+void RoughPrices::lay_out(Layouts more) {
+  if (more.empty()) return;
+  layouts_.merge(more);
+  spaces_.clear();
+  tiles_.clear();
+  times_.clear();
+}
+
 const Space& RoughPrices::space(size_t stage) {
   const auto [known, is_new] = spaces_.try_emplace(stage);
-  if (is_new) known->second = plain_space(schedule_, stage);
+  if (is_new) known->second = plain_space(schedule_, stage, {}, layouts_);
   return known->second;
 }
 
 const std::vector<Candidate>& RoughPrices::tiles(size_t stage) {
   const auto [known, is_new] = tiles_.try_emplace(stage);
-  if (is_new) known->second = best_tiles(normalised_spaces(schedule_, stage, {}), {core_});
+  if (is_new)
+    known->second = best_tiles(normalised_spaces(schedule_, stage, {}, layouts_), {core_});
   return known->second;
 }
 
@@ -69,6 +78,7 @@ std::vector<RoughPrices::Times> RoughPrices::times(size_t stage,
     Times& times = all.emplace_back(Times{core_time(candidate, core_).cycles, 0});
     for (const Packing& packing : candidate.packings) {
       const Access& access = candidate.space->operands[packing.operand].access;
+      if (candidate.is_held(packing)) continue;
       times.once += packing_time(candidate, packing.operand,
                                  access.tensor_bytes / access.element_bytes, core_);
       if (const auto found = schedule_.stage_index.find(access.tensor);

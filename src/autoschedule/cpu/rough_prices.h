@@ -10,10 +10,14 @@ namespace tenter::autoschedule::cpu {
 /// Prices a stage over a region by the best few tiles for all of it. It keeps its answers.
 class RoughPrices {
  public:
-  /// Keeps references to both.
-  RoughPrices(const scheduling::State& schedule, const target::Core& core)
-      : schedule_(schedule), core_(core) {}
+  /// Keeps references to the first two.
+  RoughPrices(const scheduling::State& schedule, const target::Core& core, Layouts layouts = {})
+      : schedule_(schedule), core_(core), layouts_(std::move(layouts)) {}
 
+  /// Those that the prices take the tensors to have.
+  const Layouts& layouts() const { return layouts_; }
+  /// Adds to them, and forgets the answers that they may change.
+  void lay_out(Layouts more);
   /// A stage's plain space.
   const Space& space(size_t stage);
   /// Its most promising tiles.
@@ -33,6 +37,7 @@ class RoughPrices {
 
   const scheduling::State& schedule_;
   const target::Core& core_;
+  Layouts layouts_;
   std::map<size_t, Space> spaces_;
   std::map<size_t, std::vector<Candidate>> tiles_;
   std::map<std::pair<size_t, std::vector<double>>, std::vector<Times>> times_;

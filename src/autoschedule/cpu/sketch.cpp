@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoschedule/cpu/group_prices.h"
+#include "autoschedule/cpu/layouts.h"
 #include "autoschedule/cpu/steps.h"
 #include "autoschedule/merge.h"
 #include "autoschedule/partition.h"
@@ -43,6 +44,7 @@ class Sketch {
         freedoms_(freedoms) {}
 
   TimeModel run() {
+    rough_.lay_out(choose_layouts(state_, flow_, freedoms_, rough_, core_));
     GroupPrices prices(state_, rough_, core_, threads_);
     const std::vector<Group> groups = partition(state_, flow_, freedoms_, prices);
     for (const Group& group : groups) {
@@ -51,6 +53,7 @@ class Sketch {
     }
     for (const Group& group : groups) {
       if (state_.stages[group.stages[0]].is_inlined) continue;
+      for (const size_t stage : group.stages) take_layout(stage);
       if (group.stages.size() == 1) {
         schedule_alone(group.stages[0]);
       } else {
@@ -63,6 +66,16 @@ class Sketch {
 
  private:
   Tensor tensor_of(size_t stage) const { return state_.stages[stage].results[0]; }
+
+  // Not before its turn, since a map with a layout could no longer be absorbed.
+  void take_layout(size_t stage) {
+    const auto found = rough_.layouts().find(tensor_of(stage));
+    if (found == rough_.layouts().end()) return;
+    Stage own = schedule_[tensor_of(stage)];
+    std::vector<Axis> dimensions;
+    for (const size_t d : found->second) dimensions.push_back(own.axes()[d]);
+    own.store_as(dimensions);
+  }
 
   // The stored maps that only this stage reads. A packed copy could compute them instead.
   std::vector<Tensor> absorbed_by(size_t stage) const {
@@ -80,16 +93,17 @@ class Sketch {
   }
 
   std::vector<Candidate> candidates(size_t stage, const Region& region, const Setting& setting) {
-    std::vector<Candidate> ranked =
-        best_nests(region ? best_tiles(normalised_spaces(state_, stage, region), setting)
-                          : rough_.tiles(stage),
-                   setting);
+    std::vector<Candidate> ranked = best_nests(
+        region ? best_tiles(normalised_spaces(state_, stage, region, rough_.layouts()), setting)
+               : rough_.tiles(stage),
+        setting);
     // With too few results to share out, the threads share the terms.
     const Price& best = ranked[0].price;
     const Cycles ideal = best.one_thread / setting.threads + core_.wake_cycles;
     if (setting.is_in_tile || 3 * ideal > 2 * best.all_threads) return ranked;
     const double pieces = 4 * setting.threads;
-    const std::optional<Space> partial = with_partial_results(state_, stage, pieces);
+    const std::optional<Space> partial =
+        with_partial_results(state_, stage, pieces, rough_.layouts());
     if (!partial) return ranked;
     const Cycles combining =
         partial->results[0].tensor_bytes / core_.caches[1].fill_bytes_per_cycle;
@@ -105,6 +119,7 @@ class Sketch {
   Nest schedule_stage(size_t stage, const std::vector<Axis>& axes, const Region& region,
                       Setting setting, const std::optional<Place>& tile) {
     setting.absorbed = absorbed_by(stage);
+    setting.constant_bytes = arguments_.constants;
     const std::vector<Candidate> ranked = candidates(stage, region, setting);
     const Candidate& chosen = pick(ranked, trial_, stage, "nest");
     Nest nest = take_steps(schedule_, tensor_of(stage), axes, chosen, setting);
@@ -116,7 +131,8 @@ class Sketch {
           copies_once(chosen, packing) && (!packing.depth || !setting.is_in_tile)) {
         schedule_[source].compute_inline();
       }
-      std::ranges::replace(nest.operands, source, pack(schedule_, nest, packing, setting, tile));
+      std::ranges::replace(nest.operands, source,
+                           pack(schedule_, nest, packing, setting, tile, rough_.layouts()));
     }
     return nest;
   }
@@ -133,7 +149,7 @@ class Sketch {
     Stage rest = schedule_[tensor_of(stage)];
     std::vector<Axis> axes = rest.axes();
     axes.push_back(rest.reduce_axes()[0]);
-    const std::vector<Space> plain{plain_space(state_, stage)};
+    const std::vector<Space> plain{plain_space(state_, stage, {}, rough_.layouts())};
     take_steps(schedule_, tensor_of(stage), axes,
                best_nests(best_tiles(plain, setting), setting)[0], setting);
   }

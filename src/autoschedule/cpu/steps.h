@@ -27,7 +27,7 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
 
 /// Makes the copy of one packing, and returns it. `tile` is the loop of the stage's group, if any.
 Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const Setting& setting,
-            const std::optional<Place>& tile);
+            const std::optional<Place>& tile, const Layouts& layouts = {});
 
 /// Fuses enough of these adjacent spatial loops to feed the threads, and makes that parallel.
 void run_in_parallel(Stage stage, const std::vector<Axis>& loops, double threads);
@@ -46,6 +46,7 @@ struct Knobs {
 /// The sizes of a call's arrays, which share the last cache.
 struct ArgumentBytes {
   double inputs = 0, outputs = 0;
+  double constants = 0;  ///< which count among the inputs too
 };
 ArgumentBytes argument_bytes(const scheduling::State& schedule);
 
