@@ -22,3 +22,9 @@ endforeach()
 if(TENTER_WITH_LLVM)
   add_subdirectory(deploy)
 endif()
+
+# These need real weights, so tests/models runs their definitions on random ones.
+foreach(name gpt2 minilm resnet)
+  add_executable(example_${name} models/${name}.cpp)
+  target_link_libraries(example_${name} PRIVATE Tenter::tenter nlohmann_json::nlohmann_json)
+endforeach()

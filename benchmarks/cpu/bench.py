@@ -11,11 +11,13 @@ import groups
 import rows
 from costs import compile_costs
 from families import families
+from models import models
 from session import Session
 
 GROUPS = {
     "workloads": groups.workloads,
     "families": families,
+    "models": models,
     "matmul": groups.matmul,
     "shapes": groups.shapes,
     "symbolic": groups.symbolic,
@@ -55,8 +57,9 @@ def parse_options() -> argparse.Namespace:
         help="after which a draw is given up, besides its tuning: 120")
     add("--budget", type=float, metavar="SECONDS", help="to time each side of a row: 0.5")
     add("--seed", type=int, default=1, help="of the random shapes")
-    add("--show", action="append", default=[], choices=["schedule", "ir", "llvm", "assembly"],
-        help="prints this form of each kernel")
+    add("--show", action="append", default=[],
+        choices=["schedule", "ir", "llvm", "assembly", "profile"],
+        help="prints this form of each kernel, or the time of each stage")
     add("--verbose", action="store_true", help="prints the time of every peer")
     add("--output", default=Path(os.environ["TENTER_BUILD"], "bench"),
         help="the folder for results.md and workloads.svg")
@@ -71,7 +74,7 @@ def parse_options() -> argparse.Namespace:
     options.groups = [name for name in options.names if name in GROUPS] or (
         ["workloads"] if options.rows else list(GROUPS))
     known = [row.name for row in [*rows.ROWS, rows.TINY_ADD, *rows.random_matmuls(options.seed)]]
-    for word in [] if "families" in options.groups else options.rows:
+    for word in [] if {"families", "models"} & set(options.groups) else options.rows:
         if not any(word.lower() in name.lower() for name in known):
             parser.error(f"no group or row is called {word!r}. The rows: {'; '.join(known)}")
     return options

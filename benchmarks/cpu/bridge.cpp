@@ -119,6 +119,7 @@ class Reader {
     if (name == "concatenate") return ops::concatenate(tensors(call[1]), call[2]);
     const Tensor x = tensor(call[1]);
     const auto integer = [&](size_t place) { return call.at(place).get<int64_t>(); };
+    if (name == "in_place") return in_place(x, tensor(call[2]));
     if (name == "gelu") return ops::gelu(x);
     if (name == "softmax") return ops::softmax(x, integer(2));
     if (name == "cumsum") return ops::cumsum(x, integer(2));

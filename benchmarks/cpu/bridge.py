@@ -38,6 +38,7 @@ floor, magnitude, sqrt, exp, log, tanh = functions("floor abs sqrt exp log tanh"
 (sigmoid,) = functions("sigmoid")
 equal, minimum, maximum, power = functions("== minimum maximum pow")
 cast, select, size = functions("cast select size")
+(in_place,) = functions("in_place")
 reduce_axis, reduce_range, argmax, scatter = functions("reduce_axis reduce_range argmax scatter")
 # The functions of `ops`. bridge.cpp has the order of their arguments.
 concatenate, conv2d, gelu, layer_norm = functions("concatenate conv2d gelu layer_norm")

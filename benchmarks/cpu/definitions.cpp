@@ -6,6 +6,7 @@
 #include "bridge.h"
 #include "by_hand.h"
 #include "matmul_schedule.h"
+#include "models.h"
 
 namespace benchmark {
 namespace {
@@ -96,6 +97,7 @@ std::vector<Tensor> Definition::arguments() const {
 }
 
 Definition define(const Job& job) {
+  if (job.is("model")) return define_model(job);
   if (*job.definition) return read_definition(job.definition);
   if (!job.wants("backward")) return define_forward(job, job.inputs);
   Definition forward = define_forward(job, job.inputs - 1);

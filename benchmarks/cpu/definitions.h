@@ -9,7 +9,7 @@ namespace benchmark {
 
 /// What to compile for a job.
 struct Definition {
-  std::vector<tenter::Tensor> inputs, outputs;
+  std::vector<tenter::Tensor> inputs, outputs;     ///< those in place come last
   std::function<tenter::Schedule()> by_hand = {};  ///< where there is a schedule written by hand
 
   /// The inputs and then the outputs.

@@ -26,7 +26,9 @@ def described(draw: Draw, define: Function) -> str:
     inputs = [
         te.placeholder([te.size(f"n{d}") if d in x.symbolic else n for d, n in enumerate(x.shape)],
                        x.dtype, x.name) for x in draw.inputs]
-    return te.describe(inputs, listed(define(*inputs)))
+    outputs = listed(define(*inputs))
+    in_place = [te.in_place(inputs[place], y) for place, y in zip(draw.updates, outputs)]
+    return te.describe(inputs, in_place or outputs)
 
 
 class DrawnData(Data):
@@ -46,6 +48,28 @@ class DrawnData(Data):
         other = copy.copy(self)
         other.row = replace(self.row, **changes)
         return other
+
+    def our_side(self, make: Callable[[Data], Side | None]) -> Side | None:
+        """One that works in place is timed on a state of its own, and checked on a fresh one."""
+        if not self.draw.updates:
+            return make(self)
+        state = self.with_row()
+        state.inputs, state.outputs = [allocate(x.shape, x.dtype) for x in self.inputs], []
+
+        def restart() -> None:
+            for own, start in zip(state.inputs, self.inputs):
+                own[...] = start
+
+        def results(side: Side) -> list[Any]:
+            restart()
+            side.time(1)
+            return [state.inputs[place] for place in self.draw.updates]
+
+        restart()
+        side = make(state)
+        if side:
+            side.results = partial(results, side)
+        return side
 
     def tensors(self) -> list[Any]:
         return list(self.draw.ahead(*map(torch.from_numpy, self.inputs)))

@@ -74,11 +74,14 @@ def measure_draw(session: Session, name: str, threads: int) -> Measured:
     options = session.options
     torch.set_num_threads(threads)
     data = DrawnData(name, drawn(name, options.seed))
-    ours = session.ours(data, threads)
+    ours = data.our_side(partial(session.ours, threads=threads))
     assert ours
     search = threads == options.threads[0]
-    tuned = session.tuned(data, threads, search) if options.tune_draws else None
-    plain = session.ours(data, threads, "plain") if options.plain else None
+    tuned = plain = None
+    if options.tune_draws:
+        tuned = data.our_side(partial(session.tuned, threads=threads, search=search))
+    if options.plain:
+        plain = data.our_side(partial(session.ours, threads=threads, variant="plain"))
     our_sides = [side for side in (ours, tuned, plain) if side]
     compare(data, [data.reference, *our_sides])
     peers = peers_of(session, data, threads)

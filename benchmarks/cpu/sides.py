@@ -26,6 +26,8 @@ def allocate(shape: Shape, dtype: str = "float32") -> Any:
 class Data:
     """A row's arrays, shared by all sides. A backward pass has its head as the last input."""
 
+    smallest_scale = 0.0  # an output that is all below this is compared as if it reached it
+
     def __init__(self, row: Row, backward: bool = False) -> None:
         self.row, self.backward = row, backward
         self.inputs = [allocate(shape) for shape in row.inputs + (row.output,) * backward]
@@ -72,7 +74,7 @@ def compare(data: Data, sides: list[Side]) -> None:
         for want, have in zip(expected, actual, strict=True):
             error = np.abs(want - have).max()
             # This wide because peers work out the positions of resized pixels in f32.
-            allowed = 1e-3 * np.abs(want).max() if want.dtype.kind == "f" else 0
+            allowed = 1e-3 * max(np.abs(want).max(), data.smallest_scale) * (want.dtype.kind == "f")
             if want.shape != have.shape or not error <= allowed:
                 raise RuntimeError(f"{side.name} and {sides[0].name} differ by {error:.3g}")
 

@@ -1,6 +1,7 @@
 // Tenter's side of the benchmark. The variants "hand", "plain", "tuned" and "random" say where the
 // schedule comes from; every other one takes auto_schedule's.
 #include <tenter/threads.h>
+#include <unistd.h>
 
 #include "definitions.h"
 
@@ -23,6 +24,19 @@ Schedule schedule_for(const Job& job, const Definition& definition, const Target
   return std::move(tuned.schedule);
 }
 
+// The seconds to schedule and build a kernel that is in the disk cache.
+double seconds_from_cache(const Definition& definition, const Target& target) {
+  const std::filesystem::path folder =
+      std::filesystem::temp_directory_path() / fmt::format("tenter-bench-{}", getpid());
+  const auto build = [&] { auto_build(definition.inputs, definition.outputs, target); };
+  set_cache_folder(folder);
+  build();
+  const double seconds = seconds_of(build);
+  set_cache_folder({});
+  std::filesystem::remove_all(folder);
+  return seconds;
+}
+
 }  // namespace
 
 std::optional<Call> prepare(const Job& job) {
@@ -41,6 +55,7 @@ std::optional<Call> prepare(const Job& job) {
 
   std::vector<Array> arrays;
   for (const Tensor& tensor : definition.arguments()) {
+    if (std::ssize(arrays) == job.inputs + job.outputs) break;
     const Operand& operand = job.arrays[arrays.size()];
     arrays.push_back(Array::view({operand.data, operand.shape(), tensor.dtype()}));
   }
@@ -50,6 +65,14 @@ std::optional<Call> prepare(const Job& job) {
   call.notes["version"] = fixed("for " + target.name());
   call.notes["scheduling"] = fixed(std::to_string(scheduling));
   call.notes["compiling"] = fixed(std::to_string(compiling));
+  call.notes["cached"] = [=] { return std::to_string(seconds_from_cache(definition, target)); };
+  call.notes["profile"] = [=] {
+    std::string lines;
+    for (const StageTime& time :
+         profile(lower(*schedule, definition.arguments()), arrays, 10, target))
+      lines += fmt::format("{:9.4f} ms  {}\n", time.seconds * 1e3, time.stage);
+    return lines;
+  };
   call.notes["schedule"] = [schedule] { return schedule->to_cpp() + "\n" + to_string(*schedule); };
   call.notes["ir"] = [=] { return to_string(lower(*schedule, definition.arguments())); };
   call.notes["llvm"] = [kernel] { return kernel->source(Code::LlvmIr); };

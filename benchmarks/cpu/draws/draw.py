@@ -38,6 +38,7 @@ class Draw:
     work: float = 0  # in multiply-adds, where reading the inputs is not most of it
     ways: dict[str, Function] = field(default_factory=dict)  # other calls of PyTorch's
     in_place: Function | None = None  # one more, which overwrites its inputs
+    updates: Sequence[int] = ()  # the input that each of our outputs then overwrites
     ahead: Function = lambda *inputs: inputs  # what PyTorch may do to the inputs, untimed
     leaves: int = 0  # so many inputs also get gradients, with the last input as the head
     matrices: Function | None = None  # for BLAS: A, B and C, seen as [batch, batch, row, column]

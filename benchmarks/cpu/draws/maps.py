@@ -37,7 +37,7 @@ def adam(random: Random) -> Draw:
         return [p, m, v]
 
     return Draw(by(shape), [*(Input(name, shape) for name in "pgm"), Input("v", shape, low=0.1)],
-                define, by_torch, in_place=fused)
+                define, by_torch, in_place=fused, updates=(0, 2, 3))
 
 
 def momentum(random: Random) -> Draw:
@@ -64,7 +64,8 @@ def momentum(random: Random) -> Draw:
     return Draw(", ".join(map(by, shapes)),
                 [Input(f"{name}{i}", shape) for name in "pgv" for i, shape in enumerate(shapes)],
                 lambda *x: step(elementwise, *x),
-                lambda *x: step(lambda body, _, *operands: body(*operands), *x), in_place=fused)
+                lambda *x: step(lambda body, _, *operands: body(*operands), *x), in_place=fused,
+                updates=[*range(count), *range(2 * count, 3 * count)])
 
 
 def sigmoid(x: te.Call) -> te.Call:
