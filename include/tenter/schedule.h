@@ -118,8 +118,8 @@ class Stage {
   Stage parallel(const Axis& loop, CallSite = {});
   /// Runs a loop on a GPU index. A reduce axis bound to threads is a cross-thread reduction.
   Stage bind(const Axis& loop, Gpu index, CallSite = {});
-  /// Runs the three innermost loops of an f16, bf16 or 8-bit product on a GPU warp's matrix unit.
-  /// Both operands must lie in shared memory. docs/cuda-schedules.md has the rules.
+  /// Runs the three innermost loops of a product of narrow types on the matrix unit of a CPU's core
+  /// or a GPU's warp. docs/narrow-types.md and docs/cuda-schedules.md have the rules.
   Stage tensorize(const Axis& row, const Axis& column, const Axis& term, CallSite = {});
   /// The same for f16 or bf16 on the matrix unit of a warpgroup, which sm_90 alone has.
   Stage tensorize_warpgroup(const Axis& row, const Axis& column, const Axis& term, CallSite = {});
@@ -208,6 +208,9 @@ class Schedule {
   /// A copy of `tensor`, which `readers` then read instead.
   Tensor cache_read(const Tensor& tensor, Scope scope, const std::vector<Tensor>& readers,
                     CallSite = {});
+  /// The same, but the copy is of a type that holds every value of the tensor's and has more bits.
+  Tensor widen(const Tensor& tensor, const std::vector<Tensor>& readers, DType dtype,
+               CallSite = {});
   /// A new stage that computes `tensor`; the old one copies it out.
   Tensor cache_write(const Tensor& tensor, Scope scope, CallSite = {});
   /// A new stage of partial results, with the reduce loop `axis` as its dimension `position`.

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "analysis/reads.h"
+#include "ir/dtypes.h"
 #include "ir/walk.h"
 
 namespace tenter::analysis {
@@ -12,6 +13,18 @@ const target::MatrixUnit* Contraction::matrix_unit(int64_t lanes) const {
   const DType input = operands[0].dtype();
   return input == operands[1].dtype() ? target::find_matrix_unit(input, accumulator, lanes)
                                       : nullptr;
+}
+
+std::optional<std::array<Expr, 2>> factors_of(const Expr& term) {
+  if (term->op != ir::Op::Mul) return {};
+  std::array<Expr, 2> factors{term->args[0], term->args[1]};
+  for (Expr& factor : factors) {
+    while (factor->op == ir::Op::Cast && ir::holds_every(factor.dtype(), factor->args[0].dtype()) &&
+           factor.dtype().is_float() == factor->args[0].dtype().is_float()) {
+      factor = Expr(factor->args[0]);
+    }
+  }
+  return factors;
 }
 
 std::optional<Contraction> find_contraction(const Expr& term, const Tuple& spatial,

@@ -18,8 +18,12 @@ struct Contraction {
 
   /// The matrix instruction of so many lanes for its types, on whatever chip has it; or null.
   const target::MatrixUnit* matrix_unit(int64_t lanes = target::kWarp) const;
+  /// The types of its operands.
+  std::array<DType, 2> types() const { return {operands[0].dtype(), operands[1].dtype()}; }
 };
 
+/// The two sides of a product, each without the casts that only widen it.
+std::optional<std::array<Expr, 2>> factors_of(const Expr& term);
 /// A stage as a contraction, if it is one.
 std::optional<Contraction> find_contraction(const ir::Definition& definition);
 /// Whether the elements in each aligned cube of this side all reduce over the same points.

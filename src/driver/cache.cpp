@@ -108,9 +108,11 @@ codegen::CpuObject driver::cached_object(const Function& function, const target:
     return nlohmann::json{{"name", object.name},
                           {"symbol", object.symbol},
                           {"bytes", object.bytes},
-                          {"messages", object.messages}};
+                          {"messages", object.messages},
+                          {"has_tiles", object.has_tiles}};
   });
-  return {entry.at("name"), entry.at("symbol"), entry.at("bytes"), entry.at("messages")};
+  return {entry.at("name"),     entry.at("symbol"), entry.at("bytes"), entry.at("messages"), {},
+          entry.at("has_tiles")};
 }
 
 runtime::cuda::Binary driver::cached_binary(const std::string& source, const std::string& arch) {

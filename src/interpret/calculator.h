@@ -119,6 +119,10 @@ int elements_read(const ir::WarpOp& op, size_t operand);
 void multiply_add(const target::MatrixUnit& unit, int lane, std::vector<Value>& sums,
                   const std::vector<Value>& a, const std::vector<Value>& b);
 
+/// The same for a CPU's unit, whose three fragments lie as its CpuShape says.
+void multiply_add(const target::MatrixUnit& unit, std::vector<Value>& sums,
+                  const std::vector<Value>& a, const std::vector<Value>& b);
+
 /// What a warp's `op` writes to its first operand.
 Runs run_warp_op(const ir::WarpOp& op, const std::vector<Runs>& operands);
 

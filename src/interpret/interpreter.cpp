@@ -40,6 +40,11 @@ struct Assignment {
   Value result = {};
 };
 
+/// One operand of a MatrixOp.
+struct Fragment {
+  Term *first, *pitch;
+};
+
 /// The block that is running.
 struct ThreadBlock {
   std::vector<Term*> thread_index;
@@ -206,6 +211,16 @@ class Interpreter : CheckedMemory {
             true};
   }
 
+  Step step(const ir::MatrixOp& node) {
+    const auto compiled = [&](const std::vector<ir::MatrixOp::Operand>& operands) {
+      std::vector<Fragment> all;
+      for (const auto& [first, pitch] : operands) all.push_back({compile(first), compile(pitch)});
+      return all;
+    };
+    return {[this, &node, results = compiled(node.results), left = compiled(node.left),
+             right = compiled(node.right)] { matrix_op(node, results, left, right); }};
+  }
+
   Step step(const ir::InFlight& node) { return step(node.body); }
   Step step(const ir::BoxCopy& node) { return step(node.body); }
 
@@ -350,6 +365,45 @@ class Interpreter : CheckedMemory {
     uint32_t poison = 0;
     const View& view = view_of(operand->source->buffer());
     return {&view, position(view, operand->args, poison)};
+  }
+
+  /// Calls `each` on the elements of `rows` runs of `width`, in order.
+  void for_each_element(const Fragment& fragment, int64_t rows, int64_t width,
+                        const std::function<void(const View&, int64_t)>& each) {
+    const auto [view, start] = start_of(fragment.first);
+    const int64_t pitch = get(fragment.pitch).scalar.bits;
+    for (int64_t at = 0; at < rows * width; ++at) {
+      const int64_t element = start + at / width * pitch + at % width;
+      if (element < 0 || element >= view->elements)
+        fault("a matrix instruction reaches outside " + view->buffer->name);
+      each(*view, element);
+    }
+  }
+
+  void matrix_op(const ir::MatrixOp& node, const std::vector<Fragment>& results,
+                 const std::vector<Fragment>& left, const std::vector<Fragment>& right) {
+    const target::MatrixUnit& unit = *node.unit;
+    const target::CpuShape& shape = unit.cpu;
+    const auto read = [&](const Fragment& fragment, int64_t rows, int64_t width) {
+      std::vector<Value> values;
+      for_each_element(fragment, rows, width,
+                       [&](const View& view, int64_t at) { values.push_back(load(view, at)); });
+      return values;
+    };
+    for (size_t r = 0; r < results.size(); ++r) {
+      std::vector<Value> sums(shape.rows * shape.columns);
+      if (node.kind == ir::MatrixOp::Kind::Copy) sums = read(left[r], shape.rows, shape.columns);
+      if (node.kind == ir::MatrixOp::Kind::MultiplyAdd) {
+        sums = read(results[r], shape.rows, shape.columns);
+        multiply_add(
+            unit, sums, read(left[r / right.size()], shape.rows, unit.terms),
+            read(right[r % right.size()], unit.terms / shape.group, shape.columns * shape.group));
+      }
+      auto next = sums.begin();
+      for_each_element(results[r], shape.rows, shape.columns,
+                       [&](const View& view, int64_t at) { store(view, at, *next++); });
+    }
+    memory_changed();
   }
 
   void warpgroup_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {

@@ -1,4 +1,4 @@
-// What a WarpOp computes.
+// What a WarpOp or a MatrixOp computes.
 #include "interpret/calculator.h"
 
 namespace tenter::interpret {
@@ -32,29 +32,42 @@ std::vector<Value> assemble(const target::Fragment& layout, const Runs& runs) {
   return matrix;
 }
 
+// Adds the products of a unit's terms at `x` and `y`, and rounds once.
+void add_terms(const target::MatrixUnit& unit, Value& sum, const Value* x, const Value* y) {
+  const bool is_float = unit.accumulator.is_float();
+  for (int64_t k = 0; k < unit.terms; ++k) {
+    if (is_float) {
+      sum.scalar.real += x[k].scalar.real * y[k].scalar.real;
+    } else {
+      sum.scalar.bits += x[k].scalar.bits * y[k].scalar.bits;
+    }
+    if (sum.poison == 0) sum.poison = x[k].poison != 0 ? x[k].poison : y[k].poison;
+  }
+  sum.scalar = convert(is_float ? Type::F64 : Type::I64, type_of(unit.accumulator), sum.scalar);
+}
+
 }  // namespace
+
+void multiply_add(const target::MatrixUnit& unit, std::vector<Value>& sums,
+                  const std::vector<Value>& a, const std::vector<Value>& b) {
+  const int64_t columns = unit.cpu.columns, group = unit.cpu.group;
+  std::vector<Value> column(unit.terms);
+  for (int64_t j = 0; j < columns; ++j) {
+    for (int64_t k = 0; k < unit.terms; ++k)
+      column[k] = b[(k / group * columns + j) * group + k % group];
+    for (int64_t i = 0; i < unit.cpu.rows; ++i)
+      add_terms(unit, sums[i * columns + j], &a[i * unit.terms], column.data());
+  }
+}
 
 void multiply_add(const target::MatrixUnit& unit, int lane, std::vector<Value>& sums,
                   const std::vector<Value>& a, const std::vector<Value>& b) {
   const int each = target::elements_of(unit.c), width = target::extent_of(unit.c.columns);
-  const bool is_float = unit.accumulator.is_float();
-  const Type wide = is_float ? Type::F64 : Type::I64, narrow = type_of(unit.accumulator);
   for (int element = 0; element < each; ++element) {
     const Value* x = &a[target::coordinate(unit.c.rows, lane, element) * unit.terms];
     int64_t column = target::coordinate(unit.c.columns, lane, element);
-    for (size_t at = element; at < sums.size(); at += each, column += width) {
-      const Value* y = &b[column * unit.terms];
-      Value& sum = sums[at];
-      for (int64_t k = 0; k < unit.terms; ++k) {
-        if (is_float) {
-          sum.scalar.real += x[k].scalar.real * y[k].scalar.real;
-        } else {
-          sum.scalar.bits += x[k].scalar.bits * y[k].scalar.bits;
-        }
-        if (sum.poison == 0) sum.poison = x[k].poison != 0 ? x[k].poison : y[k].poison;
-      }
-      sum.scalar = convert(wide, narrow, sum.scalar);
-    }
+    for (size_t at = element; at < sums.size(); at += each, column += width)
+      add_terms(unit, sums[at], x, &b[column * unit.terms]);
   }
 }
 

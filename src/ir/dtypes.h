@@ -9,4 +9,11 @@ namespace tenter::ir {
 inline constexpr DType kDTypes[] = {boolean, i8,  i16, i32,  i64, u8, u16,
                                     u32,     u64, f16, bf16, f32, f64};
 
+/// Whether `wide` holds every value of `narrow`, which has fewer bits and is no boolean.
+constexpr bool holds_every(DType wide, DType narrow) {
+  if (wide.bits() <= narrow.bits() || narrow == boolean) return false;
+  return wide.is_float() || (narrow.is_integer() && (wide.kind() == DType::Kind::Signed ||
+                                                     narrow.kind() == DType::Kind::Unsigned));
+}
+
 }  // namespace tenter::ir

@@ -203,6 +203,22 @@ class StmtPrinter {
                      op.is_transposed[1] ? ", right transposed" : ""));
   }
 
+  void print_node(const MatrixOp& op) {
+    const auto list = [&](const std::vector<MatrixOp::Operand>& operands) {
+      std::vector<std::string> texts;
+      for (const auto& [first, pitch] : operands) {
+        texts.push_back(exprs_.text(first));
+        if (op.unit->cpu.has_tiles()) texts.back() += " by " + exprs_.text(pitch);
+      }
+      return fmt::format("({})", fmt::join(texts, ", "));
+    };
+    const std::string results = fmt::format("{} {}", op.unit->name, list(op.results));
+    if (op.kind == MatrixOp::Kind::Clear) return line(results + " = 0");
+    const std::string left = list(op.left);
+    if (op.kind == MatrixOp::Kind::Copy) return line(fmt::format("{} = {}", results, left));
+    line(fmt::format("{} += {} * {}", results, left, list(op.right)));
+  }
+
   void print_node(const InFlight& flight) {
     braced(fmt::format("in flight {}", exprs_.declare(flight.sums.name())), flight.body);
   }

@@ -67,6 +67,7 @@ struct Tidy {
   Simpler operator()(AllReduce&) const { return {}; }
   Simpler operator()(Barrier&) const { return {}; }
   Simpler operator()(WarpOp&) const { return {}; }
+  Simpler operator()(MatrixOp&) const { return {}; }
   Simpler operator()(InFlight& flight) const { return nothing_if(is_nothing(flight.body)); }
   Simpler operator()(Handover& turn) const { return nothing_if(is_nothing(turn.use)); }
   Simpler operator()(BoxCopy&) const { return {}; }

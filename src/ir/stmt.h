@@ -58,7 +58,7 @@ enum class LoopKind : uint8_t {
   Unrolled,    ///< a constant extent; expanded by a pass
   UnrollHint,  ///< as Unrolled, but left to NVRTC in CUDA code
   Bound,       ///< on the GPU index `binding`
-  Matrix,      ///< the rows, columns or terms of a tile for a GPU's matrix unit
+  Matrix,      ///< the rows, columns or terms of a tile for a matrix unit
 };
 
 /// Runs `body` for `variable` in [0, extent). The extent is evaluated once, and may be negative.
@@ -161,6 +161,23 @@ struct WarpOp {
   std::array<bool, 2> is_transposed = {};  ///< whether the terms of a, and of b, run down the rows
 };
 
+/// Instructions of a CPU's matrix unit, on fragments that lie as its CpuShape says.
+struct MatrixOp {
+  enum class Kind : uint8_t {
+    Clear,        ///< sets each of `results` to 0
+    MultiplyAdd,  ///< adds the product of each of `left` and each of `right`, row by row
+    Copy,         ///< stores the one tile of sums in `left`
+  };
+  /// A fragment. Only a tile's `pitch` may leave gaps, and that of its sums only in a Copy.
+  struct Operand {
+    Expr first;  ///< a Load of its first element, by a flat index
+    Expr pitch;  ///< the elements from one row or line to the next
+  };
+  Kind kind;
+  const target::MatrixUnit* unit;
+  std::vector<Operand> results, left = {}, right = {};
+};
+
 /// Runs `body`, and waits for the warpgroup's instructions in it. Nothing else in it touches
 /// `sums`.
 struct InFlight {
@@ -207,7 +224,7 @@ struct Launch {
 /// What stands behind a Stmt.
 struct StmtNode {
   using Variant = std::variant<Store, For, If, Block, Allocate, Produce, Check, Prefetch, AllReduce,
-                               Barrier, WarpOp, InFlight, Handover, BoxCopy, Launch>;
+                               Barrier, WarpOp, MatrixOp, InFlight, Handover, BoxCopy, Launch>;
   Variant node;
   uint32_t depth;
 };

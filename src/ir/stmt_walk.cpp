@@ -50,6 +50,14 @@ void each_expression(Variant& variant, const F& f) {
   }
   if (auto* prefetch = std::get_if<Prefetch>(&variant)) std::ranges::for_each(prefetch->indices, f);
   if (auto* op = std::get_if<WarpOp>(&variant)) std::ranges::for_each(op->operands, f);
+  if (auto* op = std::get_if<MatrixOp>(&variant)) {
+    for (auto* operands : {&op->results, &op->left, &op->right}) {
+      for (auto& operand : *operands) {
+        f(operand.first);
+        f(operand.pitch);
+      }
+    }
+  }
   if (auto* copy = std::get_if<BoxCopy>(&variant)) {
     std::ranges::for_each(copy->origin, f);
     f(copy->slot);
@@ -195,7 +203,7 @@ Stmt replace_buffers(const Stmt& root, const std::unordered_map<Buffer, Buffer>&
         [&](auto& one) {
           if constexpr (requires { one.buffer; }) replace(one.buffer);
           if constexpr (requires { one.buffers; }) std::ranges::for_each(one.buffers, replace);
-          if constexpr (requires { one.results; }) std::ranges::for_each(one.results, replace);
+          if constexpr (requires { one.stage; }) std::ranges::for_each(one.results, replace);
         },
         node);
     if (auto* store = std::get_if<Store>(&node)) {
@@ -228,6 +236,9 @@ Accesses accesses(const Stmt& root) {
     });
     if (const auto* prefetch = as<Prefetch>(stmt)) reads(prefetch->buffer);
     if (const auto* op = as<WarpOp>(stmt)) writes(op->operands[0]->buffer());
+    if (const auto* op = as<MatrixOp>(stmt)) {
+      for (const MatrixOp::Operand& result : op->results) writes(result.first->buffer());
+    }
     if (const auto* store = as<Store>(stmt)) {
       for (const Write& write : store->writes) writes(write.buffer);
     }

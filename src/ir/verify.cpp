@@ -239,6 +239,7 @@ class Verifier {
     check_access(prefetch.buffer, prefetch.indices);
   }
   void check_node(const Barrier&) const {}
+  void check_node(const MatrixOp&) const {}
   void check_node(const WarpOp&) const {
     if (!in_launch_ && !in_warp_) reject("a warp's instruction lies outside any launch.");
   }

@@ -57,15 +57,17 @@ class ReductionBuilder {
 
   Stmt build(std::vector<ir::Buffer>& stored,
              const std::function<Stmt(const Stmt&, const Guards&)>& around) {
-    const bool is_in_place = run_ == end_ || (is_own_accumulator() && !has_narrow_accumulator());
+    const bool is_in_place =
+        run_ == end_ || (is_own_accumulator() && !has_narrow_accumulator() && !nest_.on_cpu_unit);
     // A component that nothing reads, such as an argmax's maximum, can end with its accumulator.
     for (size_t r = 0; r < nest_.buffers.size(); ++r) {
       if (nest_.is_needed[r] || is_in_place || run_ != first_) results_.push_back(r);
     }
     stored = pick(nest_.buffers);
     return builder_.loops(builder_.levels(0, first_), nest_.guards, [&](const Guards& guards) {
-      return around(is_in_place ? in_place(guards) : through_accumulators(guards),
-                    spatial_guards(guards));
+      return around(
+          is_in_place || sums_into_totals(guards) ? in_place(guards) : through_accumulators(guards),
+          spatial_guards(guards));
     });
   }
 
@@ -83,6 +85,7 @@ class ReductionBuilder {
         continue;
       }
       elements *= static_cast<double>(loop.extent.as_int().value_or(INT64_MAX));
+      if (nest_.on_cpu_unit && loop.kind != LoopKind::Matrix && loop.extent.as_int() != 1) break;
       if (threads_left == 0 && (!is_tile_loop(loop) || elements > most)) break;
       if (elements > most || (loop.kind == LoopKind::Bound && !is_tile_loop(loop))) {
         refuse<ScheduleError>(
@@ -105,6 +108,15 @@ class ReductionBuilder {
                                [&](size_t l) { return nest_.loops[l].extent.as_int() == 1; }) &&
            std::ranges::none_of(nest_.guards, is_tail) &&
            std::ranges::all_of(nest_.box, is_constant);
+  }
+
+  // Whether a CPU's unit can leave its sums straight in the totals of an epilogue. It starts from
+  // 0.
+  bool sums_into_totals(const Guards& guards) const {
+    return nest_.on_cpu_unit && nest_.definition.epilogue() != nullptr && run_ == first_ &&
+           reduction_.init.empty() &&
+           spatial_guards(without_tile_guards(guards, builder_.spatial_levels(first_, end_)))
+               .empty();
   }
 
   // An AllReduce takes the combiner's own types.
@@ -167,8 +179,13 @@ class ReductionBuilder {
 
   // The loops from `level` inwards, folding into `totals`. `kept` is `guards`, or fewer.
   Stmt fold(size_t level, const std::vector<ir::Buffer>& totals, const Tuple& at,
-            const Guards& guards, const Guards& kept) const {
+            const Guards& guards, Guards kept) const {
     const bool is_padded = kept.size() < guards.size();
+    Guards held = still_held(guards, kept);
+    if (nest_.on_cpu_unit) {
+      kept = with_whole_steps(kept, nest_, builder_.plan);
+      held = with_whole_steps(held, nest_, builder_.plan);
+    }
     const Tuple before = cast_for(nest_.buffers, loads_at(totals, at));
     const bool starts_at_identity = totals != nest_.buffers || reduction_.init.empty();
     const ir::Combiner combine =
@@ -177,7 +194,7 @@ class ReductionBuilder {
     if (is_padded) {  // a branch on a value from outside the tensor would be a branch on junk
       for (size_t c = 0; c < after.size(); ++c)
         after[c] = select(reduction_.where, after[c], before[c]);
-      after = builder_.padded_loads(after, nest_.inside, still_held(guards, kept));
+      after = builder_.padded_loads(after, nest_.inside, held);
     }
     return loops_in_blocks(builder_, level, end_, kept, {totals, at}, [&](Guards left) {
       if (!is_padded) left.push_back({Guard::Kind::Reduce, reduction_.where, 0});

@@ -24,12 +24,6 @@ ir::Stmt for_cpu(const ir::Stmt& stmt, const std::string& stage, bool is_in_para
         "compile for a CUDA target.",
         stage, loop->variable.name(), ir::name_of(loop->binding));
   }
-  if (loop != nullptr && loop->kind == ir::LoopKind::Matrix) {
-    refuse<ScheduleError>(
-        "stage {} is tensorized, which needs a GPU's matrix units. Use vectorize, or compile for a "
-        "CUDA target.",
-        stage);
-  }
   const bool is_parallel = loop != nullptr && loop->kind == ir::LoopKind::Parallel;
   if (is_parallel && is_in_parallel)
     return for_cpu(ir::loop(loop->variable, loop->extent, loop->body), stage, true);

@@ -15,7 +15,7 @@ namespace {
 
 using ir::LoopKind;
 
-constexpr int64_t kMostLanes = 1 << 24, kMostFoldedLanes = 512;
+constexpr int64_t kMostLanes = 1 << 24, kMostFoldedLanes = 512, kLongestCpuTile = 64;
 
 void check_extent(const Loop& loop) {
   const bool must_be_constant = loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
@@ -120,6 +120,21 @@ void check_matrix_loop(const Nest& nest, const Loop& loop) {
         "{}: its loops must stay innermost and in order, with nothing inside them. Move the rest "
         "outside {}.",
         loop.axis->origin, loop.variable.name());
+  }
+  if (nest.definition.epilogue() != nullptr && !nest.on_cpu_unit) {
+    refuse<ScheduleError>(
+        "{}: on a GPU, the stage can have no epilogue. Use compute_at in place of "
+        "inline_reduction.",
+        loop.axis->origin);
+  }
+  if (nest.on_cpu_unit && inside == 0) {
+    const auto side = [&](ptrdiff_t back) { return nest.loops.end()[-back].extent.as_int(); };
+    if (std::max({side(1), side(2), side(3)}) > kLongestCpuTile) {
+      refuse<ScheduleError>(
+          "{}: on a CPU, a tile has at most {} rows, columns and terms. Split its loops, and use "
+          "the inner parts.",
+          loop.axis->origin, kLongestCpuTile);
+    }
   }
   if (nest.stage->block_terms) {
     refuse<ScheduleError>(

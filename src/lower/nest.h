@@ -63,7 +63,8 @@ struct Nest {
   Scope scope = Scope::Global;
   /// Whether it writes all of its box, with zeros where that reaches past the tensor.
   bool fills_box = false;
-  bool starts_filled = false;              ///< a scatter whose buffer holds its init already
+  bool starts_filled = false;  ///< a scatter whose buffer holds its init already
+  bool on_cpu_unit = false;    ///< whether it is tensorized, in a schedule with no step for GPUs
   arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
   /// `inside`, less the knowledge that reduce loops run: for an init, which is stored anyway.
   arith::Facts at_init = {};
@@ -138,6 +139,9 @@ void check_nest(const Nest& nest, const Plan& plan);
 /// Takes away the guards on the terms of a warpgroup's tile, which it cannot test, having shown
 /// that both operands are 0 where they fail.
 void sum_whole_tiles(Nest& nest, const Plan& plan);
+/// The guards of a CPU's tile, with those on its terms only on the first where the operands'
+/// buffers hold zeros for the spare ones.
+std::vector<Guard> with_whole_steps(std::vector<Guard> guards, const Nest& nest, const Plan& plan);
 /// Turns each auto_unroll into the kinds of the loops under it.
 void apply_auto_unroll(Plan& plan);
 

@@ -17,7 +17,7 @@ using ir::Stmt;
 
 // Whether a block's threads work together on the nest, or on one inside it.
 bool cooperates(const Plan& plan, const Nest& nest) {
-  return nest.scope == Scope::Shared || nest.is_tensorized() ||
+  return nest.scope == Scope::Shared || (nest.is_tensorized() && !nest.on_cpu_unit) ||
          std::ranges::any_of(nest.loops, [&](const Loop& loop) {
            return loop.is_thread() || std::ranges::any_of(loop.axis->attached, [&](size_t stage) {
                     return plan.nests[stage] && cooperates(plan, *plan.nests[stage]);
@@ -78,7 +78,7 @@ NestBuilder::NestBuilder(const Plan& whole, const Nest& one) : plan(whole), nest
       if (plan.nests[stage] && cooperates(plan, *plan.nests[stage])) uniform_depth = level + 2;
     }
   }
-  if (nest.is_tensorized()) uniform_depth = nest.loops.size();
+  if (nest.is_tensorized() && !nest.on_cpu_unit) uniform_depth = nest.loops.size();
 }
 
 Levels NestBuilder::levels(size_t begin, size_t end) const {

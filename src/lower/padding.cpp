@@ -34,7 +34,7 @@ Tuple failure_conditions(const Tuple& exprs) {
 
 bool may_pad(const Nest& nest, const ir::ExprSet& tile) {
   // For a warp, that pass pads in its own way.
-  if (nest.is_tensorized() && !nest.stage->on_warpgroup) return false;
+  if (nest.is_tensorized() && !nest.stage->on_warpgroup && !nest.on_cpu_unit) return false;
   if (analysis::has_inner_reduction(nest.definition)) return false;
 
   Tuple deciders = failure_conditions(nest.definition.expressions());

@@ -17,6 +17,7 @@ constexpr Pass kCpuPasses[] = {
     {"check_cpu_schedule", check_cpu_schedule},  // nothing needs a GPU; parallel loops do not nest
     {"place_fmas", place_fmas},                  // sums take their products unrounded
     {"resolve_tails", resolve_tails},            // a full tile carries no guard
+    {"tensorize_for_cpu", tensorize_for_cpu},    // matrix loops are a core's instructions
     {"unroll", unroll},                          // unrolled loops are expanded
     {"mask_loads", mask_loads},                  // every node is safe to evaluate
     {"apply_strides", apply_strides},            // every buffer is dense

@@ -28,6 +28,7 @@ Function finish(const Function& function, const Machine& machine, const Observer
 Function check_cpu_schedule(const Function& function, const Machine& machine);
 Function place_fmas(const Function& function, const Machine& machine);
 Function resolve_tails(const Function& function, const Machine& machine);
+Function tensorize_for_cpu(const Function& function, const Machine& machine);
 Function unroll(const Function& function, const Machine& machine);
 Function mask_loads(const Function& function, const Machine& machine);
 Function apply_strides(const Function& function, const Machine& machine);

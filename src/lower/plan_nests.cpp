@@ -258,12 +258,16 @@ class Planner {
     nest.scope = scope_for(nest, plan_, is_for_gpu_);
     nest.fills_box =
         stage.is_bulk || std::ranges::any_of(uses_[index], [&](const Use& use) {
-          return schedule_.stages[use.stage].on_warpgroup && nest.scope == Scope::Shared;
+          return (schedule_.stages[use.stage].on_warpgroup && nest.scope == Scope::Shared) ||
+                 (definition.is<ir::Map>() && scan == nullptr && !scheduling::holds_state(stage) &&
+                  has_spare_terms(use.stage));
         });
     const Tuple last = add_region(nest, index);
     if (!steps_.empty())
       definition = definition.map([&](const Tuple& all) { return ir::substitute(all, steps_); });
     const scheduling::Iteration iteration = add_loops(nest, definition);
+    nest.on_cpu_unit = nest.is_tensorized() && !is_for_gpu_ && !stage.on_warpgroup &&
+                       std::ranges::count(schedule_.stages, Scope::Shared, &StageState::scope) == 0;
     const auto in_loops = [&](const Tuple& exprs, const arith::Facts& facts) {
       return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
     };
@@ -306,6 +310,14 @@ class Planner {
   bool is_needed(size_t stage) const {
     return std::ranges::any_of(schedule_.stages[stage].results,
                                [&](const Tensor& result) { return is_needed(result); });
+  }
+
+  // Whether a planned stage is on a CPU's matrix unit, and a step may have too few terms.
+  bool has_spare_terms(size_t stage) const {
+    const std::optional<Nest>& nest = plan_.nests[stage];
+    return nest && nest->on_cpu_unit && std::ranges::any_of(nest->guards, [&](const Guard& guard) {
+             return ir::uses(guard.holds, nest->loops.back().variable);
+           });
   }
 
   // Sets what the nest computes and stores, and returns its last wanted element.

@@ -1,12 +1,14 @@
-// cache_read, cache_write and recompute.
+// cache_read, widen, cache_write and recompute.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
+#include "ir/dtypes.h"
 #include "ir/walk.h"
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"
 #include "schedule/scans.h"
+#include "tenter/format.h"
 
 namespace tenter::scheduling {
 namespace {
@@ -55,7 +57,15 @@ Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes
 
 void cache_read(const Edit& edit) {
   const Tensor source = edit.state.tensors[edit.step.tensor];
-  const Scope scope = edit.scope();
+  const bool widens = edit.step.primitive == Primitive::Widen;
+  const Scope scope = widens ? Scope::Global : edit.scope();
+  const DType own = source.dtype();
+  const DType dtype =
+      widens ? ir::kDTypes[edit.number(0, 0, std::ssize(ir::kDTypes) - 1, "the type")] : own;
+  if (widens && !ir::holds_every(dtype, own)) {
+    edit.refuse("{} is no wider type that holds every {}. Choose one that is, or use cache_read.",
+                dtype, own);
+  }
   if (edit.step.others.empty()) edit.refuse("list at least one reader.");
   std::vector<size_t> readers;
   for (const size_t tensor : edit.step.others) {
@@ -72,11 +82,20 @@ void cache_read(const Edit& edit) {
   }
 
   const std::vector<Axis> axes = copy_axes(source, edit.state.stages[readers[0]].definition);
-  const Definition copy{axes, source.shape(), ir::Map{reads_of({source}, axes)}};
-  const Tensor cache =
-      insert_stage(edit, cache_name(source.name(), scope), copy, scope, readers)[0];
+  const Definition copy{axes, source.shape(), ir::Map{{cast(dtype, reads_of({source}, axes)[0])}}};
+  const std::string name =
+      widens ? fmt::format("{}.{}", source.name(), dtype) : cache_name(source.name(), scope);
+  const Tensor cache = insert_stage(edit, name, copy, scope, readers)[0];
+  const auto is_read = [](const Expr& e, const Tensor& tensor) {
+    return e->op == ir::Op::Read && e->tensor() == tensor;
+  };
   const auto redirect = [&](const Expr& e) {
-    return e->op == ir::Op::Read && e->tensor() == source ? cache(e->args) : e;
+    if (is_read(e, source)) return cast(own, cache(e->args));
+    // A cast to a type that holds the value needs no cast back before it.
+    const bool casts_twice = e->op == ir::Op::Cast && e->args[0]->op == ir::Op::Cast &&
+                             e->args[0].dtype() == own && is_read(e->args[0]->args[0], cache);
+    return casts_twice && ir::holds_every(e.dtype(), own) ? cast(e.dtype(), e->args[0]->args[0])
+                                                          : e;
   };
   for (const size_t reader : readers) {
     Definition& definition = edit.state.stages[reader].definition;

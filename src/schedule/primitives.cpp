@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/dtypes.h"
 #include "ir/print.h"
 
 namespace tenter::scheduling {
@@ -21,6 +22,7 @@ std::string as_gpu(int64_t n) {
 std::string as_scope(int64_t n) {
   return fmt::format("te::Scope::{}", ir::name_of(static_cast<Scope>(n)));
 }
+std::string as_dtype(int64_t n) { return fmt::format("te::{}", ir::kDTypes[n].name()); }
 std::string as_unroll(int64_t n) { return n == 0 ? "te::Unroll::Hint" : "te::Unroll::Explicit"; }
 
 constexpr Row kPrimitives[] = {
@@ -56,6 +58,8 @@ constexpr Row kPrimitives[] = {
     {Primitive::Pipeline, "pipeline", pipeline, "{numbers}"},
     {Primitive::StreamStores, "stream_stores", stream_stores},
     {Primitive::CacheRead, "cache_read", cache_read, "{numbers}, {tensor_list}", as_scope,
+     Row::Kind::NewInput},
+    {Primitive::Widen, "widen", cache_read, "{tensor_list}, {numbers}", as_dtype,
      Row::Kind::NewInput},
     {Primitive::Hoist, "hoist", hoist, "{axis_list}", {}, Row::Kind::NewInput},
     {Primitive::Separate, "separate", separate, "{axes}", {}, Row::Kind::NewInput},

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "ir/dtypes.h"
 #include "ir/print.h"
 #include "ir/state.h"
 #include "schedule/primitives.h"
@@ -332,6 +333,15 @@ Tensor Schedule::reduction(const Tensor& tensor, const Axis& axis, CallSite site
 Tensor Schedule::cache_read(const Tensor& tensor, Scope scope, const std::vector<Tensor>& readers,
                             CallSite site) {
   Step step = step_at(site, Primitive::CacheRead, {static_cast<int64_t>(scope)});
+  for (const Tensor& reader : readers)
+    step.others.push_back(find_tensor(*state_, reader, step.site));
+  return add_stage_for(*state_, tensor, step);
+}
+
+Tensor Schedule::widen(const Tensor& tensor, const std::vector<Tensor>& readers, DType dtype,
+                       CallSite site) {
+  Step step =
+      step_at(site, Primitive::Widen, {std::ranges::find(ir::kDTypes, dtype) - ir::kDTypes});
   for (const Tensor& reader : readers)
     step.others.push_back(find_tensor(*state_, reader, step.site));
   return add_stage_for(*state_, tensor, step);

@@ -17,7 +17,7 @@ enum class Primitive : uint8_t {
   CacheRead, CacheWrite, Rfactor, Specialize,
   TensorizeWarpgroup, PipelineBulk, Persist,
   Carry, Recompute,
-  Tighten, Hoist, Separate,
+  Tighten, Hoist, Separate, Widen,
   // clang-format on
 };
 

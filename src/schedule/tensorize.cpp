@@ -1,5 +1,5 @@
-// tensorize and tensorize_warpgroup. Where the operands lie depends on steps still to come, so the
-// GPU's passes check that.
+// tensorize and tensorize_warpgroup. Where the operands lie depends on steps still to come, and
+// which instructions there are on the target, so the passes check those.
 #include <algorithm>
 
 #include "analysis/contraction.h"
@@ -27,15 +27,16 @@ ir::ExprSet roots_of(const StageState& stage, size_t loop) {
 
 analysis::Contraction contraction_for_unit(const Edit& edit, bool on_warpgroup) {
   const auto contraction = analysis::find_contraction(edit.stage().definition);
-  if (!contraction || contraction->matrix_unit() == nullptr) {
+  if (!contraction || (contraction->matrix_unit() == nullptr &&
+                       target::cpu_units(contraction->types(), contraction->accumulator).empty())) {
     edit.refuse(
         "a matrix unit computes sum(cast(f32, a(...)) * cast(f32, b(...))), where a and b are "
-        "both f16 or both bf16; or the same in i32, where both are i8 or both u8. Compute anything "
+        "both f16 or both bf16; or the same in i32, where each is i8, u8 or i16. Compute anything "
         "else in a stage before it or after it.");
   }
   if (on_warpgroup && contraction->matrix_unit(target::kWarpgroup) == nullptr)
     edit.refuse("a warpgroup multiplies f16 or bf16. For 8-bit integers, use tensorize.");
-  if (edit.stage().definition.epilogue() != nullptr)
+  if (on_warpgroup && edit.stage().definition.epilogue() != nullptr)
     edit.refuse("the stage has an epilogue. Use compute_at in place of inline_reduction.");
   if (!analysis::has_terms_by_blocks(edit.stage().definition, target::kMatrixTile)) {
     edit.refuse(

@@ -12,7 +12,7 @@ namespace tenter::target {
 struct X86Set {
   enum Register : uint8_t { Eax, Ebx, Ecx, Edx };
   /// The bits of XCR0 that say that the operating system saves the set's registers.
-  enum State : uint8_t { Any = 0, Ymm = 0x06, Zmm = 0xe6 };
+  enum State : uint32_t { Any = 0, Ymm = 0x06, Zmm = 0xe6, Tiles = 0x60000 };
 
   std::string_view name;  ///< LLVM's
   uint32_t leaf, subleaf;
@@ -21,7 +21,7 @@ struct X86Set {
   State state = Any;
 };
 
-/// Those beyond the first x86-64.
+/// Those beyond the first x86-64. Only a kernel that has tiles needs those of AMX.
 inline constexpr X86Set kX86Sets[] = {{"sse3", 1, 0, X86Set::Ecx, 0},
                                       {"ssse3", 1, 0, X86Set::Ecx, 9},
                                       {"sse4.1", 1, 0, X86Set::Ecx, 19},
@@ -54,7 +54,10 @@ inline constexpr X86Set kX86Sets[] = {{"sse3", 1, 0, X86Set::Ecx, 0},
                                       {"avx512bitalg", 7, 0, X86Set::Ecx, 12, X86Set::Zmm},
                                       {"avx512vpopcntdq", 7, 0, X86Set::Ecx, 14, X86Set::Zmm},
                                       {"avx512fp16", 7, 0, X86Set::Edx, 23, X86Set::Zmm},
-                                      {"avx512bf16", 7, 1, X86Set::Eax, 5, X86Set::Zmm}};
+                                      {"avx512bf16", 7, 1, X86Set::Eax, 5, X86Set::Zmm},
+                                      {"amx-tile", 7, 0, X86Set::Edx, 24, X86Set::Tiles},
+                                      {"amx-int8", 7, 0, X86Set::Edx, 25, X86Set::Tiles},
+                                      {"amx-bf16", 7, 0, X86Set::Edx, 22, X86Set::Tiles}};
 
 /// An AArch64 instruction set: a bit of what Linux gives a process.
 struct ArmSet {

@@ -2,6 +2,7 @@
 #include "target/machine.h"
 
 #include <sys/auxv.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -32,6 +33,16 @@ Machine as_host(Machine cpu) {
 }
 
 std::string arm_host_features() { return arm_features(getauxval(AT_HWCAP), getauxval(AT_HWCAP2)); }
+
+bool may_use_tiles() {
+#ifdef __x86_64__
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;
+  static const bool is_granted = syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return is_granted;
+#else
+  return false;
+#endif
+}
 
 bool has_feature(const Machine& cpu, const std::string& feature) {
   return (cpu.features + ',').find('+' + feature + ',') != std::string::npos;

@@ -54,6 +54,10 @@ Machine as_host(Machine cpu);
 /// LLVM's features for this process, if it runs on AArch64.
 std::string arm_host_features();
 
+/// Whether Linux lets this process use AMX. The first call asks, after which every signal stack
+/// must have room for the tiles; so call it only for code that would use them.
+bool may_use_tiles();
+
 /// Whether it is x86-64. Otherwise it is AArch64.
 inline bool is_x86(const Machine& cpu) { return cpu.triple.starts_with("x86_64"); }
 /// Whether it has the instruction set that LLVM calls `feature`, such as "avx2".

@@ -1,10 +1,12 @@
 // Matrix instructions, as data: what each computes, and which lane holds which element.
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
 #include "target/gpu.h"
+#include "target/machine.h"
 
 namespace tenter::target {
 
@@ -22,15 +24,29 @@ struct Fragment {
   Digits rows, columns;
 };
 
-/// `c[i, j] += sum over k of a[i, k] * b[j, k]`, by one warp or one warpgroup.
+/// What an instruction of a CPU takes. `a` and `c` lie row by row. `b` lies in lines, each of which
+/// holds a `group` of neighbouring terms of every column in turn.
+struct CpuShape {
+  std::string_view feature = {}, intrinsic = {};  ///< LLVM's names
+  DType right = {};                               ///< of `b`
+  int64_t rows = 0, columns = 0, group = 0;
+  double operations = 0;  ///< it keeps a core as busy as so many FMAs of its width do
+  double latency = 0;     ///< the cycles until `c` can take the next terms
+
+  /// Whether it works on AMX's tile registers, which are loaded from rows anywhere in memory.
+  bool has_tiles() const { return feature.starts_with("amx"); }
+};
+
+/// `c[i, j] += sum over k of a[i, k] * b[j, k]`, by one warp, one warpgroup or one core.
 struct MatrixUnit {
   std::string_view name;
-  DType input, accumulator;
-  int compute_capability;  ///< of the first chips that have it
-  Fragment a, b, c;
+  DType input, accumulator;    ///< of `a`, and on a GPU of `b`; and of `c`
+  int compute_capability = 0;  ///< of the first GPUs that have it
+  Fragment a = {}, b = {}, c = {};
   int64_t lanes = kWarp;     ///< the threads that run it together
   int64_t terms = 0;         ///< of the sum, in one instruction
   int64_t most_columns = 0;  ///< if it reads shared memory: it repeats `c` along up to this many
+  CpuShape cpu = {};         ///< if it is a CPU's, whose `lanes` is 1
 
   /// Whether it is a warpgroup's. That reads `a` and `b` from swizzled shared memory, runs while
   /// its threads go on, and is on the chips of its own compute capability alone.
@@ -44,6 +60,22 @@ constexpr int64_t kMostWarpgroupSums = 192 * kWarpgroup;
 
 /// The unit of so many `lanes` that multiplies `input` and sums in `accumulator`, or null.
 const MatrixUnit* find_matrix_unit(DType input, DType accumulator, int64_t lanes = kWarp);
+
+/// The registers for tiles that a CPU with AMX has.
+constexpr int64_t kTileRegisters = 8;
+
+/// The units of CPUs that can multiply operands of these types exactly: as they are, widened, or
+/// with the left one flipped. With a `cpu`, only those that it has and this process may use.
+std::vector<const MatrixUnit*> cpu_units(std::array<DType, 2> operands, DType accumulator,
+                                         const Machine* cpu = nullptr);
+/// The one of those that is soonest done with a tile of so many rows, columns and terms; or null.
+const MatrixUnit* find_cpu_unit(const Machine& cpu, std::array<DType, 2> operands,
+                                DType accumulator, std::array<int64_t, 3> tile);
+/// Whether `unit` takes bytes of the other sign than `left`. Their top bit is then flipped, which
+/// adds the same to each, and the sums of a flipped row of zeros are taken off again.
+bool flips_left(const MatrixUnit& unit, DType left);
+/// The `operations` of a unit on this CPU.
+double operations_of(const MatrixUnit& unit, const Machine& cpu);
 
 /// How many values the digits can spell.
 int extent_of(const Digits& digits);

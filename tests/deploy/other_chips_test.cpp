@@ -151,7 +151,7 @@ TEST_CASE("an export and the JIT agree on which CPUs' code runs here") {
 
 TEST_CASE("LLVM may use only the instruction sets that are checked") {
   const std::string x86 = Target::cpu("sapphirerapids", "x86_64-linux-gnu")->features + ',';
-  for (const char* feature : {"+avx512fp16,", "+avx512vbmi,", "+gfni,", "-amx-tile,", "-adx,"}) {
+  for (const char* feature : {"+avx512fp16,", "+avx512vbmi,", "+gfni,", "+amx-tile,", "-adx,"}) {
     CHECK(x86.find(feature) != std::string::npos);
   }
   const std::string arm = Target::cpu("neoverse-v1", "aarch64-linux-gnu")->features + ',';

@@ -352,7 +352,7 @@ TEST_CASE_METHOD(Chain, "accumulate_in_blocks needs a reduction, and is not lost
                          {"a scatter has no accumulators", "rfactor"});
 }
 
-TEST_CASE("a tensorized tile needs a GPU, and stays innermost") {
+TEST_CASE("a tensorized tile needs an instruction, and stays innermost") {
   const Tensor A = placeholder({16, 16}, f16, "A");
   const Axis k = reduce_axis(16, "k");
   const Tensor C = compute(

@@ -52,6 +52,7 @@ void KernelWriter::statement(const Stmt& stmt, ExprPrinter& print) {
       [&](const WarpOp& s) { s.columns != 0 ? warpgroup_op(s, print) : warp_op(s, print); },
       [&](const InFlight& s) { in_flight(s, print); },
       [&](const Handover& s) { handover(s, print); }, [&](const BoxCopy& s) { box_copy(s, print); },
+      [](const MatrixOp&) { internal_error("a CPU's instruction in a launch"); },
       [](const Launch&) { internal_error("a launch inside a launch"); });
 }
 

@@ -28,8 +28,9 @@ class CpuExecutable final : public runtime::Executable {
       : name_(object.name),
         messages_(object.messages),
         machine_(std::move(machine)),
-        finished_(std::move(finished)) {
-    if (missing_on_host(machine_).empty()) entry_ = load_object(object.bytes, object.symbol);
+        finished_(std::move(finished)),
+        missing_(missing_on_host(machine_, object.has_tiles)) {
+    if (missing_.empty()) entry_ = load_object(object.bytes, object.symbol);
   }
 
   Device device() const override { return Device::Cpu; }
@@ -39,7 +40,7 @@ class CpuExecutable final : public runtime::Executable {
       refuse<DeviceError>(
           "{} was compiled for {}, and this machine lacks {}. Compile it for Target::host(), or "
           "export it and run it there.",
-          name_, machine_.name, missing_on_host(machine_));
+          name_, machine_.name, missing_);
     }
     runtime::CpuContext context{.parallel_for = runtime::parallel_for,
                                 .acquire = runtime::acquire_workspace,
@@ -74,6 +75,7 @@ class CpuExecutable final : public runtime::Executable {
   std::vector<std::string> messages_;
   Machine machine_;
   std::function<Function()> finished_;
+  std::string missing_;
   std::shared_ptr<void> entry_;  // null if the host cannot run it
 };
 

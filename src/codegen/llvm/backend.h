@@ -31,6 +31,7 @@ struct CpuObject {
   std::string bytes;                  ///< a position-independent ELF object file
   std::vector<std::string> messages;  ///< of its checks, by number
   std::vector<std::string> stages;    ///< those that a profiling build marks, by number
+  bool has_tiles = false;             ///< whether it uses AMX
 };
 
 /// Whether code tells its context each stage that it enters.

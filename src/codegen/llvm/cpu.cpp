@@ -118,15 +118,18 @@ LLVMTargetRef llvm_target(const std::string& triple) {
   return LLVMGetTargetFromName(triple.starts_with("x86_64") ? "x86-64" : "aarch64");
 }
 
-std::string missing_on_host(const Machine& machine) {
+std::string missing_on_host(const Machine& machine, bool has_tiles) {
   if (target::is_x86(machine) != target::is_x86(host_cpu()))
     return target::is_x86(machine) ? "x86-64" : "AArch64";
   std::vector<std::string> missing;
   for (llvm::StringRef feature : llvm::split(machine.features, ',')) {
-    if (feature.consume_front("+") && !target::has_feature(host_cpu(), feature.str())) {
+    if (feature.consume_front("+") && !target::has_feature(host_cpu(), feature.str()) &&
+        (has_tiles || !feature.starts_with("amx"))) {
       missing.push_back(feature.str());
     }
   }
+  if (missing.empty() && has_tiles && !target::may_use_tiles())
+    return "Linux's permission for AMX, which a small sigaltstack rules out";
   return fmt::to_string(fmt::join(missing, ", "));
 }
 

@@ -20,8 +20,8 @@ class UsingLlvm {
   support::HoldExit hold_;
 };
 
-/// What the host lacks to run its code; empty if nothing.
-std::string missing_on_host(const target::Machine& machine);
+/// What the host lacks to run its code, which may use AMX's tiles; empty if nothing.
+std::string missing_on_host(const target::Machine& machine, bool has_tiles);
 /// LLVM's code generator for `triple`.
 LLVMTargetRef llvm_target(const std::string& triple);
 /// The text of a message from LLVM, which it frees.

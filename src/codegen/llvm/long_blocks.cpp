@@ -32,8 +32,12 @@ std::vector<LLVMBasicBlockRef> blocks_of(LLVMValueRef function) {
   return blocks;
 }
 
+// A tile register cannot pass from one function to another.
 bool is_long_block(LLVMBasicBlockRef block) {
-  return movable_instructions(block).size() > kLongBlock;
+  const std::vector<LLVMValueRef> all = movable_instructions(block);
+  return all.size() > kLongBlock && std::ranges::none_of(all, [](LLVMValueRef instruction) {
+           return LLVMGetTypeKind(LLVMTypeOf(instruction)) == LLVMX86_AMXTypeKind;
+         });
 }
 
 std::vector<LLVMValueRef> functions_with_long_blocks(LLVMModuleRef module) {

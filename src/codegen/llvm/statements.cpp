@@ -7,6 +7,7 @@
 
 #include "codegen/llvm/arithmetic.h"
 #include "codegen/llvm/frames.h"
+#include "codegen/llvm/matrix.h"
 #include "codegen/llvm/steps.h"
 #include "codegen/llvm/streaming.h"
 #include "codegen/llvm/transposes.h"
@@ -57,7 +58,8 @@ class Statements {
         decide_streaming(parameter.buffer, function->body);
       in_frame([&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
     });
-    return {function->name, symbol_, "", std::move(messages_.texts), std::move(stages_.texts)};
+    return {function->name,           symbol_,   "", std::move(messages_.texts),
+            std::move(stages_.texts), has_tiles_};
   }
 
  private:
@@ -80,6 +82,12 @@ class Statements {
   }
 
   void emit(const ir::AllReduce&, const Site&) {}
+
+  void emit(const ir::MatrixOp& op, const Site& site) {
+    has_tiles_ = has_tiles_ || op.unit->cpu.has_tiles();
+    Expressions exprs = expressions(site);
+    emit_matrix_op(op, exprs, machine_);
+  }
 
   void emit(const ir::Store& store, const Site& site) {
     if (store.atomic) return emit_atomic(store.writes[0], site);
@@ -312,6 +320,7 @@ class Statements {
   Builder& b_;
   const target::Machine& machine_;
   bool is_profiled_;
+  bool has_tiles_ = false;
   std::string symbol_;
   Frames frames_{b_};
   std::optional<std::string> stage_;

@@ -67,7 +67,7 @@ std::string parameter_table(const Function& function) {
                              function->parameters.size(), dimensions, function->sizes.size());
 }
 
-std::string instruction_table(const target::Machine& cpu) {
+std::string instruction_table(const target::Machine& cpu, bool has_tiles) {
   std::string table =
       "static const struct Set { const char* name; unsigned word, bit, leaf, subleaf, state; } "
       "needed[] = {\n";
@@ -76,10 +76,11 @@ std::string instruction_table(const target::Machine& cpu) {
     table += fmt::format("{{\"{}\", {}}},\n", name, fmt::join(place, ", "));
   };
   for (const target::X86Set& set : target::kX86Sets) {
+    if (set.state == target::X86Set::Tiles && !has_tiles) continue;
     add(set.name, {set.answer, set.bit, set.leaf, set.subleaf, set.state});
   }
   for (const target::ArmSet& set : target::kArmSets) add(set.name, {set.word, set.bit});
-  return table + "{0}};\n";
+  return table + fmt::format("{{0}}}};\n#define HAS_TILES {:d}\n", has_tiles);
 }
 
 // What the code for one kind of device adds to the checks.
@@ -89,6 +90,7 @@ struct DevicePart {
   std::vector<std::string> messages, objects;
   Tuple values = {};  // worked out from the sizes at each call
   std::vector<ir::Requirement> requirements = {};
+  bool has_tiles = false;
 };
 
 DevicePart cpu_part(const Function& finished, const target::Machine& machine) {
@@ -97,7 +99,10 @@ DevicePart cpu_part(const Function& finished, const target::Machine& machine) {
           fmt::format("#define DEVICE TENTER_CPU\n#define KERNEL_SYMBOL \"{}\"\n", object.symbol),
           kRunOnCpu,
           object.messages,
-          {object.bytes}};
+          {object.bytes},
+          {},
+          {},
+          object.has_tiles};
 }
 
 void add_launch(DevicePart& part, const runtime::CudaLaunch& launch, int64_t shared_limit) {
@@ -212,8 +217,9 @@ ExportParts export_parts(const Function& function, const target::Machine& machin
   return {part.cpu,
           export_header(function, machine) + constants + parameter_table(function) +
               string_table("shape_messages", solver.messages) +
-              string_table("messages", part.messages) + instruction_table(part.cpu) + part.tables +
-              kFindMissingSet + kChecks + part.code,
+              string_table("messages", part.messages) +
+              instruction_table(part.cpu, part.has_tiles) + part.tables + kFindMissingSet +
+              kChecks + part.code,
           part.objects};
 }
 

@@ -11,6 +11,7 @@
 #include "lower/gpu/buffers.h"
 #include "lower/gpu/operand_layouts.h"
 #include "lower/gpu/passes.h"
+#include "lower/tile_nest.h"
 #include "support/errors.h"
 #include "target/gpu.h"
 
@@ -25,27 +26,6 @@ constexpr int64_t kSquares = 4, kSquareRows = 8;  // what a WarpOp loads; a row 
 Stmt unrolled(const Var& variable, int64_t extent, const Stmt& body) {
   return make(For{variable, extent, body, LoopKind::UnrollHint});
 }
-
-// Loops and branches around one store.
-struct TileNest {
-  std::vector<For> matrix, others;
-  std::vector<Expr> guards;
-  const Store* store = nullptr;
-
-  explicit TileNest(const Stmt& root) {
-    for (const Stmt* at = &root; (store = as<Store>(*at)) == nullptr;) {
-      if (const auto* loop = as<For>(*at)) {
-        (loop->kind == LoopKind::Matrix ? matrix : others).push_back(*loop);
-        at = &loop->body;
-        continue;
-      }
-      const auto* branch = as<If>(*at);
-      if (branch == nullptr || !is_nothing(branch->otherwise)) return;
-      std::ranges::copy(conjuncts(branch->condition), std::back_inserter(guards));
-      at = &branch->then;
-    }
-  }
-};
 
 // The fragments of both operands for one step of a tile, and what multiplies them.
 struct Registers {
@@ -192,6 +172,8 @@ class Tensorizer {
     Tuple factors(product->operands.begin(), product->operands.end());
     if (product->rows.contains(column)) std::swap(factors[0], factors[1]);
     const MatrixUnit* unit = product->matrix_unit(on_warpgroup_ ? kWarpgroup : kWarp);
+    if (unit == nullptr)
+      reject("on a GPU, both operands must be f16, or bf16, or i8, or u8. Cast them in stages.");
     if (unit_ != nullptr && unit_->lanes != unit->lanes)
       reject("one kernel cannot have tiles of warps and of warpgroups. Use one kind for all.");
     unit_ = unit;
