@@ -56,7 +56,9 @@ add_library(attention_copy OBJECT ${CMAKE_CURRENT_BINARY_DIR}/attention_copy.cpp
 target_link_libraries(attention_copy PRIVATE tenter)
 
 # The fuzzer. Other tests use its random programs.
-add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/products.cpp fuzz/program.cpp fuzz/to_cpp.cpp)
+add_library(fuzzer STATIC fuzz/fuzzer.cpp fuzz/moves.cpp fuzz/narrow.cpp fuzz/products.cpp fuzz/program.cpp
+  fuzz/stand_ins.cpp fuzz/to_cpp.cpp)
+target_include_directories(fuzzer SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 tenter_unity(fuzzer)
 target_link_libraries(fuzzer PUBLIC tenter_internals Catch2::Catch2)
 target_include_directories(fuzzer PUBLIC ${PROJECT_SOURCE_DIR}/tests ${PROJECT_SOURCE_DIR}/src)

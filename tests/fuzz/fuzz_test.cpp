@@ -59,6 +59,11 @@ TEST_CASE("fuzz: updates, outputs in place and strided inputs keep the answer") 
   fuzz_seeds({.gpu = true, .automatic = true, .with_kernel = false, .state = true}, 15);
 }
 
+TEST_CASE("fuzz: narrow products keep the answer on every matrix instruction") {
+  fuzz_seeds({.narrow = true}, 27);
+  fuzz_seeds({.automatic = true, .quick = true, .narrow = true}, 9);
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");

@@ -6,7 +6,9 @@
 
 #include "driver/signature.h"
 #include "fuzz/moves.h"
+#include "fuzz/narrow.h"
 #include "fuzz/products.h"
+#include "fuzz/stand_ins.h"
 #include "interpret/interpreter.h"
 #include "interpret/scalar.h"
 #include "ir/rounding.h"
@@ -191,7 +193,7 @@ Verdict check_kernel(const Program& program, const Kernel& kernel, const Target&
 
 Verdict check_kernel_alone(const Program& program, const Schedule& schedule, const Target& target) {
   try {
-    const Kernel kernel = build(schedule, program.arguments(), target);
+    const Kernel kernel = compile_to_run_here(lower(schedule, program.arguments()), target);
     Judge judge(program);
     return check_kernel(program, kernel, target, judge);
   } catch (const ScheduleError& error) {
@@ -230,7 +232,7 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
 
   if (!with_kernel) return {};
   doing = "compile";
-  const Kernel kernel = compile(lowered, target);
+  const Kernel kernel = compile_to_run_here(lowered, target);
   if (target->is_gpu() && cuda::has_nvrtc()) cuda::resources(kernel);
   return check_kernel(program, kernel, target, judge);
 }
@@ -255,6 +257,7 @@ bool has_step_for_hopper(const Schedule& schedule) {
 
 Target target_for([[maybe_unused]] uint64_t seed, Mode mode) {
   if (mode.gpu) return testing::cuda_target();
+  if (mode.narrow) return narrow_target(seed);
 #ifdef __x86_64__
   if (seed % 8 == 7) return Target::cpu("x86-64-v2");  // no masks, FMA or f16 instructions
   if (seed % 4 == 1 && __builtin_cpu_supports("avx512f")) return Target::cpu("x86-64-v3");
@@ -301,6 +304,11 @@ Case::Case(uint64_t seed, Mode given)
                  (mode.hopper ? seed % 4 != 3 : seed % 16 == 15)) {
   std::mt19937_64 engine(seed);
   stages = program_genes(engine, {.scans = mode.scans, .state = mode.state});
+  if (mode.narrow) {
+    stages = random_genes(engine, 1, 32);
+    if (!mode.automatic) launches = random_genes(engine, 1, 48);
+    return;
+  }
   if (!mode.automatic) moves = move_genes(engine);
   if (!mode.automatic && mode.gpu)
     launches = random_genes(engine, mode.scans ? 24 : 12, mode.hopper ? 48 : 32);
@@ -312,6 +320,8 @@ Case::Case(uint64_t seed, Mode given)
 }
 
 Program Case::program() const {
+  if (mode.narrow)
+    return make_narrow_product(stages.empty() ? Genes() : stages[0], target, mode.automatic);
   if (is_product) return make_product(stages.empty() ? Genes() : stages.back(), mode.hopper);
   return make_program(
       stages,
@@ -321,6 +331,10 @@ Program Case::program() const {
 Schedule Case::schedule(const Program& program) const {
   if (mode.automatic) return auto_schedule(program.outputs, target);
   Schedule schedule(program.outputs);
+  if (mode.narrow) {
+    schedule_narrow_product(schedule, launches.empty() ? Genes() : launches[0], target);
+    return schedule;
+  }
   if (is_product) {
     (mode.hopper ? schedule_for_hopper : schedule_product)(
         schedule, launches.empty() ? Genes() : launches[0]);
@@ -381,7 +395,7 @@ std::string Case::to_cpp() const {
 std::vector<Case> cases_of(uint64_t seed, Mode mode) {
   std::vector<Case> cases = {Case(seed, mode)};
   mode.rounds = true;
-  if (seed % 3 == 0 && !mode.hopper) cases.emplace_back(seed, mode);
+  if (seed % 3 == 0 && !mode.hopper && !mode.narrow) cases.emplace_back(seed, mode);
   return cases;
 }
 

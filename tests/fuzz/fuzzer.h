@@ -33,6 +33,7 @@ struct Mode {
   bool prefixes = false;    ///< as in ProgramOptions; a random schedule then carries them
   bool with_kernel = true;  ///< else only loop IR is checked
   bool state = false;       ///< as in ProgramOptions
+  bool narrow = false;      ///< products of narrow types, on the matrix instructions of many CPUs
 };
 
 /// A program and a schedule, as genes.

@@ -19,7 +19,7 @@ using namespace tenter::fuzz;
 
 constexpr const char* kUsage =
     "usage: tenter_fuzz [--gpu] [--hopper] [--auto] [--scans] [--prefixes] [--state] [--quick]\n"
-    "                   [--ir] [--seed S] [--seconds T] [--shrink T] [--show] N\n"
+    "                   [--narrow] [--ir] [--seed S] [--seconds T] [--shrink T] [--show] N\n"
     "  N            how many seeds: S, S + 1 and so on\n"
     "  --gpu        GPU schedules, on the emulator; with ON_GPU=1, on the device\n"
     "  --hopper     the same, with tensorize_warpgroup, pipeline_bulk and persist\n"
@@ -27,6 +27,7 @@ constexpr const char* kUsage =
     "  --scans      programs with scans\n"
     "  --prefixes   programs that are mostly prefixes, triangles and bands\n"
     "  --state      programs with updates, outputs in place and strided inputs\n"
+    "  --narrow     products of narrow types, on the matrix instructions of many CPUs\n"
     "  --quick      check the kernel alone: not each pass, and not with NVRTC\n"
     "  --ir         check the loop IR, and compile no kernel\n"
     "  --seconds T  stop after T seconds\n"
@@ -67,6 +68,8 @@ Options parse(std::span<char*> words) {
       options.mode.prefixes = true;
     } else if (word == "--state") {
       options.mode.state = true;
+    } else if (word == "--narrow") {
+      options.mode.narrow = true;
     } else if (word == "--ir") {
       options.mode.with_kernel = false;
     } else if (word == "--show") {
