@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
@@ -114,7 +115,7 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
   const size_t level = levels.front();
   const Loop& loop = nest.loops[level];
   auto [begin, end] = shortened(level, guards);
-  const Expr is_read = skip_unread(level, end);
+  const Expr is_read = skip_unread(level, end) && has_elements(level, guards);
 
   Guards here, later;
   for (const Guard& guard : guards) {
@@ -183,6 +184,28 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
     return is_exact;
   });
   return {begin, extent};
+}
+
+// False for a task whose tile lies wholly past the end. No guard can shorten a fused loop, and the
+// last block of an axis that was split twice may have many such tiles, which padding would compute.
+Expr NestBuilder::has_elements(size_t level, const Guards& guards) const {
+  const Loop& loop = nest.loops[level];
+  Tuple limits;
+  for (const Guard& guard : guards) {
+    if (loop.kind != LoopKind::Parallel || guard.kind != Guard::Kind::Tail ||
+        guard.depth <= level + 1 || guard.holds->reads_memory()) {
+      continue;
+    }
+    const auto slack = arith::slack(guard.holds);
+    const auto most =
+        slack && ir::uses(*slack, loop.variable) ? highest(*slack, level + 1) : std::nullopt;
+    if (!most || arith::affine_in(*most, loop.variable)) continue;
+    const auto is_a_digit = [&](const arith::Term& term) {
+      return !analysis::is_from_sizes(term.atom);
+    };
+    if (std::ranges::count_if(arith::linear(*most).terms, is_a_digit) > 1) limits.push_back(*slack);
+  }
+  return may_reach(limits, level + 1);
 }
 
 // The most that `limit` can be in the loops from `level` inwards, and in any thread of a GPU block.

@@ -59,6 +59,7 @@ class NestBuilder {
   };
   Iterations shortened(size_t level, Guards& guards) const;
   Expr skip_unread(size_t level, Expr& end) const;
+  Expr has_elements(size_t level, const Guards& guards) const;
   std::optional<Expr> highest(const Expr& limit, size_t level) const;
   ir::Stmt with_attached(size_t level, const ir::Stmt& body) const;
 };
