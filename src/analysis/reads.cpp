@@ -27,6 +27,26 @@ Tuple body_of(const Definition& definition) {
       [&](const ir::Scatter& scatter) { return terms(scatter.reduction, scatter.destination); });
 }
 
+ir::ExprSet case_axes(const Tuple& exprs, const Tuple& axes, const Shape& extents) {
+  constexpr int64_t kMostCases = 8;
+  ir::ExprSet found;
+  for (const Expr& choice : ir::find_all(exprs, Op::Select)) {
+    const Expr& test = choice->args[0];
+    if (test->op != Op::Eq || !(test->args[0].as_int() || test->args[1].as_int())) continue;
+    for (size_t d = 0; d < axes.size(); ++d) {
+      const bool is_tested = test->args[0].same_as(axes[d]) || test->args[1].same_as(axes[d]);
+      const int64_t cases = extents[d].as_int().value_or(0);
+      if (is_tested && cases > 1 && cases <= kMostCases) found.insert(axes[d]);
+    }
+  }
+  return found;
+}
+
+ir::ExprSet case_axes(const Definition& map) {
+  if (!map.is<ir::Map>()) return {};
+  return case_axes(map.values(), Tuple(map.axes.begin(), map.axes.end()), map.shape);
+}
+
 Tuple reads_in(const Definition& definition) { return ir::find_all(body_of(definition), Op::Read); }
 
 std::vector<Axis> domain_axes(const Definition& definition) {

@@ -30,6 +30,12 @@ bool has_plain_bounds(const ir::Definition& definition);
 /// Whether a reduction stayed in place in the stage's body, which then cannot be vectorized.
 bool has_inner_reduction(const ir::Definition& definition);
 
+/// The short axes whose single values have formulas of their own, as in `select(i == 0, a, b)`.
+/// Unrolled, such an axis loses its selects, and its cases share their terms.
+ir::ExprSet case_axes(const Tuple& exprs, const Tuple& axes, const Shape& extents);
+/// Those of a map.
+ir::ExprSet case_axes(const ir::Definition& map);
+
 /// How many elements a read moves as `axis` takes one step, by estimate; nothing if that varies.
 std::optional<int64_t> stride_of(const Expr& read, const Expr& axis);
 /// The one dimension of `read` that uses `axis`, if its index is just that.

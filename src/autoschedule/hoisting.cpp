@@ -135,7 +135,7 @@ void hoist_by_cost(Schedule& schedule, const Freedoms& freedoms, double cost_of_
     const Definition map = schedule->stages[s].definition;
     const Tensor tensor = schedule->stages[s].results[0];
     if (!freedoms.may_schedule(s) || !map.is<ir::Map>() || map.axes.size() < 2 ||
-        ir::post_order(map.values()).size() > kLargestSearched) {
+        !case_axes(map).empty() || ir::post_order(map.values()).size() > kLargestSearched) {
       continue;
     }
     for (size_t d = 0; d < map.axes.size(); ++d) {

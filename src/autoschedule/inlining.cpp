@@ -42,6 +42,7 @@ struct Demand {
   bool is_in_lanes = true;  // whether each reader's last axis is its last index
   bool is_by_rows = true;   // whether each reader's rows follow its own, so that they can be fused
   bool is_by_update = false;
+  bool keeps_cases = true;  // whether each case axis stays an axis of each reader, or is fixed
 };
 
 // An update that read its base through an inlined part could not overwrite it.
@@ -52,13 +53,26 @@ bool is_update(const ir::Definition& definition) {
 
 std::vector<Demand> demands(const State& state) {
   std::vector<Demand> all(state.stages.size());
-  for (const StageState& reader : state.stages) {
+  std::vector<ir::ExprSet> cases;
+  for (const StageState& stage : state.stages) cases.push_back(case_axes(stage.definition));
+  for (size_t r = 0; r < state.stages.size(); ++r) {
+    const StageState& reader = state.stages[r];
     const std::vector<Axis>& axes = reader.definition.axes;
     for (const Expr& read : ir::find_all(reader.definition.expressions(), ir::Op::Read)) {
       const auto found = state.stage_index.find(read->tensor());
       if (found == state.stage_index.end()) continue;
       Demand& demand = all[found->second];
-      demand.elements += iterations(reader.definition) * runs_of(reader);
+      double elements = iterations(reader.definition) * runs_of(reader);
+      for (size_t d = 0; d < axes.size(); ++d) {
+        if (cases[r].contains(axes[d]) && !ir::uses(read, axes[d]))
+          elements /= static_cast<double>(estimate(reader.definition.shape[d]));
+      }
+      demand.elements += elements;
+      const std::vector<Axis>& own = state.stages[found->second].definition.axes;
+      for (size_t d = 0; d < own.size() && !cases[found->second].empty(); ++d) {
+        if (cases[found->second].contains(own[d]) && !read->args[d]->args.empty())
+          demand.keeps_cases = false;
+      }
       demand.is_by_update = demand.is_by_update || is_update(reader.definition);
       if (axes.empty() || read->args.empty()) continue;
       const Shape& shape = read->tensor().shape();
@@ -145,7 +159,7 @@ void autoschedule::inline_by_cost(Schedule& schedule, double cost_of_storing) {
     const double allowed =
         demand[s].is_by_rows ? cost_of_storing : std::max(cost_of_storing, kCostOfMemory);
     if (freedoms.may_move(s) && size[s] <= kLargestInlined && divided[s] <= kMostDivided &&
-        (reuse - 1) * cost[s] <= allowed) {
+        (reuse - (demand[s].keeps_cases ? 1 : 0)) * cost[s] <= allowed) {
       schedule[stage.results[0]].compute_inline();
     }
   }

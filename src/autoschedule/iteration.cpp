@@ -257,6 +257,12 @@ Space Iteration::space() const {
   for (const AxisSet test :
        index_tests(term_.empty() ? element_ : joined({term_, expansions_}), finder))
     space.tested |= longest_spatial(test, axes_);
+  if (!reduction) {
+    Shape lengths;
+    for (const Extent& axis : axes_) lengths.push_back(axis.length);
+    for (const Expr& axis : analysis::case_axes(element_, variables_, lengths))
+      space.cases |= finder.uses(axis);
+  }
   if (!reduction || space.is_scatter) return space;
 
   const Tuple reads = ir::find_all(definition_->expressions(), Op::Read);

@@ -95,6 +95,7 @@ void fuse(Space& space, size_t outer, size_t inner) {
   }
   merge(space.computed_with);
   merge(space.tested);
+  merge(space.cases);
 }
 
 std::optional<Space> with_contiguous_axes_fused(Space space) {

@@ -76,6 +76,7 @@ struct Space {
   double accumulator_size = 0;  ///< the registers that one vector of results takes; 0 for a map
   AxisSet computed_with = 0;    ///< the axes that are used for more than addresses
   AxisSet tested = 0;           ///< of those, the ones that the innermost code tests or clamps
+  AxisSet cases = 0;            ///< of a map: see analysis::case_axes
   bool has_epilogue = false, is_scatter = false, may_vectorize = true;
   bool may_reorder = true;  ///< whether the terms of an element may come in any order
 

@@ -80,6 +80,16 @@ std::optional<size_t> channel_of(const Space& space) {
   return std::nullopt;
 }
 
+// The dimension of a map along which its largest read is dense, if there is one.
+std::optional<size_t> dense_dimension_of(const Space& space) {
+  const auto largest = std::ranges::max_element(space.element.reads, {}, &Access::tensor_bytes);
+  if (largest == space.element.reads.end()) return std::nullopt;
+  for (size_t axis = 0; axis < space.axes.size(); ++axis) {
+    if (largest->strides[axis] == 1 && space.axes[axis].count > 1) return axis;
+  }
+  return std::nullopt;
+}
+
 // Puts last the dimension that most of the family's work has as its channels.
 void propose(Family& family, const scheduling::State& schedule, RoughPrices& prices,
              const target::Core& core) {
@@ -88,7 +98,9 @@ void propose(Family& family, const scheduling::State& schedule, RoughPrices& pri
   for (const size_t s : family.members) {
     const std::vector<double> counts = prices.space(s).counts();
     const double points = std::accumulate(counts.begin(), counts.end(), 1.0, std::multiplies());
-    if (const auto channel = channel_of(prices.space(s))) votes[*channel] += points;
+    const Space& space = prices.space(s);
+    if (const auto channel = space.operands.empty() ? dense_dimension_of(space) : channel_of(space))
+      votes[*channel] += points;
   }
   const auto last = static_cast<size_t>(std::ranges::max_element(votes) - votes.begin());
   if (votes[last] == 0 || last + 1 == rank) return;

@@ -129,6 +129,7 @@ class TileFinder {
         columns *= tile.unrolled[0].steps;
       }
       add(tile);
+      if (space_->cases != 0 && vectors == 1) add_with_cases_unrolled(tile);
       const auto each = static_cast<int64_t>(std::max(space_->accumulator_size, 1.0)) * columns;
       const int64_t most = is_map() ? lanes : (registers - 1 - columns) / each;
       for (size_t row = 0; row < space_->axes.size(); ++row) {
@@ -139,6 +140,15 @@ class TileFinder {
           add_with_rows(tile, {row, rows});
       }
     }
+  }
+
+  void add_with_cases_unrolled(Tile tile) {
+    for (size_t axis = 0; axis < space_->axes.size(); ++axis) {
+      const Extent& extent = space_->axes[axis];
+      if (has(space_->cases, axis) && axis != tile.lane_axis && extent.count > 1)
+        tile.unrolled.push_back({axis, count_of(extent)});
+    }
+    if (!tile.unrolled.empty() && size_of(tile) <= kLargestTile) add(tile);
   }
 
   void add_with_rows(Tile tile, const Unrolled& rows) {
