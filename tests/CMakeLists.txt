@@ -17,7 +17,7 @@ function(add_tests name folder)
 endfunction()
 
 # These use the shared library, as programs do. The others may use internals.
-set(public_folders gpu_workloads ops tune)
+set(public_folders gpu_workloads models ops tune)
 
 file(GLOB folders CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *)
 foreach(folder ${folders})
@@ -107,6 +107,9 @@ file(WRITE ${no_cuda}/libcuda.so.1 "")
 add_tests(no_cuda emulator "targets: *")
 set_tests_properties(no_cuda PROPERTIES ENVIRONMENT_MODIFICATION
   "LD_LIBRARY_PATH=path_list_prepend:${no_cuda}:${no_nvrtc};CUDA_HOME=set:${no_cuda};ON_GPU=unset:")
+
+target_include_directories(models_tests PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+target_link_libraries(models_tests PRIVATE nlohmann_json::nlohmann_json)
 
 set(workloads ${PROJECT_SOURCE_DIR}/benchmarks/gpu)
 target_sources(gpu_workloads_tests PRIVATE ${workloads}/workloads.cpp ${workloads}/matmul_schedules.cpp)

@@ -16,8 +16,7 @@ Definition define_model(const Job& job) {
   if (job.wants("symbolic")) shape[0] = size("tokens");
   const Tensor input = placeholder(shape, model == "resnet" ? f32 : i64, "input");
 
-  if (model == "resnet")
-    return {{input}, {models::resnet(weights, input, job.wants("winograd") ? 4 : 0)}};
+  if (model == "resnet") return {{input}, {models::resnet(weights, input, job.wants("winograd"))}};
   if (model == "gpt2") {
     const Tensor position = placeholder({}, i64, "position");
     const models::Step step = models::gpt2(weights, input, position());

@@ -11,7 +11,7 @@ te::Kernel compile_classifier(const std::filesystem::path& folder, const te::Arr
   Weights weights(folder);
   const std::vector<int64_t> shape = like.shape();
   const te::Tensor images = te::placeholder({shape.begin(), shape.end()}, te::f32, "images");
-  const te::Tensor logits = resnet(weights, images, 4);
+  const te::Tensor logits = resnet(weights, images, true);
   return te::auto_build({images}, {ops::reduce(logits, ops::Reduction::Argmax, {1})});
 }
 

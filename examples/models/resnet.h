@@ -5,17 +5,17 @@
 
 namespace models {
 
-/// The logits, `[N, classes]`, for NCHW images. `winograd` is as in ops::ConvOptions.
-inline te::Tensor resnet(Weights& w, const te::Tensor& images, int64_t winograd = 0) {
+/// The logits, `[N, classes]`, for NCHW images. Winograd's method is faster, and rounds more.
+inline te::Tensor resnet(Weights& w, const te::Tensor& images, bool winograd = false) {
   const auto conv = [&](const te::Tensor& x, const std::string& name, const std::string& norm,
                         int64_t stride) {
     const te::Tensor filters = w[name + ".weight"];
     const int64_t side = filters.shape()[2].as_int().value();
-    const te::Tensor y = ops::conv2d(x, filters,
-                                     {.stride = stride,
-                                      .padding = side / 2,
-                                      .name = name,
-                                      .winograd = side == 3 && stride == 1 ? winograd : 0});
+    // On small images, larger tiles would save less than their larger weights take to read.
+    const bool is_small = x.shape()[3].as_int() < 16;
+    const int64_t tile = side != 3 || stride != 1 || !winograd ? 0 : is_small ? 2 : 4;
+    const te::Tensor y = ops::conv2d(
+        x, filters, {.stride = stride, .padding = side / 2, .name = name, .winograd = tile});
     return ops::batch_norm(y, w[norm + ".weight"], w[norm + ".bias"], w[norm + ".running_mean"],
                            w[norm + ".running_var"], {.name = norm});
   };
