@@ -5,10 +5,12 @@
 #include <map>
 #include <numeric>
 
+#include "analysis/contraction.h"
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/dtypes.h"
 #include "ir/operation.h"
 #include "ir/walk.h"
 #include "schedule/inline_stages.h"
@@ -107,6 +109,13 @@ bool may_be_held(const Operand& operand) {
   for (const Access& read : operand.code.reads) sources += read.tensor_bytes;
   return ir::depends_on_constants_alone(operand.access.tensor) &&
          operand.access.tensor_bytes <= kMostGrowth * sources;
+}
+
+std::optional<DType> widening_of(const Expr& read, const Tuple& term) {
+  for (const Expr& e : ir::find_all(term, Op::Cast)) {
+    if (e->args[0].same_as(read) && ir::holds_every(e.dtype(), read.dtype())) return e.dtype();
+  }
+  return std::nullopt;
 }
 
 Tuple joined(std::initializer_list<Tuple> lists) {
@@ -275,6 +284,13 @@ Space Iteration::space() const {
         {finder.access(operands_[o]), counter.count({expansions_[o]}),
          std::ranges::count_if(reads, is_alike) > 1 || std::ranges::any_of(once, is_alike)});
     space.operands.back().is_constant = may_be_held(space.operands.back());
+    space.operands.back().cast_to = widening_of(operands_[o], term_);
+  }
+  const auto product = analysis::find_contraction(*definition_);
+  if (product && operands_.size() == 2 && space.may_vectorize &&
+      ir::holds_every(product->accumulator, product->operands[0].dtype()) &&
+      analysis::has_terms_by_blocks(*definition_, target::kMatrixTile)) {
+    space.product = {product->accumulator, product->is_rectangular};
   }
   space.term = counter.count(term_, operands_).work;
   const Code combiner = counter.count(reduction->combiner.result, operands_);

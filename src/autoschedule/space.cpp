@@ -220,7 +220,11 @@ std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t s
   const Space space = plain.space();
   if (!may_reshape(space)) return {space};
   add(plain, space);
-  if (const auto split = split_by_periods(plain)) add(*split, split->space());
+  const std::optional<Iteration> split = split_by_periods(plain);
+  if (split) add(*split, split->space());
+  // Packed weights have two periods: that of their bytes, and that of their scales.
+  if (const auto again = split && !space.operands.empty() ? split_by_periods(*split) : std::nullopt)
+    add(*again, again->space());
   return spaces;
 }
 

@@ -46,6 +46,13 @@ struct Operand {
   bool is_read_elsewhere;  ///< whether the stage has another read of the tensor
   /// Whether a kernel may hold a copy of it in place of the constants that it is made from.
   bool is_constant = false;
+  std::optional<DType> cast_to = {};  ///< the wider type that the term takes it in, if any
+};
+
+/// What a matrix unit must know of a sum of two operands' products.
+struct Product {
+  DType accumulator;
+  bool is_rectangular;  ///< otherwise its bounds follow blocks of a spatial axis
 };
 
 /// A step that gives a stage axes along which its reads are more regular.
@@ -71,6 +78,7 @@ struct Space {
   double combiner_chain = 0;      ///< operations that wait for the term before
   Code element;                   ///< once an element: a map's value, an init or an epilogue
   std::vector<Access> results;
+  std::optional<Product> product = {};  ///< if `tensorize` would take it
 
   double lane_bytes = 0;        ///< of the narrowest type that is computed
   double accumulator_size = 0;  ///< the registers that one vector of results takes; 0 for a map

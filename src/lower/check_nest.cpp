@@ -9,13 +9,14 @@
 #include "lower/scans.h"
 #include "schedule/primitives.h"
 #include "support/errors.h"
+#include "target/core.h"
 
 namespace tenter::lowering {
 namespace {
 
 using ir::LoopKind;
 
-constexpr int64_t kMostLanes = 1 << 24, kMostFoldedLanes = 512, kLongestCpuTile = 64;
+constexpr int64_t kMostLanes = 1 << 24, kMostFoldedLanes = 512;
 
 void check_extent(const Loop& loop) {
   const bool must_be_constant = loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
@@ -129,11 +130,11 @@ void check_matrix_loop(const Nest& nest, const Loop& loop) {
   }
   if (nest.on_cpu_unit && inside == 0) {
     const auto side = [&](ptrdiff_t back) { return nest.loops.end()[-back].extent.as_int(); };
-    if (std::max({side(1), side(2), side(3)}) > kLongestCpuTile) {
+    if (std::max({side(1), side(2), side(3)}) > target::kLongestCpuTile) {
       refuse<ScheduleError>(
           "{}: on a CPU, a tile has at most {} rows, columns and terms. Split its loops, and use "
           "the inner parts.",
-          loop.axis->origin, kLongestCpuTile);
+          loop.axis->origin, target::kLongestCpuTile);
     }
   }
   if (nest.stage->block_terms) {

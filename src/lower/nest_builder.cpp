@@ -291,7 +291,9 @@ Tuple NestBuilder::loads(const Tuple& exprs) const {
 
 Tuple NestBuilder::padded_loads(const Tuple& exprs, arith::Facts facts, const Guards& kept) const {
   for (const Guard& guard : kept) facts = facts.assuming(guard.holds);
-  const bool has_lanes = !nest.loops.empty() && nest.loops.back().kind == LoopKind::Vector;
+  // A matrix unit's lanes are its columns.
+  const bool has_lanes =
+      nest.on_cpu_unit || (!nest.loops.empty() && nest.loops.back().kind == LoopKind::Vector);
   return arith::rewrite_guarded(exprs, facts, [&](const Expr& e, const arith::Facts& here) {
     if (e->op != ir::Op::Read) return e;
     const Expr load = load_of(e, plan);
@@ -302,7 +304,8 @@ Tuple NestBuilder::padded_loads(const Tuple& exprs, arith::Facts facts, const Gu
     for (size_t d = 0; d < indices.size(); ++d) {
       const Expr inside = ir::in_range({indices[d]}, {shape[d]}, here);
       if (ir::is_true(inside)) continue;
-      const bool is_masked = has_lanes && ir::uses(indices[d], nest.loops.back().variable);
+      const bool is_masked =
+          has_lanes && ir::uses(indices[d], nest.loops.end()[nest.on_cpu_unit ? -2 : -1].variable);
       if (!is_masked) indices[d] = clamp(indices[d], 0, shape[d] - 1);
       is_safe = is_safe && (is_masked ? inside : shape[d] >= 1);
     }

@@ -3,6 +3,8 @@
 //
 // A fetch is a plain vector loop, so an operand may have any layout and any formula: the layout of
 // the instruction makes it one load. Spare rows, columns and terms are fetched as zeros.
+#include <ranges>
+
 #include "analysis/contraction.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
@@ -75,8 +77,8 @@ class CpuTile {
 
   const ir::Buffer& buffer() const { return totals_.buffer; }
 
-  // What does the work of the clearing and of `fold`. Nothing if that is no sum of products, as
-  // when an operand has been folded to a constant.
+  // What does the work of the clearing and of `fold`. Nothing if the CPU has no instruction for
+  // it, or if it is no sum of products, as when an operand has been folded to a constant.
   std::optional<Stmt> convert(const Stmt& fold, const arith::Facts& facts) {
     if (!choose_unit(fold)) return {};
     const target::CpuShape& shape = unit_->cpu;
@@ -135,6 +137,8 @@ class CpuTile {
         runs.push_back(guard);
         continue;
       }
+      // Zeros in one factor alone would not cancel an infinity in the other.
+      if ((by_row || by_column) && write.value.dtype().is_float()) return {};
       if (!by_column) counts[0].push_back(guard);
       if (!by_row) counts[1].push_back(guard);
     }
@@ -163,13 +167,13 @@ class CpuTile {
     if (!fits || terms == 0) return false;
     unit_ = target::find_cpu_unit(machine_, types_, buffer().dtype(),
                                   {extent(rows_), extent(columns_), terms});
-    if (unit_ == nullptr) {
+    if (types_[0] == f16) {
       refuse<ScheduleError>(
-          "stage {} is tensorized, but {} has no matrix instruction for {} times {}. Use "
-          "vectorize, or compile for a CPU or a CUDA target that has one.",
-          stage_, machine_.name, types_[0], types_[1]);
+          "stage {} is tensorized, but no CPU has a matrix instruction for f16. Use vectorize, or "
+          "compile for a CUDA target.",
+          stage_);
     }
-    return true;
+    return unit_ != nullptr;
   }
 
   // The fragments of the sums in so many rows of instructions.
@@ -374,6 +378,24 @@ Stmt as_plain_loop(For loop, const Machine& machine) {
   return ir::make(loop);
 }
 
+// A product that got no instruction runs in lanes too, once its terms are outermost.
+Stmt with_terms_outermost(const Stmt& stmt) {
+  TileNest nest(stmt);
+  if (nest.store == nullptr || nest.matrix.size() < 2 || !nest.others.empty()) return stmt;
+  const ir::Write& write = nest.store->writes[0];
+  const auto is_spatial = [&](const For& loop) {
+    return ir::uses(ir::load(write.buffer, write.indices), loop.variable);
+  };
+  const auto reads_memory = [](const Expr& guard) { return guard->reads_memory(); };
+  if (is_spatial(nest.matrix.back()) || std::ranges::any_of(nest.guards, reads_memory)) return stmt;
+  nest.matrix.back().kind = LoopKind::Serial;
+  std::ranges::rotate(nest.matrix, nest.matrix.end() - 1);
+  Stmt body = ir::when(ir::all_of(nest.guards), ir::make(*nest.store));
+  for (const For& loop : nest.matrix | std::views::reverse)
+    body = loop_of(loop.kind, loop.variable, *loop.extent.as_int(), body);
+  return body;
+}
+
 Stmt with_tiles(const Stmt& stmt, const arith::Facts& facts, const std::string& stage,
                 const Machine& machine) {
   const auto* produce = ir::as<ir::Produce>(stmt);
@@ -397,7 +419,10 @@ Stmt with_tiles(const Stmt& stmt, const arith::Facts& facts, const std::string& 
           facts);
     }
   }
-  const Stmt result = arith::map_children(stmt, facts, inside);
+  const auto* outer = ir::as<For>(stmt);
+  const bool is_tile = outer != nullptr && outer->kind == LoopKind::Matrix;
+  const Stmt result =
+      arith::map_children(is_tile ? with_terms_outermost(stmt) : stmt, facts, inside);
   const auto* loop = ir::as<For>(result);
   return loop != nullptr && loop->kind == LoopKind::Matrix ? as_plain_loop(*loop, machine) : result;
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/contraction.h"
+#include "ir/arith/simplify.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
 #include "schedule/relations.h"
@@ -10,19 +11,19 @@
 namespace tenter::scheduling {
 namespace {
 
-// The definition's axes that a loop was made from.
-ir::ExprSet roots_of(const StageState& stage, size_t loop) {
-  std::vector<size_t> ancestors = {loop};
-  const auto is_ancestor = [&](size_t axis) { return std::ranges::count(ancestors, axis) > 0; };
-  for (auto step = stage.relations.rbegin(); step != stage.relations.rend(); ++step) {
-    if (std::ranges::none_of(outputs_of(*step), is_ancestor)) continue;
-    std::ranges::copy(inputs_of(*step), std::back_inserter(ancestors));
+// The operands, in a variable for each loop. A quotient that the tile does not change, such as a
+// convolution's group, has lost the tile's variables.
+Tuple operands_in_loops(const StageState& stage, const std::array<Expr, 2>& operands,
+                        const Tuple& variables) {
+  const Shape& shape = stage.definition.shape;
+  const Iteration iteration =
+      iterate(stage, stage.definition, Tuple(shape.size(), ir::constant(i64, 0)), shape, variables);
+  arith::Facts facts;
+  for (size_t l = 0; l < variables.size(); ++l) {
+    const Expr& extent = iteration.extents[stage.loops[l]];
+    if (extent.as_int() > 0) facts = facts.with_loop(Var(variables[l]), extent);
   }
-  ir::ExprSet roots;
-  for (const size_t root : stage.roots) {
-    if (is_ancestor(root)) roots.insert(stage.axes[root].axis);
-  }
-  return roots;
+  return arith::simplify(ir::substitute(Tuple{operands[0], operands[1]}, iteration.roots), facts);
 }
 
 analysis::Contraction contraction_for_unit(const Edit& edit, bool on_warpgroup) {
@@ -64,11 +65,14 @@ void tensorize(const Edit& edit) {
     if (const auto work = work_on_loop(edit.state, loop))
       edit.refuse("{}. Split it, and use the inner part.", *work);
   }
-  const ir::ExprSet rows = roots_of(stage, edit.axis(0)), columns = roots_of(stage, edit.axis(1));
+  Tuple variables;
+  for (const size_t loop : stage.loops)
+    variables.push_back(ir::make_variable(stage.axes[loop].axis.name()));
+  const Tuple factors = operands_in_loops(stage, operands, variables);
   const auto is_product = [&](const Expr& left, const Expr& right) {
-    return !ir::uses_any(left, columns) && !ir::uses_any(right, rows);
+    return !ir::uses(left, Var(variables.end()[-2])) && !ir::uses(right, Var(variables.end()[-3]));
   };
-  if (!is_product(operands[0], operands[1]) && !is_product(operands[1], operands[0])) {
+  if (!is_product(factors[0], factors[1]) && !is_product(factors[1], factors[0])) {
     edit.refuse(
         "one operand must be the same for every {}, and the other for every {}. Leave batch axes "
         "outside the tile.",

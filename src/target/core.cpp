@@ -16,7 +16,8 @@ Core core_of(const Machine& machine) {
   const auto l1 = static_cast<double>(machine.l1_bytes);
   // Other cores keep a part of the last cache.
   const double l3 = static_cast<double>(last_cache_bytes(machine)) * 2 / 3;
-  Core core{.vector_bytes = static_cast<double>(machine.vector_bytes),
+  Core core{.machine = machine,
+            .vector_bytes = static_cast<double>(machine.vector_bytes),
             .vector_registers = static_cast<double>(machine.vector_registers),
             .caches = {{{l1, std::max(l1 / kPageBytes, 1.0), 48, 14},
                         {static_cast<double>(machine.l2_bytes), 8, 32, 60},

@@ -7,6 +7,9 @@
 
 namespace tenter::target {
 
+/// The most rows, columns or terms of a tile on a CPU's matrix instructions.
+constexpr int64_t kLongestCpuTile = 64;
+
 /// One level of cache, and what a miss in it costs.
 struct Cache {
   double bytes;
@@ -17,6 +20,7 @@ struct Cache {
 
 /// One core. Rates are for vectors of the machine's full width.
 struct Core {
+  Machine machine;  ///< which says what matrix instructions it has
   double vector_bytes, vector_registers;
   double arithmetic_per_cycle = 2, loads_per_cycle = 2, stores_per_cycle = 1;
   double narrow_cost = 1;  ///< of an operation on a scalar or half a vector, as a share of those

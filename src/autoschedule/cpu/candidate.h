@@ -10,6 +10,7 @@
 
 #include "autoschedule/price.h"
 #include "autoschedule/space.h"
+#include "target/matrix_unit.h"
 
 namespace tenter::autoschedule::cpu {
 
@@ -32,6 +33,7 @@ struct Tile {
   std::optional<size_t> lane_axis = {};
   int64_t lanes = 1, vectors = 1;       ///< of each vector, and how many lie side by side
   std::vector<Unrolled> unrolled = {};  ///< outermost first; reduce axes come before spatial ones
+  const target::MatrixUnit* unit = nullptr;  ///< that it runs on, if any: see matrix_tiles.h
 
   /// How far it reaches along an axis.
   int64_t size(size_t axis) const;
@@ -52,6 +54,7 @@ struct Packing {
   size_t operand;
   /// How many loops lie around the copy. With none given, all of it is copied before the kernel.
   std::optional<size_t> depth = {};
+  std::optional<DType> widened = {};  ///< the copy's type, if not the operand's own
 
   bool operator==(const Packing&) const = default;
 };
@@ -81,6 +84,10 @@ struct Candidate {
   /// Whether a copy is made only once, and then held by the kernel.
   bool is_held(const Packing& packing) const {
     return !packing.depth && space->operands[packing.operand].is_constant;
+  }
+  /// The bytes of an element of a copy.
+  double packed_bytes(const Packing& packing) const {
+    return packing.widened.value_or(space->operands[packing.operand].access.tensor.dtype()).bytes();
   }
   /// The number of loops up to the innermost spatial one. Inside them, results stay in registers.
   size_t spatial_depth() const;

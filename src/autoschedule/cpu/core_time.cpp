@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "autoschedule/cpu/candidate.h"
+#include "autoschedule/cpu/matrix_tiles.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -77,15 +78,20 @@ class Counter {
       all.latency = runs(kEvery, kEvery) * chain / (1 + core_.window_instructions / per_tile);
       return {(all.cycles() + loop_exits()) * (1 + edges()), all};
     }
-    const Instructions steps = terms();
-    Pressure folding = steps.on(core_);
-    folding.latency = wait_for_accumulators(steps.all());
+    const Pressure folding = tile_.unit ? matrix_pressure(candidate_, core_) : folding_in_lanes();
     const Cycles cycles = folding.cycles() + all.cycles() + loop_exits();
     return {cycles * (1 + edges()), all += folding};
   }
 
  private:
   static constexpr AxisSet kEvery = ~AxisSet{0};
+
+  Pressure folding_in_lanes() const {
+    const Instructions steps = terms();
+    Pressure folding = steps.on(core_);
+    folding.latency = wait_for_accumulators(steps.all());
+    return folding;
+  }
 
   double tiles(size_t axis) const {
     return std::ceil(space_.axes[axis].count / static_cast<double>(tile_.size(axis)));
@@ -104,7 +110,7 @@ class Counter {
     double share = 0;
     for (size_t axis = 0; axis < space_.axes.size(); ++axis) {
       if (has(space_.tested, axis)) share += 2 / tiles(axis);
-      share += short_tiles(axis) * (space_.axes[axis].is_reduce ? 1 : kCostOfATail);
+      share += short_tiles(axis) * (space_.axes[axis].is_reduce && !tile_.unit ? 1 : kCostOfATail);
     }
     return std::min(share, 1.0);
   }
@@ -270,6 +276,8 @@ class Counter {
         count(operand.code, kEvery, all);
       } else {
         all.loads += steps * distinct(operand.access, kEvery) * packed_load(operand.access);
+        if (candidate_.packing_of(o)->widened)
+          count({{operand.access.uses, false, -1}}, kEvery, all);
       }
     }
     const double spilled = std::max(registers() - core_.vector_registers, 0.0) * copies(~spatial_);
@@ -370,6 +378,8 @@ CoreTime core_time(const Candidate& candidate, const target::Core& core) {
 
 Cycles packing_time(const Candidate& candidate, size_t operand, double elements,
                     const target::Core& core) {
+  if (candidate.tile.unit)
+    return matrix_packing_pressure(candidate, operand, core).cycles() * elements;
   const Access& access = candidate.space->operands[operand].access;
   const Code& code = candidate.space->operands[operand].code;
   const double lanes = core.vector_bytes / candidate.space->lane_bytes;

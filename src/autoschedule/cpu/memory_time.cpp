@@ -48,7 +48,7 @@ class Traffic {
     const bool has_buffer = space_.has_epilogue && first < rounds;
     for (const Access& read : space_.element.reads) add(read, has_buffer ? first : rounds);
     for (const Access& result : space_.results) add(result, has_buffer ? first : rounds).passes = 2;
-    if (has_buffer) add_buffer(space_.results[0], first, rounds).passes = 2;
+    if (has_buffer) add_buffer(space_.results[0], total_bytes(), first, rounds).passes = 2;
   }
 
   std::vector<MemoryTime> times(Cycles busy) const {
@@ -77,6 +77,11 @@ class Traffic {
   }
 
  private:
+  // An epilogue may narrow the totals.
+  double total_bytes() const {
+    return std::max(space_.results[0].element_bytes, space_.lane_bytes);
+  }
+
   Stream& add(Stream stream) {
     for (size_t depth = 0; depth < stream.inside.size(); ++depth)
       working_set_[depth] += stream.inside[depth].bytes;
@@ -100,18 +105,18 @@ class Traffic {
   }
 
   // An access, inside `depth` loops, to a dense buffer that is used again in each of the `around`.
-  Stream& add_buffer(const Access& access, size_t around, size_t depth) {
+  Stream& add_buffer(const Access& access, double element_bytes, size_t around, size_t depth) {
     Stream stream;
     stream.inside.reserve(depth + 1);
     const analysis::Index* shifted = shifted_index(access, candidate_);
     for (size_t d = 0; d <= depth; ++d) {
       const std::vector<double>& extents = covered_[std::max(d, around)];
-      Footprint footprint{1, packed_elements(access, extents) * access.element_bytes};
+      Footprint footprint{1, packed_elements(access, extents) * element_bytes};
       // That dimension cannot be cut into panels, so a tile reads only a part of each row.
       if (shifted != nullptr && shifted->span(extents) < shifted->span(covered_[around])) {
-        const double run = shifted->span(extents) * access.element_bytes;
+        const double run = shifted->span(extents) * element_bytes;
         footprint = {footprint.run_bytes / run, run,
-                     (shifted->span(covered_[around]) + 1) * access.element_bytes};
+                     (shifted->span(covered_[around]) + 1) * element_bytes};
       }
       stream.inside.push_back({footprint, bytes_in_lines(footprint, core_)});
     }
@@ -123,7 +128,8 @@ class Traffic {
     const size_t depth = packing.depth.value_or(0);
     const size_t payer = 1 + static_cast<size_t>(&packing - candidate_.packings.data());
     const double share = packing_share(candidate_, packing, setting_);
-    add_buffer(operand.access, depth, deepest_).is_constant = candidate_.is_held(packing);
+    add_buffer(operand.access, candidate_.packed_bytes(packing), depth, deepest_).is_constant =
+        candidate_.is_held(packing);
     if (candidate_.is_held(packing)) return;
     Stream written = streams_.back();
     written.inside.resize(depth + 1);

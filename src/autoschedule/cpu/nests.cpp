@@ -11,6 +11,7 @@
 #include <set>
 
 #include "autoschedule/cpu/candidate.h"
+#include "autoschedule/cpu/matrix_tiles.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -263,9 +264,9 @@ void add_blocks(const Candidate& candidate, const std::vector<size_t>& order, Ch
 // Columns that are read only once go by fastest a few rows at a time, along their whole length.
 void add_streams(Candidate candidate, const std::vector<size_t>& order, Cheapest& cheapest) {
   Tile& tile = candidate.tile;
-  if (order.empty() || !tile.lane_axis || candidate.space->axes[*tile.lane_axis].is_reduce ||
-      !candidate.packings.empty() || tile.size(order.back()) > 1 ||
-      candidate.space->axes[order.back()].count < 2 * kShortLoop) {
+  if (order.empty() || tile.unit || !tile.lane_axis ||
+      candidate.space->axes[*tile.lane_axis].is_reduce || !candidate.packings.empty() ||
+      tile.size(order.back()) > 1 || candidate.space->axes[order.back()].count < 2 * kShortLoop) {
     return;
   }
   tile.vectors = 1;
@@ -307,9 +308,12 @@ bool improve_packings(Cheapest& cheapest, const Setting& setting) {
     const Access& access = next.space->operands[o].access;
     if (next.tile.lane_axis && has(access.uneven, *next.tile.lane_axis)) continue;
     next.packings.push_back({o});
+    const auto wide = next.tile.unit ? widened_for_unit(next, o) : next.space->operands[o].cast_to;
     for (const auto& depth : packing_depths(next, o, setting)) {
-      next.packings.back().depth = depth;
+      next.packings.back() = {o, depth, wide};
       gained |= cheapest.consider(next);
+      next.packings.back().widened.reset();
+      if (wide) gained |= cheapest.consider(next);
     }
   }
   return gained;

@@ -3,9 +3,11 @@
 // Each dimension of the operand is cut into digits where the nest's loops cut its index, and the
 // digits are laid out as those loops are nested. A tile then reads one unbroken run of memory.
 #include <algorithm>
+#include <ranges>
 
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
+#include "autoschedule/cpu/matrix_tiles.h"
 #include "autoschedule/cpu/steps.h"
 #include "autoschedule/sort_by.h"
 #include "ir/limits.h"
@@ -30,27 +32,28 @@ struct Digit {
   double source_stride = 0;
 };
 
-// The loops inside `depth` that move an index, with the longest step first.
+// The loops inside a packing that move an index, with the longest step first.
 std::vector<Motion> motions_of(const analysis::Index& index, const Candidate& candidate,
-                               size_t depth) {
+                               const Packing& packing) {
+  const size_t depth = packing.depth.value_or(0);
   std::vector<Motion> motions;
   std::vector<int64_t> inside(index.slopes.size(), 1);
   const Tile& tile = candidate.tile;
-  auto level = static_cast<int>(candidate.loops.size() + tile.unrolled.size());
+  auto level = static_cast<int>(candidate.loops.size() + tile.unrolled.size() + 1);
   const auto add = [&](size_t axis, int64_t steps, bool is_lanes) {
     const bool is_even = !has(index.uneven, axis) && index.slopes[axis] > 0;
     const int64_t step = is_even ? static_cast<int64_t>(index.slopes[axis]) * inside[axis] : 0;
-    if (has(index.uses, axis)) motions.push_back({step, steps, level, is_lanes});
+    const bool stands_still = tile.unit && steps == 1;
+    if (has(index.uses, axis))
+      motions.push_back({step, steps, stands_still ? -1 : level, is_lanes});
     inside[axis] *= steps;
     --level;
   };
-  if (tile.lane_axis) {
-    add(*tile.lane_axis, tile.size(*tile.lane_axis), true);
-  } else {
-    --level;
-  }
+  // A matrix unit reads a group of terms of each column in turn.
+  if (tile.unit) add(MatrixRoles(candidate).terms, group_of(candidate, packing.operand), false);
+  if (tile.lane_axis) add(*tile.lane_axis, tile.size(*tile.lane_axis), true);
   for (auto loop = tile.unrolled.rbegin(); loop != tile.unrolled.rend(); ++loop)
-    add(loop->axis, loop->steps, false);
+    add(loop->axis, loop->steps / inside[loop->axis], false);
   for (size_t l = candidate.loops.size(); l-- > depth;)
     add(candidate.loops[l].axis, static_cast<int64_t>(std::ceil(candidate.loops[l].trips)), false);
   std::ranges::sort(motions, std::greater(),
@@ -109,7 +112,7 @@ std::vector<Digit> layout_for(const Access& access, const Candidate& candidate,
   std::vector<Digit> layout;
   for (const std::vector<size_t>& run : fused_dimensions(access, *candidate.space)) {
     const analysis::Index& index = access.indices[run.back()];
-    const std::vector<Motion> motions = motions_of(index, candidate, packing.depth.value_or(0));
+    const std::vector<Motion> motions = motions_of(index, candidate, packing);
     std::vector<Digit> digits =
         digits_of(run.back(), motions, packing.depth ? 0 : static_cast<int64_t>(index.low));
     if (layout.size() + digits.size() + access.indices.size() - run.back() > ir::kMaxRank)
@@ -127,6 +130,50 @@ std::vector<Digit> layout_for(const Access& access, const Candidate& candidate,
     layout.erase(layout.begin() + static_cast<ptrdiff_t>(d));
   }
   return layout;
+}
+
+// The layout of a copy that only widens or computes its source. A short row is rounded up to whole
+// steps of the unit, whose spare terms are then zeros.
+std::vector<Digit> layout_as_written(const Access& access, const Candidate& candidate) {
+  const size_t terms = MatrixRoles(candidate).terms;
+  const int64_t step = candidate.tile.size(terms);
+  std::vector<Digit> layout;
+  for (const std::vector<size_t>& run : fused_dimensions(access, *candidate.space))
+    layout.push_back({run.back(), 1, has(access.indices[run.back()].uses, terms) ? 1 : 0});
+  sort_by(layout, [&](const Digit& digit) {
+    return std::pair(digit.level, std::ranges::find(access.order, digit.dimension));
+  });
+  const int64_t length = access.tensor.shape()[layout.back().dimension].as_int().value_or(0);
+  if (length % step != 0 && length < target::kLongestCpuTile && layout.size() < ir::kMaxRank &&
+      layout.size() == access.indices.size()) {
+    layout.back().weight = (length / step + 1) * step;
+    layout.push_back({layout.back().dimension, 1, 1, layout.back().weight});
+  }
+  return layout;
+}
+
+// Lengthens the dimensions past whose ends a unit's last tiles read, which then need no masks.
+void add_room(std::vector<Digit>& layout, const Access& access, const Candidate& candidate,
+              const Packing& packing) {
+  std::vector<double> reach = candidate.covered(packing.depth.value_or(0));
+  for (size_t axis = 0; axis < reach.size(); ++axis) {
+    const auto size = static_cast<double>(candidate.tile.size(axis));
+    if (!candidate.space->axes[axis].is_reduce) reach[axis] = std::ceil(reach[axis] / size) * size;
+  }
+  for (const std::vector<size_t>& run : fused_dimensions(access, *candidate.space)) {
+    const size_t d = run.back();
+    Digit& top = *std::ranges::find_if(
+        layout, [&](const Digit& digit) { return digit.dimension == d && digit.extent == 0; });
+    const std::optional<int64_t> length = access.tensor.shape()[d].as_int();
+    const double span = access.indices[d].span(reach) + std::max(access.indices[d].low, 0.0);
+    const auto steps = static_cast<int64_t>(std::ceil(span / static_cast<double>(top.weight)));
+    if (run.size() > 1 || !length || (steps - 1) * top.weight < *length ||
+        layout.size() == ir::kMaxRank) {
+      continue;
+    }
+    top.extent = steps;
+    layout.insert(layout.begin(), {d, steps * top.weight, -1});
+  }
 }
 
 // Splits the copy's axes into the digits of `layout`.
@@ -208,17 +255,65 @@ std::vector<Axis> order_copy(Stage copy, std::vector<Digit> digits, int64_t lane
   return outer;
 }
 
+// The same where the last digit is a short group of terms, and so the one before it takes the
+// lanes. Digits that run on from each other in the source are unrolled, and read as whole rows.
+std::vector<Axis> order_interleaving(Stage copy, std::vector<Digit> digits, int64_t lanes,
+                                     const std::vector<double>& spans) {
+  constexpr int64_t kRow = 16, kLongestRow = 40;  // elements
+  const Digit group = digits.back(), side = digits.end()[-2];
+  sort_by(digits, [](const Digit& digit) { return -digit.source_stride; });
+  std::vector<Axis> outer, tile;
+  int64_t run = 1;
+  for (const Digit& digit : digits | std::views::reverse) {
+    const bool is_group = digit.loop->same_as(*group.loop),
+               is_side = digit.loop->same_as(*side.loop);
+    const auto extent = digit.extent != 0
+                            ? digit.extent
+                            : static_cast<int64_t>(std::ceil(spans[digit.dimension] /
+                                                             static_cast<double>(digit.weight)));
+    const bool runs_on = !is_side && run < kRow && digit.source_stride == static_cast<double>(run);
+    const int64_t steps = is_group                      ? extent
+                          : is_side                     ? (extent <= 2 * lanes ? extent : lanes)
+                          : !runs_on                    ? 1
+                          : run * extent <= kLongestRow ? extent
+                                                        : kRow / run;
+    if (runs_on) run *= steps;
+    Axis within = *digit.loop;
+    if (steps == 1 && !is_side) {
+      outer.insert(outer.begin(), within);
+      continue;
+    }
+    if (steps != digit.extent) {
+      const auto parts = copy.split(within, steps);
+      outer.insert(outer.begin(), parts[0]);
+      within = parts[1];
+    }
+    tile.insert(is_side ? tile.end() : tile.begin(), within);
+  }
+  std::vector<Axis> order = outer;
+  order.insert(order.end(), tile.begin(), tile.end());
+  copy.reorder(order).vectorize(tile.back());
+  std::for_each(tile.begin(), tile.end() - 1, [&](const Axis& loop) { copy.unroll(loop); });
+  return outer;
+}
+
 }  // namespace
 
 Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const Setting& setting,
             const std::optional<Place>& tile, const Layouts& layouts) {
   const Candidate& candidate = nest.candidate;
   const Access& access = candidate.space->operands[packing.operand].access;
-  Tensor packed = schedule.cache_read(access.tensor, Scope::Global, {nest.tensor});
+  Tensor packed = packing.widened
+                      ? schedule.widen(access.tensor, {nest.tensor}, *packing.widened)
+                      : schedule.cache_read(access.tensor, Scope::Global, {nest.tensor});
   Stage copy = schedule[packed];
   const size_t depth = packing.depth.value_or(0);
 
-  std::vector<Digit> layout = layout_for(access, candidate, packing);
+  const bool is_for_unit = candidate.tile.unit != nullptr;
+  const bool is_as_written = is_for_unit && keeps_its_order(candidate, packing.operand);
+  std::vector<Digit> layout =
+      is_as_written ? layout_as_written(access, candidate) : layout_for(access, candidate, packing);
+  if (is_for_unit && !is_as_written) add_room(layout, access, candidate, packing);
   make_digits(copy, fused_dimensions(access, *candidate.space),
               plain_space(*schedule.operator->(), schedule->stage_index.at(packed), {}, layouts),
               layout);
@@ -232,12 +327,17 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
     spans.push_back(
         packing.depth ? std::min(access.indices[d].span(candidate.covered(depth)), whole) : whole);
   }
-  const auto lanes = static_cast<int64_t>(setting.core.vector_bytes / candidate.space->lane_bytes);
+  const double element_bytes = candidate.packed_bytes(packing);
+  const auto lanes = static_cast<int64_t>(
+      setting.core.vector_bytes / (is_for_unit ? element_bytes : candidate.space->lane_bytes));
   // Rows a power of two apart would share a few sets of the cache.
-  const double row_bytes = spans[layout.back().dimension] * access.element_bytes;
+  const double row_bytes = spans[layout.back().dimension] * element_bytes;
   if (layout.back().extent == 0 && std::fmod(row_bytes, 4 * setting.core.line_bytes) == 0)
     copy.pad_rows(lanes);
-  const std::vector<Axis> outer = order_copy(copy, layout, lanes, spans);
+  const bool interleaves = is_for_unit && !is_as_written && layout.size() > 1 &&
+                           layout.back().extent != 0 && layout.back().extent <= kShortLoop;
+  const std::vector<Axis> outer =
+      (interleaves ? order_interleaving : order_copy)(copy, layout, lanes, spans);
 
   if (depth > 0) {
     copy.compute_at(schedule[nest.tensor], nest.loops[depth - 1]);

@@ -2,7 +2,29 @@
 
 #include <algorithm>
 
+#include "autoschedule/cpu/matrix_tiles.h"
+
 namespace tenter::autoschedule::cpu {
+namespace {
+
+// Outermost first. A matrix unit takes rows, columns and terms, even if there is just one row.
+std::vector<Axis> loops_of_tile(Stage stage, const Candidate& candidate,
+                                const std::vector<Axis>& innermost) {
+  const Tile& tile = candidate.tile;
+  std::vector<Axis> loops;
+  for (const Unrolled& loop : tile.unrolled) loops.push_back(innermost[loop.axis]);
+  if (tile.lane_axis) loops.push_back(innermost[*tile.lane_axis]);
+  if (!tile.unit) return loops;
+  if (!MatrixRoles(candidate).rows) {
+    const auto [row, columns] = stage.split(loops.back(), tile.size(*tile.lane_axis));
+    loops.back() = row;
+    loops.push_back(columns);
+  }
+  std::rotate(loops.end() - 3, loops.end() - 2, loops.end());
+  return loops;
+}
+
+}  // namespace
 
 void run_in_parallel(Stage stage, const std::vector<Axis>& loops, double threads) {
   constexpr double kTasksOfAThread = 16;
@@ -54,16 +76,19 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
   order.insert(order.begin() + static_cast<ptrdiff_t>(candidate.first_reduce()),
                spare_reduce.begin(), spare_reduce.end());
   order.insert(order.begin(), spare_spatial.begin(), spare_spatial.end());
-  for (const Unrolled& loop : tile.unrolled) order.push_back(innermost[loop.axis]);
-  if (tile.lane_axis) order.push_back(innermost[*tile.lane_axis]);
+  const std::vector<Axis> in_tile = loops_of_tile(stage, candidate, innermost);
+  order.insert(order.end(), in_tile.begin(), in_tile.end());
   if (!std::ranges::equal(order, stage.loops(), ir::ByIdentity())) stage.reorder(order);
 
   const auto first = nest.loops.begin() + static_cast<ptrdiff_t>(candidate.price.parallel_begin);
   const auto end = nest.loops.begin() + static_cast<ptrdiff_t>(candidate.price.parallel_end);
   if (end - first > 1) std::fill(first, end, stage.fuse({first, end}));
   if (end != first) stage.parallel(*first);
-  for (const Unrolled& loop : tile.unrolled) stage.unroll(innermost[loop.axis]);
-  if (const auto axis = tile.lane_axis; axis && space.axes[*axis].is_reduce) {
+  const auto wide = in_tile.end() - (tile.unit ? 3 : tile.lane_axis ? 1 : 0);
+  std::for_each(in_tile.begin(), wide, [&](const Axis& loop) { stage.unroll(loop); });
+  if (tile.unit) {
+    stage.tensorize(wide[0], wide[1], wide[2]);
+  } else if (const auto axis = tile.lane_axis; axis && space.axes[*axis].is_reduce) {
     stage.vectorize_reduce(innermost[*axis]);
   } else if (axis) {
     stage.vectorize(innermost[*axis]);

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "autoschedule/cpu/candidate.h"
+#include "autoschedule/cpu/matrix_tiles.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -64,6 +65,7 @@ class TileFinder {
     for (size_t axis = 0; axis < space_->axes.size() && space_->may_vectorize; ++axis) {
       if (may_take_lanes(axis)) add_with_lanes(axis);
     }
+    for (const Candidate& candidate : matrix_tiles(space_, setting_)) add(candidate);
   }
 
  private:
@@ -83,14 +85,15 @@ class TileFinder {
            (!extent.is_reduce && space_->results[0].strides[axis] == 1);
   }
 
-  // The operands that use the lanes' axis and are read more than once.
+  // The operands that use the lanes' axis or are widened, and are read more than once.
   std::vector<Packing> packable(size_t lane_axis) const {
     std::vector<Packing> packings;
     for (size_t o = 0; o < space_->operands.size(); ++o) {
       const Access& access = space_->operands[o].access;
-      if (has(access.uses, lane_axis) && !has(access.uneven, lane_axis) &&
+      const std::optional<DType> wide = space_->operands[o].cast_to;
+      if ((has(access.uses, lane_axis) || wide) && !has(access.uneven, lane_axis) &&
           may_pack(*space_, o, setting_))
-        packings.push_back({o});
+        packings.push_back({o, {}, wide});
     }
     return packings;
   }
@@ -242,7 +245,7 @@ class TileFinder {
 int64_t size_of(const Tile& tile) {
   int64_t size = tile.vectors;
   for (const Unrolled& loop : tile.unrolled) size *= loop.steps;
-  return size;
+  return tile.unit ? std::max<int64_t>(size / (tile.unit->terms * tile.unit->cpu.rows), 1) : size;
 }
 
 bool may_pack(const Space& space, size_t operand, const Setting& setting) {
@@ -265,11 +268,11 @@ std::vector<Candidate> best_tiles(const std::vector<Space>& spaces, const Settin
 
   // Memory may yet decide, so keep tiles of several kinds.
   std::vector<Candidate> kept;
-  std::map<std::tuple<const Space*, std::optional<size_t>, bool, bool>, size_t> of_kind;
+  std::map<std::tuple<const Space*, std::optional<size_t>, bool, bool, bool>, size_t> of_kind;
   for (const auto& [cycles, place] : ranks) {
     const Candidate& next = all[place];
     const auto kind = std::tuple(next.space.get(), next.tile.lane_axis, next.packings.empty(),
-                                 next.tile.unrolled.empty());
+                                 next.tile.unrolled.empty(), next.tile.unit == nullptr);
     const size_t alike = of_kind[kind]++;
     if (alike < kTilesOfAKind && kept.size() < (alike == 0 ? 2 : 1) * kTilesToBlock &&
         cycles <= kSlowestTileKept * ranks[0].first) {

@@ -142,7 +142,8 @@ bool is_aligned(const Access& access, const Space& space, size_t axis, int64_t l
 }
 
 Copy plan_copy(const Nest& nest, size_t operand) {
-  const auto& [access, code, is_read_elsewhere, is_constant] = nest.space->operands[operand];
+  const auto& [access, code, is_read_elsewhere, is_constant, cast_to] =
+      nest.space->operands[operand];
   std::vector<double> extents;
   for (const Cut& cut : nest.cuts)
     extents.push_back(static_cast<double>(nest.is_staged ? cut.size() : cut.own()));

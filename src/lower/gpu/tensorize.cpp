@@ -171,6 +171,8 @@ class Tensorizer {
     }
     Tuple factors(product->operands.begin(), product->operands.end());
     if (product->rows.contains(column)) std::swap(factors[0], factors[1]);
+    if (ir::uses(factors[0], column) || ir::uses(factors[1], row))
+      reject("an operand varies along both sides of the tile. Start its box at a whole group.");
     const MatrixUnit* unit = product->matrix_unit(on_warpgroup_ ? kWarpgroup : kWarp);
     if (unit == nullptr)
       reject("on a GPU, both operands must be f16, or bf16, or i8, or u8. Cast them in stages.");
