@@ -168,6 +168,39 @@ template <class = void>
 Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>& bias = {},
               const std::string& name = "linear");
 
+/// Which two values of 4 bits share a byte. The first of them has its low bits.
+enum class NibbleOrder : uint8_t {
+  Adjacent,  ///< neighbours, as in ONNX
+  Halves,    ///< one from each half of a block, as in GGUF
+};
+/// Numbers as small integers, each times the scale of its block along the last dimension.
+struct Quantized {
+  /// `[..., K]` of i8; or `[..., K / 2]` of u8, which hold two values of 4 bits, each plus 8.
+  Tensor values;
+  Tensor scales;  ///< `[..., K / block]`, of floats
+  int64_t block = 32;
+  NibbleOrder order = NibbleOrder::Adjacent;
+};
+/// The attributes of `quantize`.
+struct QuantizeOptions {
+  int64_t bits = 8;    ///< or 4
+  int64_t block = 32;  ///< it must divide the last dimension
+  NibbleOrder order = NibbleOrder::Adjacent;
+  DType scale_dtype = f32;
+  std::string name = "quantize";
+};
+/// `x` in steps of its block's scale, which brings the largest magnitude there to 127, or to 7.
+template <class = void>
+Quantized quantize(const Tensor& x, const QuantizeOptions& options = {});
+/// The numbers that `x` stands for: in f32, or in f64 if its scales are.
+template <class = void>
+Tensor dequantize(const Quantized& x, const std::string& name = "dequantize");
+/// `linear` with the weights that `weight` stands for. Its sums are of floats.
+template <class = void>
+Tensor quantized_linear(const Tensor& x, const Quantized& weight,
+                        const std::optional<Tensor>& bias = {},
+                        const std::string& name = "quantized_linear");
+
 /// The matrix product over the last two dimensions. The others are broadcast. A vector is a row on
 /// the left and a column on the right, and the result lacks that dimension.
 Tensor matmul(const Tensor& a, const Tensor& b, const std::string& name = "matmul");

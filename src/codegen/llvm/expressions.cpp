@@ -46,6 +46,7 @@ void Expressions::assume_loaded(const Expr& load, Value bits) {
 }
 
 Value Expressions::compute(const Expr& expr) {
+  if (const Value entry = from_table(expr)) return entry;
   const Tuple& args = expr->args;
   switch (expr->op) {
     case Op::Constant: return constant(expr);

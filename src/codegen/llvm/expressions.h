@@ -67,6 +67,8 @@ class Expressions {
   Value cast(const Expr& expr);
   Value lane_mask(const Expr& comparison);
   Value operation(const Expr& expr, DType dtype, std::vector<Value> operands);
+  Value from_table(const Expr& expr);
+  Value low_bits(const Expr& code);
   Value low_half(const Expr& expr);
   Value compute_low_half(const Expr& expr);
   std::vector<Value> lane_offsets(const Expr& varying);
@@ -84,6 +86,7 @@ class Expressions {
   const Site& site_;
   ir::ExprMap<Value> values_, low_halves_;
   ir::ExprMap<bool> varies_;
+  bool is_table_ = false;  // whether its lanes are the entries of a table: see tables.cpp
 };
 
 }  // namespace tenter::codegen
