@@ -10,9 +10,12 @@ using namespace tenter;
 using Json = nlohmann::json;
 using Integers = std::vector<int64_t>;
 
-const std::map<std::string, DType> kTypes = {{"float32", f32}, {"float64", f64}, {"int64", i64}};
+const std::map<std::string, DType> kTypes = {{"float32", f32}, {"float64", f64},  {"int64", i64},
+                                             {"int32", i32},   {"int8", i8},      {"uint8", u8},
+                                             {"float16", f16}, {"bfloat16", bf16}};
 const std::map<std::string, Expr (*)(const Expr&)> kUnary = {
-    {"floor", floor}, {"abs", abs}, {"sqrt", sqrt}, {"exp", exp}, {"log", log}, {"tanh", tanh}};
+    {"floor", floor}, {"abs", abs},   {"sqrt", sqrt},  {"exp", exp},
+    {"log", log},     {"tanh", tanh}, {"round", round}};
 const std::map<std::string, Expr (*)(const Expr&, const Expr&)> kBinary = {
     {"+", operator+ },
      {"-", operator- },
@@ -27,7 +30,7 @@ const std::map<std::string, Expr (*)(const Expr&, const Expr&)> kBinary = {
 // Calls are made on first use, since those in a body must wait for the indices of its `compute`.
 class Reader {
  public:
-  explicit Reader(Json calls) : calls_(std::move(calls)) {}
+  Reader(Json calls, const Job& job) : calls_(std::move(calls)), job_(job) {}
 
   std::vector<Tensor> tensors(const Json& list) {
     std::vector<Tensor> all;
@@ -35,9 +38,9 @@ class Reader {
     return all;
   }
 
- private:
   Tensor tensor(const Json& value) { return results(value).at(0); }
 
+ private:
   const std::vector<Tensor>& results(const Json& value) {
     const size_t number = value.at("call");
     if (!tensors_.contains(number)) tensors_.emplace(number, make_tensors(calls_.at(number)));
@@ -106,6 +109,10 @@ class Reader {
   std::vector<Tensor> make_tensors(const Json& call) {
     const std::string name = call[0];
     if (name == "placeholder") return {placeholder(exprs(call[1]), kTypes.at(call[2]), call[3])};
+    if (name == "constant") {
+      const Operand& array = job_.arrays[call[4].get<size_t>()];
+      return {constant(Array::view({array.data, array.shape(), kTypes.at(call[2])}), call[3])};
+    }
     if (name == "compute") return {make_compute(call)};
     if (name == "scan") return make_scan(call);
     if (name == "scatter")
@@ -146,16 +153,26 @@ class Reader {
   }
 
   const Json calls_;
+  const Job& job_;
   std::map<size_t, Expr> exprs_;
   std::map<size_t, std::vector<Tensor>> tensors_;
 };
 
 }  // namespace
 
-Definition read_definition(std::string_view json) {
-  const Json description = Json::parse(json);
-  Reader reader(description.at("calls"));
-  return {reader.tensors(description.at("inputs")), reader.tensors(description.at("outputs"))};
+Definition read_definition(const Job& job) {
+  const Json description = Json::parse(job.definition);
+  Reader reader(description.at("calls"), job);
+  Definition definition{{}, reader.tensors(description.at("outputs"))};
+  for (int64_t place = 0; const Json& input : description.at("inputs")) {
+    if (description.at("calls").at(input.at("call").get<size_t>())[0] == "constant") {
+      definition.constants.insert(place);
+    } else {
+      definition.inputs.push_back(reader.tensor(input));
+    }
+    ++place;
+  }
+  return definition;
 }
 
 }  // namespace benchmark

@@ -35,7 +35,7 @@ def functions(names: str) -> list[Callable[..., Call]]:
 
 
 floor, magnitude, sqrt, exp, log, tanh = functions("floor abs sqrt exp log tanh")
-(sigmoid,) = functions("sigmoid")
+sigmoid, nearest = functions("sigmoid round")
 equal, minimum, maximum, power = functions("== minimum maximum pow")
 cast, select, size = functions("cast select size")
 (in_place,) = functions("in_place")
@@ -66,6 +66,11 @@ def largest(source: Any, *axes: Call) -> Call:
 
 def placeholder(shape: Sequence[Any], dtype: str, name: str) -> Call:
     return Call("placeholder", shape, dtype, name, shape=shape)
+
+
+def constant(shape: Sequence[int], dtype: str, name: str, place: int) -> Call:
+    """Its elements are those of the job's input at `place`."""
+    return Call("constant", shape, dtype, name, place, shape=shape)
 
 
 def compute(shape: Sequence[Any], body: Callable[..., Any], name: str,

@@ -3,6 +3,8 @@
 
 #include <tenter/tenter.h>
 
+#include <set>
+
 #include "job.h"
 
 namespace benchmark {
@@ -11,6 +13,7 @@ namespace benchmark {
 struct Definition {
   std::vector<tenter::Tensor> inputs, outputs;     ///< those in place come last
   std::function<tenter::Schedule()> by_hand = {};  ///< where there is a schedule written by hand
+  std::set<int64_t> constants = {};  ///< the places of the job's inputs that are no arguments
 
   /// The inputs and then the outputs.
   std::vector<tenter::Tensor> arguments() const;

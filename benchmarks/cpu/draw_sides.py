@@ -15,17 +15,27 @@ import torch
 from draws.draw import Draw, Function
 from native import native_side
 from rows import Row
-from sides import Data, Side, allocate, python_side
+from sides import BFLOAT16, Data, Side, allocate, python_side
 
 
 def listed(outputs: Any) -> list[Any]:
     return outputs if isinstance(outputs, list) else [outputs]
 
 
+def as_tensor(array: Any) -> Any:
+    tensor = torch.from_numpy(array)
+    return tensor.view(torch.bfloat16) if array.dtype == BFLOAT16 else tensor
+
+
+def as_array(tensor: Any) -> Any:
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
 def described(draw: Draw, define: Function) -> str:
     inputs = [
+        te.constant(x.shape, x.dtype, x.name, place) if x.constant else
         te.placeholder([te.size(f"n{d}") if d in x.symbolic else n for d, n in enumerate(x.shape)],
-                       x.dtype, x.name) for x in draw.inputs]
+                       x.dtype, x.name) for place, x in enumerate(draw.inputs)]
     outputs = listed(define(*inputs))
     in_place = [te.in_place(inputs[place], y) for place, y in zip(draw.updates, outputs)]
     return te.describe(inputs, in_place or outputs)
@@ -37,10 +47,11 @@ class DrawnData(Data):
     def __init__(self, name: str, draw: Draw) -> None:
         self.draw = draw
         self.row = Row(name, "", (), (), 0, "", definition=described(draw, draw.tenter))
-        self.inputs = [allocate(tuple(x.shape), x.dtype) for x in draw.inputs]
+        self.inputs = [allocate(tuple(x.shape), BFLOAT16 if x.dtype == "bfloat16" else x.dtype)
+                       for x in draw.inputs]
         random = np.random.default_rng(0)
         for array, x in zip(self.inputs, draw.inputs):
-            array[...] = random.uniform(x.low, x.high, x.shape)
+            as_tensor(array)[...] = torch.as_tensor(random.uniform(x.low, x.high, x.shape))
         self.reference = self.torch_side("PyTorch", draw.torch)
         self.outputs = [allocate(y.shape, y.dtype) for y in self.reference.results()]
 
@@ -72,7 +83,7 @@ class DrawnData(Data):
         return side
 
     def tensors(self) -> list[Any]:
-        return list(self.draw.ahead(*map(torch.from_numpy, self.inputs)))
+        return list(self.draw.ahead(*map(as_tensor, self.inputs)))
 
     def torch_side(self, name: str, function: Function,
                    wrap: Callable[[Function], Function] = lambda f: f) -> Side:
@@ -86,7 +97,7 @@ class DrawnData(Data):
             return [*y, *torch.autograd.grad(y, leaves, x[-1])]
 
         return python_side(name, torch.__version__, both_ways if leaves else partial(forward, *x),
-                           lambda outputs: [y.detach().numpy() for y in outputs])
+                           lambda outputs: [as_array(y.detach()) for y in outputs])
 
 
 def eager_sides(data: DrawnData, threads: int) -> Iterator[Side]:
@@ -128,6 +139,28 @@ def blas_sides(name: str, data: DrawnData, threads: int) -> Iterator[Side]:
         if side := native_side(name, views, threads):
             side.results = lambda: data.outputs
             yield side
+
+
+def onednn_sides(data: DrawnData, threads: int) -> Iterator[Side]:
+    yield from blas_sides("oneDNN", data, threads)
+    if call := data.draw.primitive:
+        arrays = call.views(*data.inputs, *data.outputs)
+        views = data.with_row(operation=call.operation, stride=call.stride, padding=call.padding,
+                              layout=" ".join(str(array.dtype) for array in arrays))
+        views.inputs, views.outputs = arrays[:-1], arrays[-1:]
+        if side := native_side("oneDNN_narrow", views, threads, "ahead" * call.ahead):
+            side.name, side.results = f"oneDNN {side.note('kernel')}", lambda: data.outputs
+            yield side
+
+
+def stream_side(data: DrawnData) -> Side:
+    """It reads the bytes of the inputs on one thread, and computes nothing."""
+    words = data.with_row()
+    words.inputs = [array.reshape(-1).view("float32") for array in data.inputs]
+    side = native_side("machine", words, 1, "stream")
+    assert side
+    side.name = "reading the inputs"
+    return side
 
 
 def loop_sides(data: DrawnData, threads: int) -> Iterator[Side]:

@@ -13,6 +13,8 @@ from draw_sides import (
     eager_sides,
     halide_sides,
     loop_sides,
+    onednn_sides,
+    stream_side,
 )
 from draws import FAMILIES, drawn
 from draws.pairs import PAIRS
@@ -34,6 +36,8 @@ def targets(session: Session) -> dict[str, float]:
 def peers_of(session: Session, data: DrawnData, threads: int) -> list[Side]:
     """Those that give the right outputs. One that does not is named, and left out."""
     options = session.options
+    if data.draw.streams:
+        return [stream_side(data)] * (threads == 1)
     if data.draw.rival:
         rival = session.ours(data.with_row(definition=described(data.draw, data.draw.rival)),
                              threads, "operator")
@@ -43,7 +47,7 @@ def peers_of(session: Session, data: DrawnData, threads: int) -> list[Side]:
     makers: dict[str, Any] = {
         "PyTorch": eager_sides,
         "OpenBLAS": partial(blas_sides, "OpenBLAS"),
-        "oneDNN": partial(blas_sides, "oneDNN"),
+        "oneDNN": onednn_sides,
         "loops": loop_sides,
         "torch.compile": partial(compiled_sides, vector_bits=256 if options.target else None),
         "Halide": halide_sides,

@@ -11,6 +11,7 @@ import numpy as np
 from rows import Row, Shape
 
 HUGE_PAGE = 2 << 20
+BFLOAT16 = "uint16"  # NumPy has no such type, so arrays hold its bits
 
 
 def allocate(shape: Shape, dtype: str = "float32") -> Any:
@@ -62,20 +63,33 @@ def python_side(name: str, version: str, call: Callable[[], Any],
     return Side(name, run, lambda: to_arrays(call()), lambda key: version * (key == "version"))
 
 
+def numbers(array: Any) -> Any:
+    """A copy in which differences do not wrap."""
+    if array.dtype == BFLOAT16:
+        return (array.astype("uint32") << 16).view("float32")
+    return array.astype("int64" if array.dtype.kind in "iu" else array.dtype)
+
+
+def allowed_error(array: Any, smallest_scale: float) -> float:
+    if array.dtype == "uint8":  # a requantised value may round the other way
+        return 1
+    # For f32 this wide because peers work out the positions of resized pixels in it.
+    share = 2**-7 if array.dtype == BFLOAT16 else 1e-3 if array.dtype.kind == "f" else 0
+    return float(share * max(np.abs(numbers(array)).max(), smallest_scale))
+
+
 def compare(data: Data, sides: list[Side]) -> None:
     """Raises unless every side, starting from junk, gives the outputs of the first."""
     expected: list[Any] = []
     for side in sides:
         for output in data.outputs:
-            output.fill(-12345)
+            output.fill(np.array(-12345).astype(output.dtype))
         side.time(1)
         actual = side.results()
         expected = expected or [np.array(array) for array in actual]
         for want, have in zip(expected, actual, strict=True):
-            error = np.abs(want - have).max()
-            # This wide because peers work out the positions of resized pixels in f32.
-            allowed = 1e-3 * max(np.abs(want).max(), data.smallest_scale) * (want.dtype.kind == "f")
-            if want.shape != have.shape or not error <= allowed:
+            error = np.abs(numbers(want) - numbers(have)).max()
+            if want.shape != have.shape or not error <= allowed_error(want, data.smallest_scale):
                 raise RuntimeError(f"{side.name} and {sides[0].name} differ by {error:.3g}")
 
 

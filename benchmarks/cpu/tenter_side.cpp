@@ -54,9 +54,10 @@ std::optional<Call> prepare(const Job& job) {
       seconds_of([&] { kernel = build(*schedule, definition.arguments(), target); });
 
   std::vector<Array> arrays;
-  for (const Tensor& tensor : definition.arguments()) {
-    if (std::ssize(arrays) == job.inputs + job.outputs) break;
-    const Operand& operand = job.arrays[arrays.size()];
+  for (int64_t place = 0; const Tensor& tensor : definition.arguments()) {
+    while (definition.constants.contains(place)) ++place;
+    if (place == job.inputs + job.outputs) break;
+    const Operand& operand = job.arrays[place++];
     arrays.push_back(Array::view({operand.data, operand.shape(), tensor.dtype()}));
   }
   call.run = [kernel, arrays] { kernel->call(arrays); };

@@ -7,6 +7,7 @@ from . import (
     convolutions,
     maps,
     movement,
+    narrow,
     prefixes,
     products,
     recurrences,
@@ -32,6 +33,8 @@ FAMILIES: dict[str, tuple[float, dict[str, Variant]]] = {
     "movement": (1.0, movement.MOVEMENT),
     "recurrences": (1.0, recurrences.RECURRENCES),
     "resize": (0.8, movement.RESIZE),
+    "narrow": (0.85, narrow.NARROW),
+    "quantised": (0.75, narrow.QUANTISED),
 }
 
 

@@ -59,7 +59,7 @@ class Convolution:
                           *(f"{name} {n}" for name, n in options.items() if n > 1),
                           *["ops::conv2d"] * self.by_operator])
 
-    def define(self, x: te.Call, w: te.Call) -> te.Call:
+    def define(self, x: te.Call, w: te.Call, widened: Function = lambda value: value) -> te.Call:
         if self.by_operator:
             return te.conv2d(x, w, "NHWC" if self.last else "NCHW", self.stride, self.padding,
                              self.dilation, self.groups)
@@ -76,7 +76,7 @@ class Convolution:
                 source["c"] = at["o"]
             elif self.groups > 1:
                 source["c"] += at["o"] // (self.filters // self.groups) * self.extents["c"]
-            term = padded(*pick(source, self.image)) * w(*pick(at, self.weights))
+            term = widened(padded(*pick(source, self.image))) * widened(w(*pick(at, self.weights)))
             return te.total(term, *summed.values())
 
         return lettered(self.extents, self.result, body, "conv")

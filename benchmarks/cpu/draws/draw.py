@@ -25,6 +25,18 @@ class Input:
     low: float = -2
     high: float = 2
     symbolic: Sequence[int] = ()  # the dimensions whose extents Tenter is not told
+    constant: bool = False  # whether Tenter is given its elements with the definition
+
+
+@dataclass
+class Primitive:
+    """How oneDNN computes a draw of narrow types: see onednn_narrow_side.cpp."""
+
+    operation: str
+    views: Function  # from the inputs and the output to those, as oneDNN orders their dimensions
+    ahead: bool  # whether it may pack the weights before the timing
+    stride: int = 1
+    padding: int = 0
 
 
 @dataclass
@@ -45,11 +57,15 @@ class Draw:
     halide: Function | None = None  # takes a language first, as in stencils.py
     rival: Function | None = None  # another definition of ours, in place of all peers
     loops: tuple[str, str] | None = None  # the operation and the layout for loops_side.cpp
+    primitive: Primitive | None = None
+    streams: bool = False  # whether its one peer is a loop that only reads its inputs
     compiles: bool = True  # torch.compile would unroll a loop over steps, for minutes
 
     def fits(self) -> bool:
         """Whether a call should take from about 0.05 to 20 ms."""
         elements = sum(math.prod(array.shape) for array in self.inputs)
+        if self.streams:  # of bytes
+            return elements < 6.4e7
         return (elements > 4e5 or self.work > 5e6) and elements < 1.6e7 and self.work < 8e8
 
 
