@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <utility>
 
 #include "autoschedule/sketch.h"
 #include "ir/walk.h"
@@ -10,6 +11,8 @@ namespace tenter::autoschedule {
 namespace {
 
 using scheduling::StageState;
+
+thread_local bool held_copies_are_free = true;
 
 double bytes_in(const Tensor& tensor) { return estimate(tensor.shape()) * tensor.dtype().bytes(); }
 
@@ -61,6 +64,26 @@ bool is_worth_storing(const StageState& stage, const Formula& formula, const Cal
 }
 
 }  // namespace
+
+HeldCopies::HeldCopies(bool are_free) : were_free_(std::exchange(held_copies_are_free, are_free)) {}
+HeldCopies::~HeldCopies() { held_copies_are_free = were_free_; }
+bool HeldCopies::are_free() { return held_copies_are_free; }
+
+double bytes_of_constants(const scheduling::State& schedule) {
+  double bytes = 0;
+  for (const Tensor& tensor : schedule.tensors)
+    bytes += ir::is_constant_tensor(tensor) ? bytes_in(tensor) : 0;
+  return bytes;
+}
+
+double bytes_made_from_constants(const scheduling::State& schedule) {
+  double bytes = 0;
+  for (const StageState& stage : schedule.stages) {
+    if (!stage.is_inlined && !stage.attachment && ir::depends_on_constants_alone(stage.results[0]))
+      bytes += bytes_in(stage.results[0]);
+  }
+  return bytes;
+}
 
 std::vector<size_t> constants_to_store(const scheduling::State& schedule) {
   std::vector<size_t> stored;

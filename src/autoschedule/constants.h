@@ -10,4 +10,23 @@ namespace tenter::autoschedule {
 /// little beside their size, such as a broadcast or unpacked 4-bit weights.
 std::vector<size_t> constants_to_store(const scheduling::State& schedule);
 
+/// The bytes of the constants that a schedule is given.
+double bytes_of_constants(const scheduling::State& schedule);
+/// The bytes of its root stages that depend on those alone, such as packed copies.
+double bytes_made_from_constants(const scheduling::State& schedule);
+
+/// While one lives, it says whether this thread's prices may take a copy of a constant to be free.
+class HeldCopies {
+ public:
+  explicit HeldCopies(bool are_free);
+  HeldCopies(const HeldCopies&) = delete;
+  ~HeldCopies();
+
+  /// What the innermost says; with none, true.
+  static bool are_free();
+
+ private:
+  bool were_free_;
+};
+
 }  // namespace tenter::autoschedule

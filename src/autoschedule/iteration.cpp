@@ -8,6 +8,7 @@
 #include "analysis/contraction.h"
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
+#include "autoschedule/constants.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/dtypes.h"
@@ -155,6 +156,10 @@ Iteration::Iteration(const scheduling::State& schedule, size_t stage, const Regi
   for (size_t r = 0; r < extents.size(); ++r) {
     const ir::Domain& domain = reduction.domain[r];
     add_axis(domain.axis, extents[r], state.axes[state.roots[spatial + r]].is_reduce());
+    // An extent that uses an earlier axis also uses what that one starts from.
+    const Expr extent = ir::substitute(extents[r], from_zero);
+    for (size_t earlier = 0; earlier + 1 < axes_.size(); ++earlier)
+      axes_.back().after |= ir::uses(extent, variables_[earlier]) ? only(earlier) : 0;
     from_zero.emplace(domain.axis, ir::substitute(domain.begin, from_zero) + domain.axis);
   }
   if (expanded.is<ir::Scatter>()) {
@@ -283,7 +288,8 @@ Space Iteration::space() const {
     space.operands.push_back(
         {finder.access(operands_[o]), counter.count({expansions_[o]}),
          std::ranges::count_if(reads, is_alike) > 1 || std::ranges::any_of(once, is_alike)});
-    space.operands.back().is_constant = may_be_held(space.operands.back());
+    space.operands.back().is_constant =
+        HeldCopies::are_free() && may_be_held(space.operands.back());
     space.operands.back().cast_to = widening_of(operands_[o], term_);
   }
   const auto product = analysis::find_contraction(*definition_);

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include "autoschedule/cached.h"
 #include "autoschedule/scans.h"
 #include "support/deep_stack.h"
 #include "tenter/auto_schedule.h"
@@ -50,10 +51,8 @@ Schedule sketch(const std::vector<Tensor>& outputs, const Machine& machine, Tria
 }  // namespace autoschedule
 
 Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target) {
-  return support::on_deep_stack([&] {
-    Trial defaults;
-    return autoschedule::sketch(outputs, target::machine_of(target), defaults);
-  });
+  return support::on_deep_stack(
+      [&] { return autoschedule::cached_sketch(outputs, target::machine_of(target)); });
 }
 
 template <class>

@@ -1,6 +1,7 @@
 // Gives small sizes versions of their own, where the schedule for large ones serves them badly.
 #include <algorithm>
 
+#include "autoschedule/constants.h"
 #include "autoschedule/sketch.h"
 #include "ir/operation.h"
 #include "schedule/state.h"
@@ -13,6 +14,8 @@ constexpr size_t kMostSizes = 3;
 constexpr double kLeastSpeedup = 1.5;
 // A version is made for the first of these, and serves as many of the others as it is faster for.
 constexpr int64_t kSmallSizes[] = {2, 4, 8, 16, 32, 64};
+// Of large constants, the share that each version may hold again.
+constexpr double kSpareShare = 0.05;
 
 // A dimension of an input that is just a size.
 struct Sized {
@@ -45,6 +48,16 @@ void replay_into(Schedule& whole, const Schedule& part) {
 }  // namespace
 
 Schedule with_versions(Schedule general, const TimeModel& general_time, const Machine& machine) {
+  // Each version would pack the constants in its own way. Where they are large, the small versions
+  // read them as they are given, and are made only if the general one does so too.
+  const auto spare = static_cast<double>(target::last_cache_bytes(machine));
+  const double given = bytes_of_constants(*general.operator->());
+  const auto copies_too_much = [&](const Schedule& version) {
+    return given > spare && bytes_made_from_constants(*version.operator->()) > kSpareShare * given;
+  };
+  if (copies_too_much(general)) return general;
+  const HeldCopies held_copies(given <= spare);
+
   std::optional<Schedule> whole;
   for (const Sized& sized : open_sizes(*general.operator->())) {
     const auto at = [&](int64_t value) { return ir::ExprMap<int64_t>{{sized.size(), value}}; };
@@ -52,7 +65,7 @@ Schedule with_versions(Schedule general, const TimeModel& general_time, const Ma
     Schedule small(general->outputs);
     Trial defaults;
     const TimeModel small_time = finish_schedule(small, machine, defaults);
-    if (general_time() <= kLeastSpeedup * small_time()) continue;
+    if (general_time() <= kLeastSpeedup * small_time() || copies_too_much(small)) continue;
     int64_t most = 0;
     for (const int64_t value : kSmallSizes) {
       const AssumedSizes larger(at(value));

@@ -1,5 +1,8 @@
-// The disk cache of CPU kernels and cubins. An entry is a line with its format and checksum, and
-// then MessagePack. It holds its whole key, so two keys with one hash only displace each other.
+// The disk cache of CPU kernels, cubins and automatic schedules. An entry is a line with its format
+// and checksum, and then MessagePack. It holds its whole key, so two keys with one hash only
+// displace each other.
+#include "driver/cache.h"
+
 #include <cstdio>
 #include <fstream>
 #include <mutex>
@@ -47,10 +50,9 @@ const std::string kCompilerIdentity = [] {
                      written.time_since_epoch().count());
 }();
 
-std::string key_of(const Function& function, const target::Machine& machine) {
+std::string key_of(const std::string& text, const target::Machine& machine) {
   return fmt::format("{}\n{} {} {}\n{} {} {}\n{}", kCompilerIdentity, machine.triple, machine.name,
-                     machine.features, machine.l1_bytes, machine.l2_bytes, machine.l3_bytes,
-                     to_string(function));
+                     machine.features, machine.l1_bytes, machine.l2_bytes, machine.l3_bytes, text);
 }
 
 std::string first_line(std::string_view contents) {
@@ -99,20 +101,31 @@ void set_cache_folder(const std::filesystem::path& folder) {
   chosen_cache = support::anchored(folder);
 }
 
+bool driver::has_cache() { return !cache_folder().empty(); }
+
+std::string driver::cached_text(const std::string& key, const target::Machine& machine,
+                                const std::function<std::string()>& make) {
+  const std::filesystem::path folder = cache_folder();
+  if (folder.empty()) return make();
+  const auto make_entry = [&] { return nlohmann::json{{"text", make()}}; };
+  return entry_for(folder, key_of(key, machine), make_entry).at("text");
+}
+
 codegen::CpuObject driver::cached_object(const Function& function, const target::Machine& machine,
                                          const std::function<codegen::CpuObject()>& compile) {
   const std::filesystem::path folder = cache_folder();
   if (folder.empty()) return compile();
-  const nlohmann::json entry = entry_for(folder, key_of(function, machine), [&] {
+  const nlohmann::json entry = entry_for(folder, key_of(to_string(function), machine), [&] {
     const codegen::CpuObject object = compile();
-    return nlohmann::json{{"name", object.name},
-                          {"symbol", object.symbol},
-                          {"bytes", object.bytes},
-                          {"messages", object.messages},
-                          {"has_tiles", object.has_tiles}};
+    nlohmann::json files = nlohmann::json::array();
+    for (const auto& [symbol, bytes, has_tiles] : object.files)
+      files.push_back(nlohmann::json::array({symbol, bytes, has_tiles}));
+    return nlohmann::json{{"name", object.name}, {"files", files}, {"messages", object.messages}};
   });
-  return {entry.at("name"),     entry.at("symbol"), entry.at("bytes"), entry.at("messages"), {},
-          entry.at("has_tiles")};
+  codegen::CpuObject object{entry.at("name"), {}, entry.at("messages"), {}};
+  for (const nlohmann::json& file : entry.at("files"))
+    object.files.push_back({file[0], file[1], file[2]});
+  return object;
 }
 
 runtime::cuda::Binary driver::cached_binary(const std::string& source, const std::string& arch) {

@@ -13,20 +13,13 @@ namespace {
 Kernel translate(const Function& function, const Target& target) {
   const target::Machine& machine = target::machine_of(target);
   const Function call = ir::call_of(function);
-  return driver::make_kernel(
-      function, machine.is_gpu() ? driver::compile_cuda(lowering::finish(call, machine), machine)
-                                 : driver::compile_cpu(call, machine));
+  return driver::make_kernel(function, [&] {
+    return machine.is_gpu() ? driver::compile_cuda(lowering::finish(call, machine), machine)
+                            : driver::compile_cpu(call, machine);
+  });
 }
 
 }  // namespace
-
-std::shared_ptr<runtime::Executable> driver::compile_cpu(const Function& function,
-                                                         const target::Machine& machine) {
-  const auto finished = [function, machine] { return lowering::finish(function, machine); };
-  const codegen::CpuObject object = cached_object(
-      function, machine, [&] { return codegen::compile_object(finished(), machine); });
-  return codegen::load_for_cpu(object, machine, finished);
-}
 
 Function lower(const Schedule& schedule, const std::vector<Tensor>& arguments,
                const std::string& name) {

@@ -1,4 +1,4 @@
-// The parts of `compile`: the CUDA back end, the disk cache, and what TENTER_DUMP writes.
+// The parts of `compile`: the two back ends, the disk cache, and what TENTER_DUMP writes.
 #pragma once
 
 #include "codegen/llvm/backend.h"
@@ -7,7 +7,13 @@
 
 namespace tenter::driver {
 
-/// Compiles `function`, which has had no pass and has no constants, for a CPU.
+/// In instructions. LLVM takes about as long to set up for a file as to compile a tenth of these.
+constexpr double kLeastBulkOfAFile = 1000;
+/// Compiles `function`, which has had no pass and has no constants, for a CPU. If it has code for
+/// two files of `least_bulk`, its identical kernels compile once, and different ones on all cores.
+codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
+                                     double least_bulk = kLeastBulkOfAFile);
+/// The same, by way of the cache, and loaded.
 std::shared_ptr<runtime::Executable> compile_cpu(const Function& function,
                                                  const target::Machine& machine);
 /// Compiles IR that `lowering::finish` has made ready for `machine`, a GPU or its emulator.

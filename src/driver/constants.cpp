@@ -59,12 +59,27 @@ Function for_any_cpu(const Function& function) {
   return ir::with_body(function, ir::replace_buffers(serial, unshared));
 }
 
+// LLVM takes longer over a copy's vectors and transposes than they save in one run.
+Function with_copies_rolled(const Function& function) {
+  const auto roll = [](const ir::Stmt& stmt) {
+    const auto* loop = ir::as<ir::For>(stmt);
+    const bool is_tile = loop != nullptr && loop->kind != ir::LoopKind::Parallel;
+    return is_tile ? ir::loop(loop->variable, loop->extent, loop->body) : stmt;
+  };
+  const auto in_copy = [&](const ir::Stmt& stmt) {
+    const bool is_copy = ir::as<ir::Produce>(stmt) != nullptr && !ir::contains<ir::Allocate>(stmt);
+    return is_copy ? ir::rewrite(stmt, roll) : stmt;
+  };
+  return ir::with_body(function, ir::rewrite(function->body, in_copy));
+}
+
 void run_on_host(const Function& setup, const std::vector<Array>& arrays) {
   std::vector<void*> data;
   for (const Array& array : arrays) data.push_back(array.data());
   if (!codegen::has_cpu_back_end()) return interpret::run(setup, data, {});
   const std::vector<Device> devices(data.size(), Device::Cpu);
-  driver::compile_cpu(for_any_cpu(setup), codegen::host_cpu())->run({data, devices, {}});
+  driver::compile_cpu(with_copies_rolled(for_any_cpu(setup)), codegen::host_cpu())
+      ->run({data, devices, {}});
 }
 
 }  // namespace
@@ -74,6 +89,7 @@ Tensor constant(const Array& values, std::string name) {
   const Array dense = values.to(Device::Cpu).dense();
   const std::shared_ptr<void> memory = pages_for(name, dense->bytes());
   if (dense.size() != 0) std::memcpy(memory.get(), dense.data(), dense->bytes());
+  runtime::page_out_if_mapped(values->owner);
 
   ir::Operation operation{ir::Operation::Kind::Placeholder, std::move(name), {}, {dense.dtype()}};
   for (const int64_t extent : dense->shape) operation.shape.push_back(ir::constant(i64, extent));
@@ -107,8 +123,10 @@ const std::vector<Array>& driver::HeldArrays::on(Device device) const {
   const int gpu = runtime::cuda::current_device();
   if (!on_gpu_.contains(gpu)) {
     std::vector<Array> copies;
-    for (const Array& array : on_cpu_) copies.push_back(array.to(Device::Cuda));
+    for (const Array& array : on_gpu_.empty() ? on_cpu_ : on_gpu_.begin()->second)
+      copies.push_back(array.to(Device::Cpu).to(Device::Cuda));
     on_gpu_.emplace(gpu, std::move(copies));
+    on_cpu_.clear();
   }
   return on_gpu_.at(gpu);
 }

@@ -12,7 +12,7 @@ namespace tenter::driver {
 /// Runs the setup of `function`, and returns an array on the CPU for each of its `held_buffers`.
 std::vector<Array> set_up(const Function& function);
 
-/// Those arrays, with a copy on each GPU that a call has used.
+/// Those arrays. A GPU kernel's leave the CPU at its first call, and each GPU gets a copy.
 class HeldArrays {
  public:
   /// From what `set_up` returned.
@@ -22,7 +22,7 @@ class HeldArrays {
   const std::vector<Array>& on(Device device) const;
 
  private:
-  std::vector<Array> on_cpu_;
+  mutable std::vector<Array> on_cpu_;
   mutable std::mutex copying_;
   mutable std::map<int, std::vector<Array>> on_gpu_;
 };

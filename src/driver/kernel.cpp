@@ -1,5 +1,6 @@
 // Calls a kernel: checks the arguments, then hands their addresses to the back end's code.
 #include <boost/container/small_vector.hpp>
+#include <future>
 
 #include "driver/kernel_node.h"
 #include "ir/constants.h"
@@ -37,12 +38,19 @@ Function with_inputs_alone(const Function& function) {
 
 }  // namespace
 
-Kernel driver::make_kernel(const Function& function,
-                           std::shared_ptr<const runtime::Executable> executable) {
+Kernel driver::make_kernel(
+    const Function& function,
+    const std::function<std::shared_ptr<const runtime::Executable>()>& compile) {
+  // A thread's workspace ends with it, so the setup's temporaries are not kept either.
+  std::future<std::vector<Array>> held;
+  if (!function->constants.empty()) {
+    held = std::async(std::launch::async | std::launch::deferred,
+                      [&] { return support::on_deep_stack([&] { return set_up(function); }); });
+  }
+  std::shared_ptr<const runtime::Executable> executable = compile();
   const Function bare = ir::without_elements(function);
   Signature signature(bare, executable->device());
-  auto constants =
-      function->constants.empty() ? nullptr : std::make_unique<HeldArrays>(set_up(function));
+  auto constants = held.valid() ? std::make_unique<HeldArrays>(held.get()) : nullptr;
   return Kernel(std::make_shared<const KernelNode>(
       KernelNode{bare, std::move(signature), std::move(executable), std::move(constants)}));
 }

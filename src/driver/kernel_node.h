@@ -18,8 +18,9 @@ struct KernelNode {
   std::unique_ptr<const HeldArrays> constants;  ///< null if it has none
 };
 
-/// A kernel that runs `executable` on arguments that suit `function`, and then on the constants
-/// that it holds, which are set up here.
-Kernel make_kernel(const Function& function, std::shared_ptr<const runtime::Executable> executable);
+/// A kernel that runs what `compile` gives on arguments that suit `function`, and then on the
+/// constants that it holds, which are set up meanwhile.
+Kernel make_kernel(const Function& function,
+                   const std::function<std::shared_ptr<const runtime::Executable>()>& compile);
 
 }  // namespace tenter::driver

@@ -25,7 +25,8 @@ std::vector<StageTime> profile(const Function& function, const std::vector<Array
   const codegen::CpuObject object =
       compile_object(finished, target::machine_of(target), codegen::Profiling::On);
   const Kernel kernel = support::on_deep_stack([&] {
-    return driver::make_kernel(function, load_for_cpu(object, target::machine_of(target), nullptr));
+    return driver::make_kernel(
+        function, [&] { return load_for_cpu(object, target::machine_of(target), nullptr); });
   });
 
   kernel.call(arguments);

@@ -135,14 +135,18 @@ std::string ExprPrinter::unused_name(const std::string& base) {
   }
 }
 
+std::string ExprPrinter::base_of(const std::string& name) const {
+  return hides_names_ ? "x" : printable(name);
+}
+
 std::string ExprPrinter::name_of(const std::string& name) {
   const auto [at, is_new] = names_.try_emplace(&name);
-  if (is_new) at->second = unused_name(printable(name));
+  if (is_new) at->second = unused_name(base_of(name));
   return at->second;
 }
 
 std::string ExprPrinter::declare(const std::string& name) {
-  if (!names_.contains(&name)) declared_.push_back({&name, printable(name)});
+  if (!names_.contains(&name)) declared_.push_back({&name, base_of(name)});
   return name_of(name);
 }
 

@@ -9,6 +9,9 @@ namespace tenter::ir {
 /// A variable, buffer or tensor is known by the address of its name. It recurses: use a deep stack.
 class ExprPrinter {
  public:
+  /// With `hides_names`, things are only numbered.
+  explicit ExprPrinter(bool hides_names = false) : hides_names_(hides_names) {}
+
   /// Brings a thing into scope, and gives the name that it goes by there.
   std::string declare(const std::string& name);
   /// A mark to `leave` to, which ends the scope of everything declared since.
@@ -36,12 +39,14 @@ class ExprPrinter {
     std::string base;
   };
 
+  std::string base_of(const std::string& name) const;
   std::string name_of(const std::string& name);
   std::string unused_name(const std::string& base);
   void write(std::string& out, const Expr& e, int context, bool type_is_clear);
   void write_arguments(std::string& out, const Expr& e, size_t count);
   std::string reduce_text(const Expr& reduce);
 
+  bool hides_names_;
   std::unordered_map<const std::string*, std::string> names_;
   std::unordered_set<std::string> taken_;
   std::unordered_map<std::string, size_t> namesakes_;

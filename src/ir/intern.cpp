@@ -55,12 +55,10 @@ void summarize(Node& node) {
   }
 }
 
-class Table {
+// A part of the table. There are many, so that threads that compile at once seldom meet.
+class alignas(64) Table {
  public:
-  static Table& instance() {
-    static Table table;
-    return table;
-  }
+  static Table& of(const Node& node) { return all()[node.hash % kParts]; }
 
   std::shared_ptr<const Node> find_or_add(Node& wanted) {
     const std::lock_guard lock(mutex_);
@@ -69,7 +67,7 @@ class Table {
       if (auto alive = at->second.owner.lock()) return alive;
     }
     std::shared_ptr<const Node> added(new Node(std::move(wanted)), [](const Node* dead) {
-      instance().remove(dead);
+      of(*dead).remove(dead);
       delete_in_turn(dead);
     });
     entries_.emplace(added->hash, Entry{added.get(), added});
@@ -83,10 +81,19 @@ class Table {
     std::weak_ptr<const Node> owner;
   };
 
-  // A forked child must not inherit the lock from a thread that it does not have.
-  Table() {
-    const auto unlock = [] { instance().mutex_.unlock(); };
-    pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  static constexpr size_t kParts = 61;
+
+  static std::array<Table, kParts>& all() {
+    static std::array<Table, kParts> parts;
+    // A forked child must not inherit a lock from a thread that it does not have.
+    static constexpr auto kLock = [] {
+      for (Table& part : parts) part.mutex_.lock();
+    };
+    static constexpr auto kUnlock = [] {
+      for (Table& part : parts) part.mutex_.unlock();
+    };
+    [[maybe_unused]] static const int registered = pthread_atfork(kLock, kUnlock, kUnlock);
+    return parts;
   }
 
   void remove(const Node* node) {
@@ -111,7 +118,7 @@ Expr intern(Op op, DType dtype, std::vector<Expr> args, Payload payload) {
         "compute part of it as a tensor of its own and do not inline that.",
         kMaxDepth);
   }
-  return Expr(Table::instance().find_or_add(node));
+  return Expr(Table::of(node).find_or_add(node));
 }
 
 }  // namespace tenter::ir

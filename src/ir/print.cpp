@@ -51,9 +51,14 @@ std::string inline_lets(ExprPrinter& printer, const Tuple& roots) {
 
 class StmtPrinter {
  public:
+  explicit StmtPrinter(bool hides_names = false) : hides_names_(hides_names), exprs_(hides_names) {}
+
   std::string finish() { return std::move(out_); }
 
   void print(const FunctionNode& function) {
+    for (const Var& size : function.sizes) {
+      if (hides_names_) exprs_.declare(size.name());
+    }
     std::vector<std::string> parameters;
     for (const Parameter& parameter : function.parameters) {
       const Buffer& buffer = parameter.buffer;
@@ -112,6 +117,7 @@ class StmtPrinter {
       targets.push_back(exprs_.element(buffer.name(), indices));
       values.push_back(exprs_.text(value, true));
     }
+    if (hides_names_ && store.accumulates) line("// accumulates");
     line(fmt::format("{}{} = {}",
                      store.atomic  ? "atomic "
                      : store.async ? "async "
@@ -154,12 +160,10 @@ class StmtPrinter {
   }
 
   void print_node(const Produce& produce) {
-    if (!produce.attrs.empty()) {
-      line(fmt::format("// {}: {}", printable(produce.stage), attrs_text(produce.attrs)));
-    }
     const auto note = [&](const std::string& text) {
-      line(fmt::format("// {}: {}", printable(produce.stage), text));
+      line(fmt::format("// {}: {}", hides_names_ ? "" : printable(produce.stage), text));
     };
+    if (!produce.attrs.empty() && !hides_names_) note(attrs_text(produce.attrs));
     if (produce.depth > 1)
       note(fmt::format("{}pipeline of {}", produce.is_bulk ? "bulk " : "", produce.depth));
     if (produce.on_warpgroup) note("on a warpgroup");
@@ -255,14 +259,15 @@ class StmtPrinter {
         launch.body);
   }
 
+  bool hides_names_;
   ExprPrinter exprs_;
   std::string out_;
   size_t depth_ = 0;
 };
 
 template <class T>
-std::string printed(const T& what) {
-  StmtPrinter printer;
+std::string printed(const T& what, bool hides_names = false) {
+  StmtPrinter printer(hides_names);
   support::run_on_deep_stack([&] { printer.print(what); });
   return printer.finish();
 }
@@ -311,6 +316,8 @@ std::string definition(const Tensor& tensor) {
 }  // namespace
 
 std::string to_string(const Stmt& stmt) { return printed(stmt); }
+
+std::string text_without_names(const FunctionNode& function) { return printed(function, true); }
 
 std::string to_string(const Persistence& persistence) {
   const std::string count = persistence.blocks == 0 ? "" : fmt::format("{} ", persistence.blocks);

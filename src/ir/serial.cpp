@@ -106,6 +106,7 @@ class DefinitionWriter {
     if (tensor->kind == Operation::Kind::Previous) item["steps"] = ids(tensor->steps);
     if (tensor->overwrites) item["overwrites"] = place(*tensor->overwrites);
     if (tensor->is_strided) item["strided"] = true;
+    if (is_constant_tensor(tensor)) item["constant"] = true;
     items_.push_back(item);
     names_.push_back(tensor->name);
     operations_.emplace(sibling(tensor, 0), operations_.size());
@@ -118,7 +119,8 @@ class DefinitionWriter {
 
 class DefinitionReader {
  public:
-  DefinitionReader(const Json& names, Precision precision) : names_(names), precision_(precision) {}
+  DefinitionReader(const Json& names, Precision precision, const std::vector<Array>& constants)
+      : names_(names), precision_(precision), constants_(constants) {}
 
   std::vector<Tensor> read(const Json& structure) {
     for (const Json& item : structure.at("items")) {
@@ -217,12 +219,15 @@ class DefinitionReader {
     if (item.contains("steps")) made.steps = all<Axis>(item.at("steps"));
     if (item.contains("overwrites")) made.overwrites = tensor(item.at("overwrites"));
     made.is_strided = item.contains("strided");
+    if (item.contains("constant")) made.elements = constants_.at(constants_used_++);
     return make_tensors(std::move(made)).front();
   }
 
   const Json& names_;
   size_t names_used_ = 0;
   Precision precision_;
+  const std::vector<Array>& constants_;
+  size_t constants_used_ = 0;
   std::vector<Expr> expressions_;
   std::vector<DType> written_types_;  // of `expressions_`
   std::vector<Tensor> operations_;
@@ -234,9 +239,19 @@ Json write_definition(const std::vector<Tensor>& arguments) {
   return support::on_deep_stack([&] { return DefinitionWriter().write(arguments); });
 }
 
-std::vector<Tensor> read_definition(const Json& definition, Precision precision) {
+std::vector<Array> constants_of(const std::vector<Tensor>& arguments) {
+  std::vector<Array> constants;
+  for (const Tensor& tensor : dataflow(arguments)) {
+    if (is_constant_tensor(tensor)) constants.push_back(*tensor->elements);
+  }
+  return constants;
+}
+
+std::vector<Tensor> read_definition(const Json& definition, Precision precision,
+                                    const std::vector<Array>& constants) {
   return support::on_deep_stack([&] {
-    return DefinitionReader(definition.at("names"), precision).read(definition.at("structure"));
+    return DefinitionReader(definition.at("names"), precision, constants)
+        .read(definition.at("structure"));
   });
 }
 

@@ -1,5 +1,7 @@
 // Leaves every buffer with a place: in an arena, or, if it is small, on the stack or in registers.
 // The buffers of an arena share memory if no top-level statement of its body needs both alive.
+#include "lower/plan_storage.h"
+
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -204,6 +206,12 @@ class StoragePlanner {
 };
 
 }  // namespace
+
+ir::Stmt in_arena(ir::Allocate allocate, const Function& function) {
+  allocate.arena = plan_arena(allocate.buffers, allocate.body,
+                              arith::facts_of(*function.operator->()), target::kLineBytes);
+  return ir::make(std::move(allocate));
+}
 
 Function plan_storage(const Function& function, const Machine& machine) {
   StoragePlanner planner(machine, arith::facts_of(*function.operator->()));

@@ -205,7 +205,11 @@ Stmt resolved(const Stmt& stmt, const Facts& facts, const Whole& whole) {
 }  // namespace
 
 Function resolve_tails(const Function& function, const Machine& machine) {
-  const Whole whole{machine.is_gpu(), ir::accesses(function->body).written};
+  std::vector<ir::Buffer> computed = ir::accesses(function->body).written;
+  for (const auto& [buffer, is_output] : function->parameters) {
+    if (is_output) computed.push_back(buffer);  // perhaps by an earlier kernel of its graph
+  }
+  const Whole whole{machine.is_gpu(), computed};
   return ir::with_body(function,
                        resolved(function->body, arith::facts_of(*function.operator->()), whole));
 }

@@ -10,6 +10,8 @@
 
 namespace tenter::runtime {
 
+/// Those of the affinity mask, within the CPU quota.
+int usable_cores();
 /// The number in a value of TENTER_NUM_THREADS. Refuses anything else.
 int parse_thread_count(std::string_view text);
 
@@ -21,6 +23,8 @@ void parallel_for(CpuContext* context, CpuTask task, const void* closure, int64_
 void* acquire_workspace(int64_t bytes) noexcept;
 /// Gives back what this thread acquired last.
 void release_workspace(void* memory) noexcept;
+/// Frees the very large blocks, which wait for any thread's next call. Call it when a kernel dies.
+void free_spare_workspaces() noexcept;
 
 /// A CpuContext's `stage_slot`.
 std::atomic<int32_t>* stage_slot() noexcept;

@@ -6,6 +6,24 @@
 #include <cstring>
 
 namespace tenter::runtime {
+namespace {
+
+struct UnmapFile {
+  size_t bytes;
+  void operator()(void* start) const { munmap(start, bytes); }
+};
+
+}  // namespace
+
+std::shared_ptr<void> map_pages(int file, size_t bytes) {
+  void* const start = mmap(nullptr, bytes, PROT_READ, MAP_PRIVATE, file, 0);
+  return start == MAP_FAILED ? nullptr : std::shared_ptr<void>(start, UnmapFile{bytes});
+}
+
+void page_out_if_mapped(const std::shared_ptr<void>& owner) {
+  if (std::get_deleter<UnmapFile>(owner) == nullptr) return;
+  madvise(owner.get(), std::get_deleter<UnmapFile>(owner)->bytes, MADV_DONTNEED);
+}
 
 std::shared_ptr<void> take_pages(size_t bytes) {
   constexpr size_t kLine = 64, kLeastMapped = 64 << 10, kHugePage = 2 << 20;

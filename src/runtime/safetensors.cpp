@@ -2,7 +2,6 @@
 #include "tenter/safetensors.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -12,6 +11,7 @@
 #include <system_error>
 
 #include "runtime/array_node.h"
+#include "runtime/pages.h"
 #include "support/errors.h"
 #include "support/exported.h"
 
@@ -37,12 +37,11 @@ MappedFile map_file(const std::filesystem::path& path) {
   if (error) throw ArgumentError(error.message());
   if (size == 0) refuse<ArgumentError>("it is empty");
   const int file = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  void* start = file < 0 ? MAP_FAILED : mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
+  const std::shared_ptr<void> pages = file < 0 ? nullptr : runtime::map_pages(file, size);
   const int cause = errno;
   if (file >= 0) close(file);
-  if (start == MAP_FAILED) throw ArgumentError(std::generic_category().message(cause));
-  return {{static_cast<const char*>(start), size},
-          {start, [size](void* mapping) { munmap(mapping, size); }}};
+  if (!pages) throw ArgumentError(std::generic_category().message(cause));
+  return {{static_cast<const char*>(pages.get()), size}, pages};
 }
 
 // Takes the header off the front of `bytes`.

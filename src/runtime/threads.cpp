@@ -35,8 +35,7 @@ std::atomic<bool> is_forked = false;
 int threads_from_environment() {
   const char* text = std::getenv("TENTER_NUM_THREADS");
   if (text != nullptr && *text != 0) return runtime::parse_thread_count(text);
-  // oneTBB counts the cores of the process's affinity mask.
-  return within_cpu_quota(std::min(tbb::info::default_concurrency(), kMaxThreads));
+  return runtime::usable_cores();
 }
 
 // One arena for each number of threads, never destroyed: a loop may be running in it.
@@ -70,6 +69,13 @@ void set_num_threads(int count) {
     refuse<ArgumentError>("set_num_threads({}): give a number from 1 to {}.", count, kMaxThreads);
   }
   chosen_threads = count;
+}
+
+int runtime::usable_cores() {
+  // oneTBB counts the cores of the process's affinity mask.
+  static const int cores =
+      within_cpu_quota(std::min(tbb::info::default_concurrency(), kMaxThreads));
+  return cores;
 }
 
 int runtime::parse_thread_count(std::string_view text) {

@@ -3,7 +3,9 @@
 #include <sys/mman.h>
 
 #include <cstdlib>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <new>
 #include <utility>
 #include <vector>
@@ -15,8 +17,8 @@ namespace tenter::runtime {
 namespace {
 
 constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
-// A larger block goes back to the system after each use.
-constexpr int64_t kMaxKeptBytes = int64_t{1} << 28;
+// A larger block is too much for a thread to keep for ever. It waits among the spares instead.
+constexpr int64_t kMostBytesOfAThread = int64_t{1} << 28;
 
 struct Free {
   void operator()(void* memory) const { std::free(memory); }
@@ -34,6 +36,18 @@ struct Workspace {
 };
 
 thread_local Workspace* workspace = nullptr;
+
+std::mutex spares_mutex;
+std::multimap<int64_t, Block> spare_blocks;  // by their bytes
+
+// The smallest spare with more than `bytes`. If there is none, a new block replaces the largest.
+Block take_spare(int64_t bytes) {
+  const std::scoped_lock lock(spares_mutex);
+  const auto fit = spare_blocks.upper_bound(bytes);
+  if (fit != spare_blocks.end()) return std::move(spare_blocks.extract(fit).mapped());
+  if (!spare_blocks.empty()) spare_blocks.erase(std::prev(fit));
+  return {};
+}
 
 // A key's destructor runs after those of thread_locals, which may call kernels, and not at `exit`.
 Workspace& own_workspace() {
@@ -57,6 +71,7 @@ void* acquire_workspace(int64_t bytes) noexcept try {
   auto& [blocks, depth] = own_workspace();
   if (depth == blocks.size()) blocks.emplace_back();
   Block& block = blocks[depth];
+  if (bytes >= kMostBytesOfAThread) block = take_spare(bytes);
   if (block.bytes <= bytes) {
     block = {};
     // Huge pages spare the TLB, and map evenly onto the caches.
@@ -75,7 +90,15 @@ void* acquire_workspace(int64_t bytes) noexcept try {
 
 void release_workspace(void* /*memory*/) noexcept {
   Block& block = workspace->blocks[--workspace->depth];
-  if (block.bytes > kMaxKeptBytes) block = {};
+  if (block.bytes <= kMostBytesOfAThread) return;
+  const std::scoped_lock lock(spares_mutex);
+  const int64_t bytes = block.bytes;
+  spare_blocks.emplace(bytes, std::exchange(block, {}));
+}
+
+void free_spare_workspaces() noexcept {
+  const std::scoped_lock lock(spares_mutex);
+  spare_blocks.clear();
 }
 
 }  // namespace tenter::runtime

@@ -60,8 +60,8 @@ TEST_CASE("removing either barrier is caught") {
       right, ir::rewrite(right->body, [&](const ir::Stmt& stmt) {
         return ir::as<ir::Barrier>(stmt) != nullptr && countdown-- == 0 ? ir::nothing() : stmt;
       }));
-  const Kernel kernel =
-      driver::make_kernel(wrong, driver::compile_cuda(wrong, target::machine_of(emulator)));
+  const Kernel kernel = driver::make_kernel(
+      wrong, [&] { return driver::compile_cuda(wrong, target::machine_of(emulator)); });
   refuses<DeviceError>(
       [&] { kernel(random_array({32, 32}), random_array({32, 32}), junk({32, 32})); }, {"race"});
 }

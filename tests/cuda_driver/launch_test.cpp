@@ -127,6 +127,40 @@ TEST_CASE_METHOD(OnStandIn, "driver: an exported kernel runs on a chip with less
   --stand_in().held;  // its module stays loaded
 }
 
+TEST_CASE_METHOD(OnStandIn, "driver: constants go once to each device, exported or not",
+                 "[needs_nvrtc]") {
+  if (lacks_nvrtc()) return;
+  const Tensor x = placeholder({3}, f32, "x"), w = constant(from_doubles({1, 4, 9}, {3}), "w");
+  const Tensor gain = constant(from_doubles({10}, {}), "gain");
+  const Tensor root = compute({3}, [&](Var i) { return sqrt(w(i)); }, "root");
+  const Tensor y = compute({3}, [&](Var i) { return x(i) * gain() + root(i); }, "y");
+  Schedule s(y);
+  spread(s[root]);
+  spread(s[y]);
+  const Function function = lower(s, {x, y}, "test");
+  const Kernel kernel = served(compile(function, Target::cuda("sm_80")));
+  const Array input = from_doubles({1, 2, 3}, {3});
+  for (const int device : {0, 1, 0}) {
+    cuda::set_device(device);
+    expect_close(results_of(kernel, {input.to(Device::Cuda)})[0], {11, 22, 33});
+  }
+  CHECK(stand_in().launches.size() == 3);
+
+  const Exported exported(function, Target::cuda("sm_80"));
+  const auto call = [&](const Array& output) {
+    return exported({input, output}, {}, [](auto& all) { all[0].device = all[1].device = 1; });
+  };
+  stand_in().failing = "cuMemAlloc_v2";
+  CHECK(call(junk({3})) == "2 cuMemAlloc_v2 failed with CUDA_ERROR_OUT_OF_MEMORY");
+  stand_in().failing = "";
+  for (const Array& output : {junk({3}), junk({3})}) {
+    CHECK(call(output) == "0 ");
+    cuda::synchronize();
+    expect_close(output, {11, 22, 33});
+  }
+  stand_in().held -= 2;  // its module and its constants stay loaded
+}
+
 TEST_CASE_METHOD(OnStandIn, "driver: one that cannot start is named, and counts no GPU") {
   stand_in().failing = "cuInit";
   CHECK(cuda::device_count() == 0);

@@ -34,7 +34,8 @@ struct CallFixture {
   Kernel kernel_of(const std::vector<ir::Parameter>& parameters, const std::vector<Var>& sizes = {},
                    const std::vector<ir::Requirement>& requirements = {}) const {
     return driver::make_kernel(
-        ir::make_function({"f", parameters, sizes, requirements, ir::nothing()}), recorder);
+        ir::make_function({"f", parameters, sizes, requirements, ir::nothing()}),
+        [&] { return recorder; });
   }
   Kernel two_inputs() const {
     return kernel_of(

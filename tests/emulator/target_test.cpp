@@ -48,8 +48,8 @@ TEST_CASE("targets: the emulator catches a dropped barrier, and leaves the outpu
   const Function racy = ir::with_body(good, ir::rewrite(good->body, [](const ir::Stmt& stmt) {
                                         return ir::as<ir::Barrier>(stmt) ? ir::nothing() : stmt;
                                       }));
-  const Kernel kernel =
-      driver::make_kernel(racy, driver::compile_cuda(racy, target::machine_of(target)));
+  const Kernel kernel = driver::make_kernel(
+      racy, [&] { return driver::compile_cuda(racy, target::machine_of(target)); });
   const Array out = junk({3, 64});
   refuses<DeviceError>([&] { kernel(random_array({3, 64}), out); }, {"A.shared"});
   expect_close(out, junk({3, 64}));

@@ -4,13 +4,15 @@
 #include <algorithm>
 #include <chrono>
 
-#include "driver/signature.h"
+#include "driver/compile.h"
+#include "driver/kernel_node.h"
 #include "fuzz/moves.h"
 #include "fuzz/narrow.h"
 #include "fuzz/products.h"
 #include "fuzz/stand_ins.h"
 #include "interpret/interpreter.h"
 #include "interpret/scalar.h"
+#include "ir/constants.h"
 #include "ir/rounding.h"
 #include "ir/stmt.h"
 #include "ir/walk.h"
@@ -58,6 +60,9 @@ class Judge {
       if (!program.has_stray_index) throw;
     }
   }
+
+  /// Whether an index is out of range.
+  bool expects_a_failure() const { return wanted_.empty(); }
 
   /// What is wrong with the results of `call`, or nothing.
   std::string flaw_of(const std::function<void(const Arrays&)>& call) const {
@@ -191,6 +196,13 @@ Verdict check_kernel(const Program& program, const Kernel& kernel, const Target&
   return flaw.empty() ? Verdict{} : wrong("the kernel", flaw);
 }
 
+// An index from constants that is out of range is found as the kernel is compiled.
+bool fails_in_setup(const Program& program, const std::exception& error) {
+  return program.has_stray_index && !program.constants.empty() &&
+         dynamic_cast<const ArgumentError*>(&error) != nullptr &&
+         Judge(program).expects_a_failure();
+}
+
 Verdict check_kernel_alone(const Program& program, const Schedule& schedule, const Target& target) {
   try {
     const Kernel kernel = compile_to_run_here(lower(schedule, program.arguments()), target);
@@ -198,7 +210,19 @@ Verdict check_kernel_alone(const Program& program, const Schedule& schedule, con
     return check_kernel(program, kernel, target, judge);
   } catch (const ScheduleError& error) {
     return {Verdict::Kind::Refused, error.what()};
+  } catch (const ArgumentError& error) {
+    return fails_in_setup(program, error) ? Verdict{} : wrong("compile", error.what());
   }
+}
+
+// As a model is compiled, although it is small.
+Kernel compiled_kernel_by_kernel(const Function& lowered, const target::Machine& machine) {
+  return support::on_deep_stack([&] {
+    return driver::make_kernel(lowered, [&] {
+      return codegen::load_for_cpu(driver::compile_to_object(ir::call_of(lowered), machine, 0),
+                                   machine, nullptr);
+    });
+  });
 }
 
 // The interpreter goes first, since it reports what would crash a kernel.
@@ -232,7 +256,9 @@ Verdict check_stages(const Program& program, const Schedule& schedule, const Tar
 
   if (!with_kernel) return {};
   doing = "compile";
-  const Kernel kernel = compile_to_run_here(lowered, target);
+  const bool is_split = target->is_host && schedule->trace.size() % 3 == 0;
+  const Kernel kernel = is_split ? compiled_kernel_by_kernel(lowered, target::machine_of(target))
+                                 : compile_to_run_here(lowered, target);
   if (target->is_gpu() && cuda::has_nvrtc()) cuda::resources(kernel);
   return check_kernel(program, kernel, target, judge);
 }
@@ -293,7 +319,7 @@ Verdict check(const Program& program, const Schedule& schedule, const Target& ta
   } catch (const ScheduleError& error) {
     return {Verdict::Kind::Refused, error.what()};
   } catch (const std::exception& error) {
-    return wrong(doing, error.what());
+    return fails_in_setup(program, error) ? Verdict{} : wrong(doing, error.what());
   }
 }
 

@@ -26,7 +26,7 @@ constexpr const char* kUsage =
     "  --auto       auto_schedule in place of random schedules\n"
     "  --scans      programs with scans\n"
     "  --prefixes   programs that are mostly prefixes, triangles and bands\n"
-    "  --state      programs with updates, outputs in place and strided inputs\n"
+    "  --state      programs with updates, outputs in place, strided inputs and constants\n"
     "  --narrow     products of narrow types, on the matrix instructions of many CPUs\n"
     "  --quick      check the kernel alone: not each pass, and not with NVRTC\n"
     "  --ir         check the loop IR, and compile no kernel\n"

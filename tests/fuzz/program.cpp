@@ -340,7 +340,11 @@ class Generator {
       }
       write_element(type, static_cast<std::byte*>(array.data()) + at * dtype.bytes(), element);
     }
-    const std::string name = "X" + std::to_string(program_.inputs.size());
+    const std::string name =
+        "X" + std::to_string(program_.inputs.size() + program_.constants.size());
+    const auto is_fixed = [](const Dim& dim) { return dim.extent.as_int().has_value(); };
+    if (state_ && may_stride && std::ranges::all_of(dims, is_fixed) && data_() % 2 == 0)
+      return program_.constants.emplace_back(constant(array, name));
     const PlaceholderOptions options{.strided = state_ && may_stride && data_() % 3 == 0};
     return program_.inputs.emplace_back(placeholder(extents(dims), dtype, name, options), array)
         .first;

@@ -22,7 +22,7 @@ struct ProgramOptions {
   bool scans = false;
   /// Most reduce axes have an end that follows an index, as in a prefix, a triangle or a band.
   bool prefixes = false;
-  /// Some inputs are strided, some stages are updates, and some outputs are in place.
+  /// Some inputs are strided or constant, some stages are updates, and some outputs are in place.
   bool state = false;
 };
 
@@ -31,8 +31,9 @@ struct Program {
   std::vector<Tensor> outputs;
   std::vector<std::pair<Tensor, Array>> inputs;  ///< as `evaluate` takes them
   std::vector<std::pair<Var, int64_t>> sizes;    ///< what those arrays make of the sizes
-  bool has_stray_index = false;                  ///< an index in the data may be out of range
-  bool rounds = false;                           ///< as in ProgramOptions
+  std::vector<Tensor> constants;
+  bool has_stray_index = false;  ///< an index in the data may be out of range
+  bool rounds = false;           ///< as in ProgramOptions
 
   /// The inputs and then the outputs, as `lower` takes them.
   std::vector<Tensor> arguments() const;

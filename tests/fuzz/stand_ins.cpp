@@ -170,8 +170,8 @@ codegen::CpuObject with_stand_ins(const Function& finished, const target::Machin
       if (name.starts_with(start)) define(ours, at, stand_in);
     }
   }
-  object.bytes = translate(ours, codegen::host_cpu(), codegen::Output::Object);
-  object.has_tiles = false;
+  object.files[0].bytes = translate(ours, codegen::host_cpu(), codegen::Output::Object);
+  object.files[0].has_tiles = false;
   return object;
 }
 
@@ -188,9 +188,10 @@ Kernel compile_to_run_here(const Function& function, const Target& target) {
   return support::on_deep_stack([&] {
     const target::Machine& machine = target::machine_of(target);
     const Function finished = lowering::finish(ir::call_of(function), machine);
-    return driver::make_kernel(
-        function, codegen::load_for_cpu(with_stand_ins(finished, machine), codegen::host_cpu(),
-                                        [=] { return finished; }));
+    return driver::make_kernel(function, [&] {
+      return codegen::load_for_cpu(with_stand_ins(finished, machine), codegen::host_cpu(),
+                                   [=] { return finished; });
+    });
   });
 }
 

@@ -201,6 +201,8 @@ std::string input_text(const Tensor& tensor, const Array& array) {
       dtype.is_integer() ? fmt::format("Array::from<{}int{}_t>({}, {})",
                                        dtype.name()[0] == 'u' ? "u" : "", dtype.bits(), all, shape)
                          : fmt::format("from_doubles({}, {}, {})", all, shape, dtype);
+  if (ir::is_constant_tensor(tensor))
+    return fmt::format("Tensor {0} = constant({1}, \"{0}\");\n", tensor.name(), made);
   return fmt::format("Tensor {0} = placeholder({1}, {2}, \"{0}\"{4});\nArray {0}_data = {3};\n",
                      tensor.name(), CppPrinter().list(tensor.shape()), dtype, made,
                      tensor->is_strided ? ", {.strided = true}" : "");
@@ -214,6 +216,7 @@ std::string to_cpp(const Program& program) {
     text += fmt::format("Var {0} = size(\"{0}\");  // {1}\n", symbol.name(), value);
   }
   for (const auto& [tensor, array] : program.inputs) text += input_text(tensor, array);
+  for (const Tensor& tensor : program.constants) text += input_text(tensor, *tensor->elements);
   text += definitions_in(ir::dataflow(program.outputs), nullptr, {});
   std::vector<std::string> outputs;
   for (const Tensor& tensor : program.outputs) outputs.push_back(identifier(tensor));

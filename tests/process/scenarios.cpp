@@ -144,8 +144,9 @@ std::atomic<int> threads_joined = 0;
 // output, which is i32[64].
 void count_threads(const Words& words) {
   stand_in_proc = words.at(0).c_str();
-  const auto kernel = reinterpret_cast<int (*)(const void*, int32_t, void*)>(
-      dlsym(dlopen(words.at(1).c_str(), RTLD_NOW), "tenter_test"));
+  void* const library = dlopen(words.at(1).c_str(), RTLD_NOW);
+  const auto kernel =
+      reinterpret_cast<int (*)(const void*, int32_t, void*)>(dlsym(library, "tenter_test"));
   int32_t values[64], call[256] = {1};
   const int64_t extent = std::size(values);
   const struct {
@@ -155,6 +156,7 @@ void count_threads(const Words& words) {
     int32_t device;
   } array{values, 3, 1, &extent, nullptr, 0};
   require(kernel(&array, 1, call) == 0, "the exported kernel");
+  dlclose(library);  // which joins its threads
   std::cerr << num_threads() << ' ' << threads_joined + 1;
   stand_in_proc = nullptr;
 }

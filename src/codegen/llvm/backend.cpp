@@ -17,7 +17,7 @@ CpuObject compile_to(Output output, const Function& finished, const Machine& mac
     const UsingLlvm using_llvm;
     Builder builder(machine.has_fma);
     CpuObject object = emit_function(builder, finished, machine, profiling);
-    object.bytes = translate(builder, machine, output);
+    object.files[0].bytes = translate(builder, machine, output);
     return object;
   });
 }
@@ -29,9 +29,11 @@ class CpuExecutable final : public runtime::Executable {
         messages_(object.messages),
         machine_(std::move(machine)),
         finished_(std::move(finished)),
-        missing_(missing_on_host(machine_, object.has_tiles)) {
-    if (missing_.empty()) entry_ = load_object(object.bytes, object.symbol);
+        missing_(missing_on_host(machine_, object.has_tiles())) {
+    if (missing_.empty()) entry_ = load_files(object.files);
   }
+
+  ~CpuExecutable() override { runtime::free_spare_workspaces(); }
 
   Device device() const override { return Device::Cpu; }
 
@@ -67,7 +69,9 @@ class CpuExecutable final : public runtime::Executable {
           name_);
     }
     const Output output = code == Code::LlvmIr ? Output::LlvmIr : Output::Assembly;
-    return compile_to(output, support::on_deep_stack(finished_), machine_, Profiling::Off).bytes;
+    return compile_to(output, support::on_deep_stack(finished_), machine_, Profiling::Off)
+        .files[0]
+        .bytes;
   }
 
  private:
@@ -85,6 +89,25 @@ bool has_cpu_back_end() { return true; }
 
 CpuObject compile_object(const Function& finished, const Machine& machine, Profiling profiling) {
   return compile_to(Output::Object, finished, machine, profiling);
+}
+
+CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine) {
+  const UsingLlvm using_llvm;
+  Builder builder(machine.has_fma);
+  const std::string symbol = emit_caller(builder, graph, machine);
+  return {graph.caller->name,
+          {{symbol, translate(builder, machine, Output::Object)}},
+          graph.messages,
+          {}};
+}
+
+ObjectFile compile_kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
+                           std::span<const Function> finished, const Machine& machine) {
+  const UsingLlvm using_llvm;
+  Builder builder(machine.has_fma);
+  ObjectFile file = emit_kernels(builder, graph, kernels, finished, machine);
+  file.bytes = translate(builder, machine, Output::Object);
+  return file;
 }
 
 std::shared_ptr<runtime::Executable> load_for_cpu(const CpuObject& object, const Machine& machine,

@@ -5,11 +5,13 @@
 // text.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 
-#include "ir/stmt.h"
+#include "lower/graph.h"
 #include "runtime/executable.h"
 #include "target/machine.h"
 
@@ -24,14 +26,22 @@ const Machine& host_cpu();
 /// A CPU by LLVM's name for it; an empty `triple` means the host's. Refuses unknown names.
 Machine named_cpu(const std::string& name, const std::string& triple);
 
+/// A position-independent ELF object file.
+struct ObjectFile {
+  std::string symbol;  ///< of a runtime::CpuEntry in it
+  std::string bytes = {};
+  bool has_tiles = false;  ///< whether it uses AMX
+};
+
 /// The machine code of one function. It needs only the C library's mathematics.
 struct CpuObject {
   std::string name;                   ///< the function's
-  std::string symbol;                 ///< of its runtime::CpuEntry
-  std::string bytes;                  ///< a position-independent ELF object file
+  std::vector<ObjectFile> files;      ///< the first has its entry, which calls into the others
   std::vector<std::string> messages;  ///< of its checks, by number
   std::vector<std::string> stages;    ///< those that a profiling build marks, by number
-  bool has_tiles = false;             ///< whether it uses AMX
+
+  /// Whether any file uses AMX.
+  bool has_tiles() const { return std::ranges::any_of(files, &ObjectFile::has_tiles); }
 };
 
 /// Whether code tells its context each stage that it enters.
@@ -40,6 +50,12 @@ enum class Profiling : uint8_t { Off, On };
 /// Compiles finished IR.
 CpuObject compile_object(const Function& finished, const Machine& machine,
                          Profiling profiling = Profiling::Off);
+
+/// Compiles the caller of a graph. The object lacks the files of the kernels.
+CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine);
+/// Compiles some `kernels` of a graph into one file, given the `finished` IR of each.
+ObjectFile compile_kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
+                           std::span<const Function> finished, const Machine& machine);
 
 /// An ELF object file with its hidden symbols made local, so that they meet no other file's.
 std::string localize_hidden_symbols(const std::string& object);

@@ -77,6 +77,34 @@ void Frames::define_entry(const std::string& symbol, const Function& function,
   LLVMSetLinkage(define(symbol, {pointer, pointer, pointer}, start).ref, LLVMExternalLinkage);
 }
 
+void Frames::call_entry(const std::string& symbol, const std::vector<ir::Buffer>& buffers,
+                        const std::vector<Var>& sizes) {
+  std::vector<Value> words;
+  for (const ir::Buffer& buffer : buffers) {
+    const Memory& memory = bindings().buffers.at(buffer);
+    words.push_back(advance(memory.base, b_.int_type(8), memory.offset));
+  }
+  // A size that the call does not use may not have been captured.
+  for (const Var& size : sizes) {
+    const auto bound = bindings().variables.find(size);
+    words.push_back(bound != bindings().variables.end() ? bound->second : b_.integer(0));
+  }
+  if (words.size() >= frame_.argument_words) {
+    frame_.argument_words = 2 * words.size() + 1;
+    frame_.arguments = b_.stack(b_.int_type(64), frame_.argument_words);
+  }
+  for (size_t i = 0; i < words.size(); ++i) store(words[i], word(frame_.arguments, i));
+
+  LLVMValueRef entry = LLVMGetNamedFunction(b_.module(), symbol.c_str());
+  if (entry == nullptr) {
+    std::vector<LLVMTypeRef> pointers(3, b_.pointer_type());
+    entry = LLVMAddFunction(b_.module(), symbol.c_str(),
+                            LLVMFunctionType(b_.void_type(), pointers.data(), 3, false));
+  }
+  b_.call(b_.void_type(), entry,
+          {context(), frame_.arguments, word(frame_.arguments, buffers.size())});
+}
+
 Frames::Task Frames::outline(const std::string& symbol, const ir::Stmt& uses,
                              const std::function<void(Value, Value)>& body) {
   Bindings inside;

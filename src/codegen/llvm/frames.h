@@ -20,6 +20,10 @@ class Frames {
   void define_entry(const std::string& symbol, const Function& function,
                     const std::function<void()>& body);
 
+  /// Calls the entry `symbol`, which another module defines, on `buffers` and `sizes`.
+  void call_entry(const std::string& symbol, const std::vector<ir::Buffer>& buffers,
+                  const std::vector<Var>& sizes);
+
   /// A runtime::CpuTask, and its closure in the caller's frame.
   struct Task {
     Value function, closure;
@@ -48,6 +52,8 @@ class Frames {
     Value failure;  // kept here until it returns, so that no store of a check can alias a buffer
     Bindings bindings;
     Value failure_values = {};  // those of the first failure, then room for any later ones
+    Value arguments = {};       // of the entries that it calls
+    size_t argument_words = 0;
   };
 
   Value define(const std::string& symbol, const std::vector<LLVMTypeRef>& parameters,

@@ -1,4 +1,5 @@
-// Loading object files into this process, with ORC. Each has a library of its own.
+// Loading object files into this process, with ORC. Those of each function have a library of their
+// own.
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/LLJITUtils.h>
@@ -29,7 +30,7 @@ void tell_perf(const std::string& object, const std::string& symbol, void* addre
   for (const auto at = own<LLVMDisposeSymbolIterator>(LLVMObjectFileCopySymbolIterator(file.get()));
        !LLVMObjectFileIsSymbolIteratorAtEnd(file.get(), at.get()); LLVMMoveToNextSymbol(at.get())) {
     const std::string name = LLVMGetSymbolName(at.get());
-    if (!name.starts_with(symbol)) continue;
+    if (!name.starts_with("tenter.") || LLVMGetSymbolSize(at.get()) == 0) continue;
     functions[name] = {LLVMGetSymbolAddress(at.get()), LLVMGetSymbolSize(at.get())};
   }
   const uint64_t section = reinterpret_cast<uintptr_t>(address) - functions.at(symbol).first;
@@ -46,16 +47,19 @@ class Jit {
     return jit;
   }
 
-  std::shared_ptr<void> load(const std::string& object, const std::string& symbol) {
+  std::shared_ptr<void> load(const std::vector<ObjectFile>& files) {
     LLVMOrcJITDylibRef library = take_library();
     const std::shared_ptr<void> owner(library, [this](auto* used) { give_back(used); });
     const std::scoped_lock lock(mutex_);
-    LLVMMemoryBufferRef bytes =
-        LLVMCreateMemoryBufferWithMemoryRangeCopy(object.data(), object.size(), symbol.c_str());
-    check(LLVMOrcLLJITAddObjectFile(jit_, library, bytes));
-    void* address = look_up(library, symbol);
-    if (shows_symbols_) tell_perf(object, symbol, address);
-    return {owner, address};
+    for (const auto& [symbol, bytes, has_tiles] : files) {
+      check(LLVMOrcLLJITAddObjectFile(
+          jit_, library,
+          LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.data(), bytes.size(), symbol.c_str())));
+    }
+    for (const auto& [symbol, bytes, has_tiles] : files) {
+      if (shows_symbols_) tell_perf(bytes, symbol, look_up(library, symbol));
+    }
+    return {owner, look_up(library, files[0].symbol)};
   }
 
  private:
@@ -125,9 +129,9 @@ class Jit {
 
 }  // namespace
 
-std::shared_ptr<void> load_object(const std::string& object, const std::string& symbol) {
+std::shared_ptr<void> load_files(const std::vector<ObjectFile>& files) {
   const UsingLlvm using_llvm;
-  return Jit::instance().load(object, symbol);
+  return Jit::instance().load(files);
 }
 
 }  // namespace tenter::codegen

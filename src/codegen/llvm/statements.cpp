@@ -24,6 +24,18 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
+// After an arena. A tile at the end of a buffer can then load whole vectors, which is quicker than
+// masking.
+constexpr int64_t kSlackBytes = 512;
+
+std::string entry_symbol(const Function& function) {
+  return "tenter." + symbol_text(function->name);
+}
+
+std::string kernel_symbol(const lowering::Graph& graph, size_t kernel) {
+  return fmt::format("{}.{}.k{}", entry_symbol(graph.caller),
+                     symbol_text(graph.kernels[kernel].stage), kernel);
+}
 
 // Numbers texts in order of first use.
 struct Numbering {
@@ -52,17 +64,52 @@ class Statements {
       : b_(builder), machine_(machine), is_profiled_(is_profiled) {}
 
   CpuObject function(const Function& function) {
-    symbol_ = "tenter." + symbol_text(function->name);
-    frames_.define_entry(symbol_, function, [&] {
-      for (const ir::Parameter& parameter : function->parameters)
-        decide_streaming(parameter.buffer, function->body);
-      in_frame([&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
+    define(entry_symbol(function), function, {});
+    return {function->name,
+            {{symbol_, "", has_tiles_}},
+            std::move(messages_.texts),
+            std::move(stages_.texts)};
+  }
+
+  std::string caller(const lowering::Graph& graph) {
+    graph_ = &graph;
+    symbol_ = entry_symbol(graph.caller);
+    frames_.define_entry(symbol_, graph.caller, [&] {
+      emit(graph.caller->body, {arith::facts_of(*graph.caller.operator->())});
     });
-    return {function->name,           symbol_,   "", std::move(messages_.texts),
-            std::move(stages_.texts), has_tiles_};
+    return symbol_;
+  }
+
+  ObjectFile kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
+                     std::span<const Function> finished) {
+    for (const std::string& message : graph.messages) messages_(message);
+    for (size_t at = 0; at < kernels.size(); ++at)
+      define(kernel_symbol(graph, kernels[at]), finished[at],
+             graph.kernels[kernels[at]].is_temporary);
+    if (messages_.texts.size() != graph.messages.size())
+      internal_error("a pass made a check with a new message");
+    return {kernel_symbol(graph, kernels[0]), "", has_tiles_};
   }
 
  private:
+  void define(const std::string& symbol, const Function& function,
+              const std::vector<bool>& is_temporary) {
+    symbol_ = entry_symbol(function);
+    frames_.define_entry(symbol, function, [&] {
+      for (size_t at = 0; at < function->parameters.size(); ++at) {
+        const ir::Buffer& buffer = function->parameters[at].buffer;
+        if (at < is_temporary.size() && is_temporary[at]) {
+          Memory& memory = frames_.bindings().buffers.at(buffer);
+          memory.is_argument = false;
+          memory.slack_bytes = kSlackBytes;
+        } else {
+          decide_streaming(buffer, function->body);
+        }
+      }
+      in_frame([&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
+    });
+  }
+
   void decide_streaming(const ir::Buffer& buffer, const Stmt& body) {
     if (!buffer->is_streamed) return;
     const Expr streams = is_worth_streaming(buffer, body);
@@ -73,6 +120,10 @@ class Statements {
   }
 
   void emit(const Stmt& stmt, const Site& site) {
+    if (graph_ != nullptr && graph_->calls.contains(stmt.operator->())) {
+      const auto& [kernel, buffers] = graph_->calls.at(stmt.operator->());
+      return frames_.call_entry(kernel_symbol(*graph_, kernel), buffers, graph_->caller->sizes);
+    }
     std::visit([&](const auto& node) { emit(node, site); }, stmt->node);
   }
 
@@ -239,8 +290,6 @@ class Statements {
 
   void emit_arena(const ir::Allocate& allocate, const Site& site) {
     Expressions exprs = expressions(site);
-    // A tile at the end of a buffer can then load whole vectors, which is quicker than masking.
-    constexpr int64_t kSlackBytes = 512;
     const Value bytes = exprs.index(allocate.arena->bytes) + kSlackBytes;
     const Value memory =
         frames_.call_service(offsetof(CpuContext, acquire), b_.pointer_type(), {bytes});
@@ -321,6 +370,7 @@ class Statements {
   const target::Machine& machine_;
   bool is_profiled_;
   bool has_tiles_ = false;
+  const lowering::Graph* graph_ = nullptr;  // whose caller is being emitted
   std::string symbol_;
   Frames frames_{b_};
   std::optional<std::string> stage_;
@@ -334,6 +384,16 @@ class Statements {
 CpuObject emit_function(Builder& builder, const Function& finished, const target::Machine& machine,
                         Profiling profiling) {
   return Statements(builder, machine, profiling == Profiling::On).function(finished);
+}
+
+std::string emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine) {
+  return Statements(builder, machine, false).caller(graph);
+}
+
+ObjectFile emit_kernels(Builder& builder, const lowering::Graph& graph,
+                        std::span<const size_t> kernels, std::span<const Function> finished,
+                        const Machine& machine) {
+  return Statements(builder, machine, false).kernels(graph, kernels, finished);
 }
 
 }  // namespace tenter::codegen

@@ -13,6 +13,13 @@ namespace tenter::codegen {
 CpuObject emit_function(Builder& builder, const Function& finished, const Machine& machine,
                         Profiling profiling);
 
+/// Adds the caller of a graph, and returns its symbol.
+std::string emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine);
+/// Adds some `kernels` of a graph from their `finished` IR, and returns all but the bytes.
+ObjectFile emit_kernels(Builder& builder, const lowering::Graph& graph,
+                        std::span<const size_t> kernels, std::span<const Function> finished,
+                        const Machine& machine);
+
 /// Whether `outline_long_blocks` would change the module.
 bool has_long_block(LLVMModuleRef module);
 
@@ -26,8 +33,8 @@ enum class Output : uint8_t { LlvmIr, Assembly, Object };
 /// Optimises the builder's module for `machine`, and returns its text or its object file.
 std::string translate(Builder& builder, const Machine& machine, Output output);
 
-/// Loads an object file, and returns the address of its `symbol`. The code is unloaded when the
-/// last copy of the pointer is gone. May be called from many threads at once.
-std::shared_ptr<void> load_object(const std::string& object, const std::string& symbol);
+/// Loads and links `files`, and returns the address of the first one's symbol. The code is unloaded
+/// when the last copy of the pointer is gone. May be called from many threads at once.
+std::shared_ptr<void> load_files(const std::vector<ObjectFile>& files);
 
 }  // namespace tenter::codegen

@@ -21,6 +21,13 @@ Machine named_cpu(const std::string&, const std::string&) { refuse_cpu(); }
 
 CpuObject compile_object(const Function&, const Machine&, Profiling) { refuse_cpu(); }
 
+CpuObject compile_caller(const lowering::Graph&, const Machine&) { refuse_cpu(); }
+
+ObjectFile compile_kernels(const lowering::Graph&, std::span<const size_t>,
+                           std::span<const Function>, const Machine&) {
+  refuse_cpu();
+}
+
 std::string localize_hidden_symbols(const std::string&) { refuse_cpu(); }
 
 std::shared_ptr<runtime::Executable> load_for_cpu(const CpuObject&, const Machine&,

@@ -6,10 +6,14 @@
 #include <algorithm>
 
 #include "codegen/cuda/generate.h"
+#include "driver/compile.h"
+#include "driver/constants.h"
+#include "ir/constants.h"
 #include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "lower/passes.h"
+#include "runtime/array_node.h"
 #include "runtime/cuda/nvrtc.h"
 #include "support/c_string.h"
 #include "target/gpu.h"
@@ -31,6 +35,8 @@ constexpr const char* kFindMissingSet =
 constexpr const char* kRunOnCpu =
 #include "runtime/cpu_quota.c.in"
 #undef SHARED_WITH_EXPORTS
+#include "driver/export/crew.c.in"
+// It uses the crew.
 #include "driver/export/cpu.c.in"
     ;
 constexpr const char* kRunOnGpu =
@@ -67,6 +73,28 @@ std::string parameter_table(const Function& function) {
                              function->parameters.size(), dimensions, function->sizes.size());
 }
 
+// Appends the held constants to `bytes`, and returns the C that finds them. In a section for large
+// data, they leave the rest of the library within reach of 32-bit offsets.
+std::string constant_table(const Function& function, std::string& bytes) {
+  constexpr size_t kAlignment = 256;  // as a GPU's allocations have
+  const std::vector<Array> held = set_up(function);
+  std::string offsets;
+  for (const Array& array : held) {
+    offsets += fmt::format("{}, ", bytes.size());
+    bytes.append(static_cast<const char*>(array.data()), array->bytes());
+    bytes.resize((bytes.size() / kAlignment + 1) * kAlignment);
+  }
+  return fmt::format(
+      R"c(__asm__(".pushsection .lrodata, \"a\"\n.balign {}\ntenter.constants:\n"
+        ".incbin \"constants.bin\"\n.popsection");
+extern const char included[] __asm__("tenter.constants") __attribute__((visibility("hidden")));
+static const char* volatile constants = included;
+static const int64_t constant_offsets[] = {{{}{}}};
+enum {{ CONSTANTS = {} }};
+)c",
+      kAlignment, offsets, bytes.size(), held.size());
+}
+
 std::string instruction_table(const target::Machine& cpu, bool has_tiles) {
   std::string table =
       "static const struct Set { const char* name; unsigned word, bit, leaf, subleaf, state; } "
@@ -93,16 +121,17 @@ struct DevicePart {
   bool has_tiles = false;
 };
 
-DevicePart cpu_part(const Function& finished, const target::Machine& machine) {
-  const codegen::CpuObject object = codegen::compile_object(finished, machine);
-  return {machine,
-          fmt::format("#define DEVICE TENTER_CPU\n#define KERNEL_SYMBOL \"{}\"\n", object.symbol),
-          kRunOnCpu,
-          object.messages,
-          {object.bytes},
-          {},
-          {},
-          object.has_tiles};
+DevicePart cpu_part(const Function& function, const target::Machine& machine) {
+  const codegen::CpuObject object = compile_to_object(function, machine);
+  DevicePart part{machine,
+                  fmt::format("#define DEVICE TENTER_CPU\n#define KERNEL_SYMBOL \"{}\"\n",
+                              object.files[0].symbol),
+                  kRunOnCpu,
+                  object.messages,
+                  {}};
+  part.has_tiles = object.has_tiles();
+  for (const codegen::ObjectFile& file : object.files) part.objects.push_back(file.bytes);
+  return part;
 }
 
 void add_launch(DevicePart& part, const runtime::CudaLaunch& launch, int64_t shared_limit) {
@@ -199,28 +228,29 @@ std::string export_header(const Function& function, const target::Machine& machi
 }
 
 ExportParts export_parts(const Function& function, const target::Machine& machine) {
-  const Function finished = lowering::finish(function, machine);
-  DevicePart part = machine.is_gpu() ? cuda_part(finished, machine) : cpu_part(finished, machine);
+  const Function call = ir::call_of(function);
+  DevicePart part = machine.is_gpu() ? cuda_part(lowering::finish(call, machine), machine)
+                                     : cpu_part(call, machine);
   part.values.insert(part.values.begin(), function->sizes.begin(), function->sizes.end());
   part.requirements.insert(part.requirements.begin(), function->requirements.begin(),
                            function->requirements.end());
   const codegen::CpuObject solver =
       codegen::compile_object(shape_solver(function, part.requirements, part.values), part.cpu);
-  part.objects.push_back(solver.bytes);
+  part.objects.push_back(solver.files[0].bytes);
 
-  const std::string constants = fmt::format(
+  const std::string macros = fmt::format(
       "#define NAME \"{0}\"\n#define EXPORTED tenter_{0}\n#define MACHINE \"{1}\"\n"
       "#define SOLVE_SYMBOL \"{2}\"\n#define VALUES {3}\n"
       "#define MAX_EXTENT {4}\n#define MAX_ELEMENTS {5}\n",
-      function->name, machine.name, solver.symbol, part.values.size(), ir::kMaxExtent,
+      function->name, machine.name, solver.files[0].symbol, part.values.size(), ir::kMaxExtent,
       ir::kMaxElements);
-  return {part.cpu,
-          export_header(function, machine) + constants + parameter_table(function) +
-              string_table("shape_messages", solver.messages) +
-              string_table("messages", part.messages) +
-              instruction_table(part.cpu, part.has_tiles) + part.tables + kFindMissingSet +
-              kChecks + part.code,
-          part.objects};
+  ExportParts parts{part.cpu, "", std::move(part.objects), ""};
+  parts.source =
+      export_header(function, machine) + macros + parameter_table(function) +
+      constant_table(function, parts.constants) + string_table("shape_messages", solver.messages) +
+      string_table("messages", part.messages) + instruction_table(part.cpu, part.has_tiles) +
+      part.tables + kFindMissingSet + kChecks + part.code;
+  return parts;
 }
 
 }  // namespace tenter::driver

@@ -10,6 +10,7 @@ struct ExportParts {
   target::Machine cpu;               ///< that calls it
   std::string source;                ///< C, which defines what the header declares
   std::vector<std::string> objects;  ///< object files that the C calls
+  std::string constants;             ///< the bytes that the C includes from "constants.bin"
 };
 
 /// The header that declares `function`, whose name must be a C identifier.

@@ -51,6 +51,8 @@ std::string link_parts(const driver::ExportParts& parts, bool is_shared) {
                                    "-D_GNU_SOURCE=",
                                    "-O1",
                                    "-fPIC",
+                                   "-I",
+                                   folder.write("constants.bin", parts.constants).parent_path(),
                                    "-o",
                                    folder / "linked",
                                    folder.write("kernel.c", parts.source)};

@@ -1,0 +1,69 @@
+// Compiles for a CPU: a small function whole, and a large one kernel by kernel, on all cores.
+#include <malloc.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "driver/compile.h"
+#include "lower/passes.h"
+#include "runtime/cpu_services.h"
+#include "support/parallel.h"
+
+namespace tenter::driver {
+namespace {
+
+// The kernels of each file, the bulkiest first, so that no core is left with a long one at the end.
+std::vector<std::vector<size_t>> kernels_by_file(const lowering::Graph& graph, double least_bulk) {
+  std::vector<size_t> order(graph.kernels.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t k) { return std::pair(-graph.kernels[k].bulk, k); });
+  std::vector<std::vector<size_t>> files;
+  double bulk = least_bulk;
+  for (const size_t kernel : order) {
+    if (bulk >= least_bulk) {
+      files.emplace_back();
+      bulk = 0;
+    }
+    files.back().push_back(kernel);
+    bulk += graph.kernels[kernel].bulk;
+  }
+  return files;
+}
+
+}  // namespace
+
+codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
+                                     double least_bulk) {
+  const lowering::Graph graph = lowering::graph_of(function);
+  double bulk = 0;
+  for (const auto& [nest, call] : graph.calls) bulk += graph.kernels[call.kernel].bulk;
+  if (graph.calls.size() < 2 || bulk < 2 * least_bulk)
+    return codegen::compile_object(lowering::finish(function, machine), machine);
+
+  const std::vector<std::vector<size_t>> kernels = kernels_by_file(graph, least_bulk);
+  std::vector<codegen::ObjectFile> files(kernels.size());
+  codegen::CpuObject object;
+  support::run_in_parallel(files.size() + 1, runtime::usable_cores(), [&](size_t file) {
+    if (file == files.size()) {
+      object = codegen::compile_caller(graph, machine);
+      return;
+    }
+    std::vector<Function> finished;
+    for (const size_t kernel : kernels[file])
+      finished.push_back(lowering::finish(graph.kernels[kernel].function, machine));
+    files[file] = codegen::compile_kernels(graph, kernels[file], finished, machine);
+  });
+  std::ranges::move(files, std::back_inserter(object.files));
+  malloc_trim(0);  // or each thread's heap would keep what LLVM took
+  return object;
+}
+
+std::shared_ptr<runtime::Executable> compile_cpu(const Function& function,
+                                                 const target::Machine& machine) {
+  const codegen::CpuObject object =
+      cached_object(function, machine, [&] { return compile_to_object(function, machine); });
+  return codegen::load_for_cpu(object, machine,
+                               [function, machine] { return lowering::finish(function, machine); });
+}
+
+}  // namespace tenter::driver
