@@ -226,7 +226,7 @@ void Iteration::reshape(const Reshape& step) {
   Extent part = axis;
   part.count = static_cast<double>(step.factor);
   part.length = ir::constant(i64, step.factor);
-  part.is_constant = true;
+  part.is_constant = part.is_phase = true;
   axis.length = ir::ceil_div(axis.length, part.length);
   axis.count = std::ceil(axis.count / part.count);
   const auto place = static_cast<ptrdiff_t>(step.axis) + 1;
@@ -250,6 +250,7 @@ int64_t Iteration::period(size_t axis) const {
 
 Space Iteration::space() const {
   Space space{reshapes_, axes_};
+  for (size_t axis = 0; axis < axes_.size(); ++axis) space.axes[axis].period = period(axis);
   space.is_scatter = definition_->is<ir::Scatter>();
   space.may_reorder = definition_->laws().is_trusted;
   space.has_epilogue = definition_->epilogue() != nullptr;

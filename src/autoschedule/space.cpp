@@ -59,6 +59,8 @@ bool may_fuse(const Space& space, size_t outer, size_t inner, bool runs_on) {
   if (!runs_on) return may;
   // A tile's last rows may be missing, and the test for that would divide in every lane.
   may = may && a.is_whole;
+  // So would a padded tile, whose last lanes carry from a phase into the axis that it came from.
+  may = may && (!a.is_phase || space.operands.empty());
   for (const Operand& operand : space.operands) std::ranges::for_each(operand.code.reads, check);
   std::ranges::for_each(space.element.reads, check);
   std::ranges::for_each(space.results, check);

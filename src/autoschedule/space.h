@@ -22,6 +22,8 @@ struct Extent {
   bool is_whole = true;       ///< whether it runs over all of the stage's axis, not a tile of it
   bool is_ragged = false;     ///< whether it joins two axes that do not run on from each other
   bool is_from_data = false;  ///< whether its bounds are known only as the kernel runs
+  bool is_phase = false;      ///< whether it is the inner part of a split
+  int64_t period = 0;         ///< the fewest steps after which a division of it repeats; 0 for none
   AxisSet after = 0;          ///< the axes whose loops must all lie outside its own
 };
 

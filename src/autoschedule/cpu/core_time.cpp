@@ -168,11 +168,34 @@ class Counter {
     return access.count == 1;
   }
 
+  // Lanes a large power of two apart crowd into a few sets of the first cache, and then each
+  // drives out a line before the next row of the tile can use it.
+  Move each_lane(const Access& access, bool is_store) const {
+    const target::Cache& cache = core_.caches[0];
+    const auto pitch =
+        static_cast<int64_t>(access.strides[*tile_.lane_axis] * access.element_bytes);
+    const double period = std::min(static_cast<double>(pitch & -pitch), cache.bytes / cache.ways);
+    Move each = by_lane(lanes_, core_);
+    if (lanes_ * static_cast<double>(tile_.vectors) * period <= cache.bytes) return each;
+    const Cycles miss = cache.miss_cycles / core_.misses_in_flight +
+                        (is_store ? 2 : 1) * core_.line_bytes / cache.fill_bytes_per_cycle;
+    each.accesses += lanes_ * miss * (is_store ? core_.stores_per_cycle : core_.loads_per_cycle);
+    return each;
+  }
+
+  // Whether a tile spans whole periods of the divisions along its lanes, which then fold away.
+  bool spans_periods() const {
+    const size_t along = *tile_.lane_axis;
+    const int64_t period = space_.axes[along].period;
+    return period != 0 && tile_.size(along) % period == 0 && !has(space_.tested, along);
+  }
+
   Move move(const Access& access, bool is_store, AxisSet axes) const {
     if (!is_in_lanes(access.uses)) return {is_store || !tile_.lane_axis ? core_.narrow_cost : 1, 0};
     const size_t along = *tile_.lane_axis;
     const double stride = std::abs(access.strides[along]);
     const double registers = std::max(access.element_bytes / space_.lane_bytes, 1.0) * width_;
+    if (has(access.gathered, along) && stride <= 1 && spans_periods()) return {width_, width_};
     // Lanes that lie close together are picked from a load of each half by their indices.
     if (has(access.gathered, along) && stride <= 1 && access.element_bytes == 4)
       return {2 * width_, 3 * width_};
@@ -200,7 +223,7 @@ class Counter {
                 std::lerp(whole.shuffles * registers, guarded.shuffles, share)};
       }
     }
-    if (!is_known || stride > (is_store ? 1 : kWidestWindow)) return by_lane(lanes_, core_);
+    if (!is_known || stride > (is_store ? 1 : kWidestWindow)) return each_lane(access, is_store);
     return {std::ceil(stride) * registers * (1 + crossing), std::ceil(stride) * registers};
   }
 
@@ -208,7 +231,7 @@ class Counter {
     for (const auto& [uses, is_index, operations] : work) {
       const bool is_vector = is_in_lanes(uses & axes);
       const double times = runs(uses, axes) * copies(uses & axes) * operations;
-      if (is_index && !is_vector) {
+      if (is_index && (!is_vector || spans_periods())) {
         into.scalar += times * core_.divide_cycles;
       } else {
         into.arithmetic += times * (is_vector ? width_ : core_.narrow_cost);

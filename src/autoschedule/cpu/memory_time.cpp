@@ -18,11 +18,12 @@ struct Stream {
     Footprint footprint;
     double bytes;
   };
-  std::vector<Level> inside;  // each number of loops, down to the depth at which it is touched
-  double passes = 1;          // 2 for a write, whose lines are read first
-  size_t payer = 0;           // 0 for the loops, or 1 more than the packing whose copy it is in
-  double share = 1;           // of its misses that fall to this run of the stage
-  bool is_constant = false;
+  std::vector<Level> inside;     // each number of loops, down to the depth at which it is touched
+  double passes = 1;             // 2 for a write, whose lines are read first
+  size_t payer = 0;              // 0 for the loops, or 1 more than the packing whose copy it is in
+  double share = 1;              // of its misses that fall to this run of the stage
+  double resting_bytes = 0;      // that went through the caches since it was last touched, at least
+  bool is_after_rounds = false;  // whether it is touched in the spatial loops alone
 };
 
 class Traffic {
@@ -46,8 +47,12 @@ class Traffic {
     const size_t rounds = space_.is_scatter ? deepest_ : candidate.spatial_depth();
     // Under an epilogue, the rounds of a reduction meet in a buffer, and the result comes after.
     const bool has_buffer = space_.has_epilogue && first < rounds;
-    for (const Access& read : space_.element.reads) add(read, has_buffer ? first : rounds);
-    for (const Access& result : space_.results) add(result, has_buffer ? first : rounds).passes = 2;
+    for (const Access& read : space_.element.reads) add(read, rounds).is_after_rounds = has_buffer;
+    for (const Access& result : space_.results) {
+      Stream& written = add(result, rounds);
+      written.passes = 2;
+      written.is_after_rounds = has_buffer;
+    }
     if (has_buffer) add_buffer(space_.results[0], total_bytes(), first, rounds).passes = 2;
   }
 
@@ -69,8 +74,10 @@ class Traffic {
         // Other work fills half of the wait for a store, unless parts of many lines fill its queue.
         const Footprint runs = followed(stream, level + 1 == core_.caches.size());
         const bool is_piecemeal = runs.run_bytes < core_.line_bytes;
-        time.stalls += stall(bytes, runs, cache, core_) *
-                       (is_piecemeal ? stream.passes * stream.passes : 1 / stream.passes);
+        // A core works on past loads that only wait for the second cache.
+        Cycles& waits = level == 0 && !is_piecemeal ? time.fills[0] : time.stalls;
+        waits += stall(bytes, runs, cache, core_) *
+                 (is_piecemeal ? stream.passes * stream.passes : 1 / stream.passes);
       }
     }
     return times;
@@ -91,7 +98,6 @@ class Traffic {
   // An access to a tensor where it lies, made inside `depth` loops.
   Stream& add(const Access& access, size_t depth) {
     Stream stream;
-    stream.is_constant = ir::depends_on_constants_alone(access.tensor);
     stream.inside.reserve(depth + 1);
     for (size_t d = 0; d <= depth; ++d) {
       if (d > 0 && !has(access.uses, candidate_.loops[d - 1].axis)) {
@@ -101,6 +107,13 @@ class Traffic {
       const Footprint footprint = access.footprint(covered_[d]);
       stream.inside.push_back({footprint, bytes_in_lines(footprint, core_)});
     }
+    // Each tile of a group meets a new part of a tensor from outside, unless it shares that part.
+    const bool is_new = setting_.is_in_tile &&
+                        setting_.tiles * stream.inside[0].bytes < 4 * access.tensor_bytes &&
+                        std::ranges::count(setting_.in_tile, access.tensor) == 0;
+    if (is_new) stream.resting_bytes = access.tensor_bytes;
+    if (ir::depends_on_constants_alone(access.tensor))
+      stream.resting_bytes = setting_.constant_bytes;
     return add(std::move(stream));
   }
 
@@ -128,9 +141,11 @@ class Traffic {
     const size_t depth = packing.depth.value_or(0);
     const size_t payer = 1 + static_cast<size_t>(&packing - candidate_.packings.data());
     const double share = packing_share(candidate_, packing, setting_);
-    add_buffer(operand.access, candidate_.packed_bytes(packing), depth, deepest_).is_constant =
-        candidate_.is_held(packing);
-    if (candidate_.is_held(packing)) return;
+    Stream& copy = add_buffer(operand.access, candidate_.packed_bytes(packing), depth, deepest_);
+    if (candidate_.is_held(packing)) {
+      copy.resting_bytes = setting_.constant_bytes;
+      return;
+    }
     Stream written = streams_.back();
     written.inside.resize(depth + 1);
     written.passes = 2;
@@ -160,7 +175,8 @@ class Traffic {
     double missed = stream.inside.back().bytes, duty = 1;
     for (size_t depth = stream.inside.size() - 1; depth > 0; --depth) {
       const Stream::Level &one = stream.inside[depth], &all = stream.inside[depth - 1];
-      const double trips = candidate_.loops[depth - 1].trips;
+      const auto& [axis, trips, factor] = candidate_.loops[depth - 1];
+      if (stream.is_after_rounds && space_.axes[axis].is_reduce) continue;
       const double kept = 1 - miss_share(std::max(working_set_[depth], room(one, cache)), cache);
       const double if_none_kept = trips * missed;
       missed = std::max(if_none_kept - kept * (trips * one.bytes - all.bytes), all.bytes);
@@ -169,8 +185,8 @@ class Traffic {
     }
     // Before the stage, its data lies in the nearest cache that holds it all.
     const Stream::Level& whole = stream.inside[0];
-    const double resting = std::max({working_set_[0], setting_.tile_bytes, room(whole, cache),
-                                     stream.is_constant ? setting_.constant_bytes : 0});
+    const double resting =
+        std::max({working_set_[0], setting_.tile_bytes, room(whole, cache), stream.resting_bytes});
     return {missed - (1 - miss_share(resting, cache)) * whole.bytes, duty};
   }
 
