@@ -109,7 +109,7 @@ class Counter {
     constexpr double kCostOfATail = 0.125;
     double share = 0;
     for (size_t axis = 0; axis < space_.axes.size(); ++axis) {
-      if (has(space_.tested, axis)) share += 2 / tiles(axis);
+      if (has(space_.tested, axis) && !is_whole_row(axis)) share += 2 / tiles(axis);
       share += short_tiles(axis) * (space_.axes[axis].is_reduce && !tile_.unit ? 1 : kCostOfATail);
     }
     return std::min(share, 1.0);
@@ -183,11 +183,19 @@ class Counter {
     return each;
   }
 
-  // Whether a tile spans whole periods of the divisions along its lanes, which then fold away.
-  bool spans_periods() const {
+  // Whether a map's tile has all of an axis in its lanes, so that their indices are constants.
+  bool is_whole_row(size_t axis) const {
+    const Extent& extent = space_.axes[axis];
+    return space_.accumulator_size == 0 && axis == tile_.lane_axis && extent.is_constant &&
+           extent.is_whole && tiles(axis) == 1;
+  }
+
+  // Whether the divisions along the lanes fold away, as they also do over whole periods.
+  bool has_fixed_pattern() const {
     const size_t along = *tile_.lane_axis;
     const int64_t period = space_.axes[along].period;
-    return period != 0 && tile_.size(along) % period == 0 && !has(space_.tested, along);
+    return period != 0 &&
+           (is_whole_row(along) || (tile_.size(along) % period == 0 && !has(space_.tested, along)));
   }
 
   Move move(const Access& access, bool is_store, AxisSet axes) const {
@@ -195,7 +203,7 @@ class Counter {
     const size_t along = *tile_.lane_axis;
     const double stride = std::abs(access.strides[along]);
     const double registers = std::max(access.element_bytes / space_.lane_bytes, 1.0) * width_;
-    if (has(access.gathered, along) && stride <= 1 && spans_periods()) return {width_, width_};
+    if (has(access.gathered, along) && stride <= 1 && has_fixed_pattern()) return {width_, width_};
     // Lanes that lie close together are picked from a load of each half by their indices.
     if (has(access.gathered, along) && stride <= 1 && access.element_bytes == 4)
       return {2 * width_, 3 * width_};
@@ -231,7 +239,7 @@ class Counter {
     for (const auto& [uses, is_index, operations] : work) {
       const bool is_vector = is_in_lanes(uses & axes);
       const double times = runs(uses, axes) * copies(uses & axes) * operations;
-      if (is_index && (!is_vector || spans_periods())) {
+      if (is_index && (!is_vector || has_fixed_pattern())) {
         into.scalar += times * core_.divide_cycles;
       } else {
         into.arithmetic += times * (is_vector ? width_ : core_.narrow_cost);
@@ -364,8 +372,10 @@ class Counter {
   Cycles loop_exits() const {
     double exits = 0, entries = 1;
     for (const Loop& loop : candidate_.loops) {
+      // A map's loop is cut into shorter ones where its tests change.
+      const bool is_cut = space_.accumulator_size == 0 && has(space_.tested, loop.axis);
       const bool is_predicted =
-          loop.trips <= core_.predicted_trips && space_.axes[loop.axis].is_constant;
+          (loop.trips <= core_.predicted_trips || is_cut) && space_.axes[loop.axis].is_constant;
       if (loop.trips > 1) exits += entries * (is_predicted ? 1 : core_.mispredict_cycles);
       entries *= loop.trips;
     }

@@ -122,6 +122,10 @@ class TileFinder {
     const bool is_folded = space_->axes[axis].is_reduce;
     const auto registers = static_cast<int64_t>(setting_.core.vector_registers);
     const auto chains = static_cast<int64_t>(2 * setting_.core.latency_cycles);
+    // A short row of divided indices is best taken whole, which makes them constants.
+    const int64_t whole = (count + lanes - 1) / lanes;
+    if (is_map() && space_->axes[axis].period != 0 && whole > 4 && whole <= kShortLoop)
+      add({axis, lanes, whole});
     for (const int64_t vectors : {1, 2, 3, 4, 6, 8}) {
       if ((vectors - 1) * lanes >= count || (is_map() && vectors > 4)) break;
       if (is_folded && !std::has_single_bit(static_cast<uint64_t>(vectors))) continue;
