@@ -66,6 +66,7 @@ add_executable(tenter_fuzz fuzz/main.cpp)
 target_link_libraries(tenter_fuzz PRIVATE fuzzer)
 target_link_libraries(fuzz_tests PRIVATE fuzzer)
 target_link_libraries(autodiff_tests PRIVATE fuzzer)
+target_link_libraries(narrow_tests PRIVATE fuzzer)
 target_link_libraries(scans_tests PRIVATE fuzzer)
 
 # It has the driver's name, so Tenter's loader finds it already open. It lies in a folder of its

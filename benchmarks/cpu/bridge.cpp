@@ -135,6 +135,10 @@ class Reader {
       if (!call[5].is_null()) options.mask = tensor(call[5]);
       return ops::attention(x, tensor(call[2]), tensor(call[3]), options);
     }
+    if (name == "quantized_linear") {
+      return ops::quantized_linear(ops::quantize(x),
+                                   {tensor(call[2]), tensor(call[3]), call[4], call[5]});
+    }
     if (name == "layer_norm") return ops::layer_norm(x, tensor(call[2]), tensor(call[3]));
     if (name == "transpose") return ops::transpose(x, call[2].get<Integers>());
     if (name == "reshape") return ops::reshape(x, exprs(call[2]));

@@ -42,7 +42,7 @@ cast, select, size = functions("cast select size")
 reduce_axis, reduce_range, argmax, scatter = functions("reduce_axis reduce_range argmax scatter")
 # The functions of `ops`. bridge.cpp has the order of their arguments.
 concatenate, conv2d, gelu, layer_norm = functions("concatenate conv2d gelu layer_norm")
-attention, cumsum = functions("attention cumsum")
+attention, cumsum, quantized_linear = functions("attention cumsum quantized_linear")
 pad, reshape, resize, softmax, transpose = functions("pad reshape resize softmax transpose")
 
 PAD_MODES = {"constant": 0, "replicate": 1, "reflect": 2}  # by PyTorch's names

@@ -200,6 +200,12 @@ template <class = void>
 Tensor quantized_linear(const Tensor& x, const Quantized& weight,
                         const std::optional<Tensor>& bias = {},
                         const std::string& name = "quantized_linear");
+/// The same for an `x` of 8 bits, in the blocks of the weights. Each block is summed in integers,
+/// which is faster. The result has the type of `dequantize(x)`.
+template <class = void>
+Tensor quantized_linear(const Quantized& x, const Quantized& weight,
+                        const std::optional<Tensor>& bias = {},
+                        const std::string& name = "quantized_linear");
 
 /// The matrix product over the last two dimensions. The others are broadcast. A vector is a row on
 /// the left and a column on the right, and the result lacks that dimension.

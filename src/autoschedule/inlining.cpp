@@ -1,9 +1,11 @@
 // Chooses the maps to inline.
 #include <algorithm>
 
+#include "autoschedule/iteration.h"
 #include "autoschedule/sketch.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
+#include "ir/operation.h"
 #include "ir/state.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"
@@ -42,6 +44,7 @@ struct Demand {
   bool is_in_lanes = true;  // whether each reader's last axis is its last index
   bool is_by_rows = true;   // whether each reader's rows follow its own, so that they can be fused
   bool is_by_update = false;
+  bool is_by_reductions = true;
   bool keeps_cases = true;  // whether each case axis stays an axis of each reader, or is fixed
 };
 
@@ -73,6 +76,7 @@ std::vector<Demand> demands(const State& state) {
         if (cases[found->second].contains(own[d]) && !read->args[d]->args.empty())
           demand.keeps_cases = false;
       }
+      demand.is_by_reductions = demand.is_by_reductions && reader.definition.is<ir::Reduce>();
       demand.is_by_update = demand.is_by_update || is_update(reader.definition);
       if (axes.empty() || read->args.empty()) continue;
       const Shape& shape = read->tensor().shape();
@@ -123,6 +127,15 @@ bool divides_indices(const Expr& read) {
   return read->contains(ir::Op::Div) || read->contains(ir::Op::Mod);
 }
 
+// Quantised weights would be several times as large if they were stored. A reduction that reads
+// them often packs them instead, a block at a time.
+bool is_quantised(const StageState& stage) {
+  const Expr& value = stage.definition.values()[0];
+  return autoschedule::unpacks_bytes(value) &&
+         (ir::depends_on_constants_alone(stage.results[0]) ||
+          std::ranges::any_of(reads_in(stage.definition), divides_indices));
+}
+
 // Whether each index of `read` is one of the reader's axes or a constant, as in a broadcast.
 bool is_elementwise(const Expr& read) {
   return std::ranges::all_of(read->args, [](const Expr& index) { return index->args.empty(); });
@@ -159,7 +172,8 @@ void autoschedule::inline_by_cost(Schedule& schedule, double cost_of_storing) {
     const double allowed =
         demand[s].is_by_rows ? cost_of_storing : std::max(cost_of_storing, kCostOfMemory);
     if (freedoms.may_move(s) && size[s] <= kLargestInlined && divided[s] <= kMostDivided &&
-        (reuse - (demand[s].keeps_cases ? 1 : 0)) * cost[s] <= allowed) {
+        ((reuse - (demand[s].keeps_cases ? 1 : 0)) * cost[s] <= allowed ||
+         (demand[s].is_by_reductions && is_quantised(stage)))) {
       schedule[stage.results[0]].compute_inline();
     }
   }

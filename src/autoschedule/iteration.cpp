@@ -127,6 +127,13 @@ Tuple joined(std::initializer_list<Tuple> lists) {
 
 }  // namespace
 
+bool unpacks_bytes(const Expr& value) {
+  return std::ranges::any_of(ir::find_all({value}, Op::Read), [&](const Expr& read) {
+    return read.dtype().bits() == 8 && read.dtype() != boolean &&
+           (value.dtype().bits() > 8 || read->contains(Op::Div) || read->contains(Op::Mod));
+  });
+}
+
 Iteration::Iteration(const scheduling::State& schedule, size_t stage, const Region& region,
                      const Layouts* layouts)
     : definition_(&schedule.stages[stage].definition), layouts_(layouts) {
@@ -166,13 +173,38 @@ Iteration::Iteration(const scheduling::State& schedule, size_t stage, const Regi
     element_ = joined({reduction.combiner(results_, reduction.sources), {reduction.where}});
   } else {
     term_ = joined({definition_->reduction()->sources, {definition_->reduction()->where}});
-    operands_ = ir::find_all(term_, Op::Read);
+    factors_ = operands_ = ir::find_all(term_, Op::Read);
     expansions_ = scheduling::with_inlined(schedule, operands_);
     element_ =
         joined({reduction.init, expanded.epilogue() ? expanded.epilogue()->values : Tuple()});
     for (const ir::Domain& domain : reduction.domain) element_.push_back(domain.extent);
   }
   substitute(from_zero);
+}
+
+std::optional<Iteration> Iteration::over_sources() const {
+  Iteration other = *this;
+  other.operands_ = other.expansions_ = other.factors_ = {};
+  ir::ExprMap<Expr> formulas;
+  std::unordered_set<Tensor> sources;
+  for (size_t o = 0; o < operands_.size(); ++o) {
+    const Tuple reads = ir::find_all({expansions_[o]}, Op::Read);
+    const bool unpacks = unpacks_bytes(expansions_[o]);
+    if (unpacks) formulas.emplace(operands_[o], expansions_[o]);
+    // A copy takes the place of every read of its tensor.
+    for (const Expr& read : reads) {
+      if (!sources.insert(read->tensor()).second) return std::nullopt;
+    }
+    for (const Expr& operand : unpacks ? reads : Tuple{operands_[o]}) {
+      other.operands_.push_back(operand);
+      other.expansions_.push_back(unpacks ? operand : expansions_[o]);
+      other.factors_.push_back(unpacks ? expansions_[o] : operand);
+    }
+  }
+  if (std::ranges::equal(other.operands_, operands_, ir::ByIdentity())) return std::nullopt;
+  other.term_ =
+      ir::rewrite(term_, [&](const Expr& e) { return formulas.contains(e) ? formulas.at(e) : e; });
+  return other;
 }
 
 void Iteration::add_axis(const Axis& variable, const Expr& extent, bool is_reduce) {
@@ -208,7 +240,7 @@ void Iteration::substitute(const ir::ExprMap<Expr>& values) {
     facts = facts.with_loop(Var(variables_[axis]), static_cast<int64_t>(axes_[axis].count));
   }
   // The indices of a read are simplified, but never the read itself.
-  for (Tuple* exprs : {&term_, &operands_, &expansions_, &element_, &results_})
+  for (Tuple* exprs : {&term_, &operands_, &factors_, &expansions_, &element_, &results_})
     *exprs = arith::simplify(ir::substitute(*exprs, values), facts);
 }
 
@@ -294,11 +326,17 @@ Space Iteration::space() const {
     space.operands.back().cast_to = widening_of(operands_[o], term_);
   }
   const auto product = analysis::find_contraction(*definition_);
-  if (product && operands_.size() == 2 && space.may_vectorize &&
-      ir::holds_every(product->accumulator, product->operands[0].dtype()) &&
+  if (product && operands_.size() == 2 && !factors_[0].same_as(factors_[1]) &&
+      space.may_vectorize && ir::holds_every(product->accumulator, product->operands[0].dtype()) &&
       analysis::has_terms_by_blocks(*definition_, target::kMatrixTile)) {
     space.product = {product->accumulator, product->is_rectangular};
+    for (const size_t o : {0, 1}) {
+      space.product->types[o] = factors_[o].dtype();
+      for (const Work& work : counter.count({factors_[o]}).work)
+        space.product->unpacking[o] += work.is_index ? 0 : work.operations;
+    }
   }
+  space.unpacks = std::ranges::any_of(joined({factors_, expansions_}), unpacks_bytes);
   space.term = counter.count(term_, operands_).work;
   const Code combiner = counter.count(reduction->combiner.result, operands_);
   const AxisSet every_axis = ~AxisSet{0};

@@ -5,6 +5,9 @@
 
 namespace tenter::autoschedule {
 
+/// Whether `value` spreads out the bytes that it reads, as quantised weights are unpacked.
+bool unpacks_bytes(const Expr& value);
+
 /// The expressions of one stage, in variables that count from 0.
 class Iteration {
  public:
@@ -12,6 +15,9 @@ class Iteration {
   Iteration(const scheduling::State& schedule, size_t stage, const Region& region,
             const Layouts* layouts = nullptr);
 
+  /// The same, but where an inlined operand unpacks bytes, its reads are the operands. They can
+  /// then be packed as they are. Nothing if there is no such operand.
+  std::optional<Iteration> over_sources() const;
   /// Takes a Split or a Skew.
   void reshape(const Reshape& step);
   /// The least number of steps along an axis after which a quotient or remainder of it in an index
@@ -33,6 +39,7 @@ class Iteration {
   std::vector<Extent> axes_;
   Tuple variables_;
   Tuple term_, operands_, expansions_, element_, results_;
+  Tuple factors_;  // for each operand, what the stage's definition reads in its place
 };
 
 }  // namespace tenter::autoschedule

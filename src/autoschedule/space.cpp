@@ -222,11 +222,13 @@ std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t s
   const Space space = plain.space();
   if (!may_reshape(space)) return {space};
   add(plain, space);
-  const std::optional<Iteration> split = split_by_periods(plain);
-  if (split) add(*split, split->space());
-  // Packed weights have two periods: that of their bytes, and that of their scales.
-  if (const auto again = split && !space.operands.empty() ? split_by_periods(*split) : std::nullopt)
-    add(*again, again->space());
+  if (const auto split = split_by_periods(plain)) add(*split, split->space());
+  // Quantised weights may have two periods: that of their bytes, and that of their scales.
+  if (const std::optional<Iteration> sources = plain.over_sources()) {
+    const Iteration once = split_by_periods(*sources).value_or(*sources);
+    add(once, once.space());
+    if (const auto twice = split_by_periods(once)) add(*twice, twice->space());
+  }
   return spaces;
 }
 
@@ -271,6 +273,9 @@ std::shared_ptr<Space> part_of(const Space& space, std::vector<double> counts,
   for (const auto& [kind, axis, other, factor] : space.reshapes) {
     if (kind == Kind::Split) {
       const double inner = std::min(static_cast<double>(factor), counts[axis]);
+      // Tiles that start anywhere within a long period would divide in every lane.
+      const double outer = std::max(static_cast<double>(factor), counts[axis]);
+      if (!is_whole[axis] && factor > kMostPhases && std::fmod(outer, inner) != 0) return nullptr;
       counts[axis] = std::ceil(counts[axis] / inner);
       counts.insert(counts.begin() + static_cast<ptrdiff_t>(axis) + 1, inner);
       is_whole.insert(is_whole.begin() + static_cast<ptrdiff_t>(axis) + 1,

@@ -55,6 +55,9 @@ struct Operand {
 struct Product {
   DType accumulator;
   bool is_rectangular;  ///< otherwise its bounds follow blocks of a spatial axis
+  /// For each operand: the type of its factor, and the operations that make that of it.
+  std::array<DType, 2> types = {};
+  std::array<double, 2> unpacking = {};
 };
 
 /// A step that gives a stage axes along which its reads are more regular.
@@ -88,6 +91,7 @@ struct Space {
   AxisSet tested = 0;           ///< of those, the ones that the innermost code tests or clamps
   AxisSet cases = 0;            ///< of a map: see analysis::case_axes
   bool has_epilogue = false, is_scatter = false, may_vectorize = true;
+  bool unpacks = false;     ///< whether each term unpacks quantised weights
   bool may_reorder = true;  ///< whether the terms of an element may come in any order
 
   /// The count of each axis.

@@ -125,7 +125,8 @@ codegen::CpuObject driver::cached_object(const Function& function, const target:
   codegen::CpuObject object{entry.at("name"), {}, entry.at("messages"), {}};
   for (const nlohmann::json& file : entry.at("files"))
     object.files.push_back({file[0], file[1], file[2]});
-  return object;
+  // Another process may have had the permission for AMX that this one lacks.
+  return object.has_tiles() && machine.is_host && !target::may_use_tiles() ? compile() : object;
 }
 
 runtime::cuda::Binary driver::cached_binary(const std::string& source, const std::string& arch) {

@@ -203,7 +203,7 @@ void check_nest(const Nest& nest, const Plan& plan) {
     check_extent(loop);
     if (loop.kind == LoopKind::Vector) check_vector_loop(nest, loop, plan);
     if (loop.kind == LoopKind::Matrix) check_matrix_loop(nest, loop);
-    if (loop.kind == LoopKind::Matrix && loop.axis->is_reduce())
+    if (loop.kind == LoopKind::Matrix && loop.axis->is_reduce() && !nest.on_cpu_unit)
       check_matrix_terms(nest, loop, plan);
     if (loop.kind == LoopKind::Bound) check_binding(nest, loop, plan);
   }

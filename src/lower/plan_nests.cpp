@@ -271,7 +271,13 @@ class Planner {
     const auto in_loops = [&](const Tuple& exprs, const arith::Facts& facts) {
       return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
     };
-    nest.definition = definition.map([&](const Tuple& all) { return in_loops(all, nest.inside); });
+    // A unit's spare rows and columns may sum anything, so they stay in their tile's group too.
+    arith::Facts wanted = nest.inside;
+    for (const auto& [axis, holds] : iteration.guards) {
+      if (nest.on_cpu_unit && !stage.axes[axis].is_reduce())
+        wanted = wanted.assuming(arith::simplify(holds, wanted));
+    }
+    nest.definition = definition.map([&](const Tuple& all) { return in_loops(all, wanted); });
     if (const auto* scatter = std::get_if<ir::Scatter>(&nest.definition.kind)) {
       nest.element = scatter->destination;
       nest.definition.reduction()->init = definition.reduction()->init;  // runs in no loop

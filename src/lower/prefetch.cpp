@@ -97,10 +97,14 @@ Stmt prefetch_box(const Footprint& box, const ir::ExprMap<Expr>& ahead, const ar
   std::vector<ir::For> loops;
   Tuple indices;
   for (size_t d = 0; d < box.low.size(); ++d) {
+    // Several short rows may share a line.
+    const Shape& shape = box.buffer.shape();
+    const Shape row(shape.begin() + static_cast<ptrdiff_t>(d) + 1, shape.end());
+    const int64_t length = std::max<int64_t>(ir::product(row).as_int().value_or(INT32_MAX), 1);
     const int64_t step =
-        d + 1 == box.low.size() ? target::kLineBytes / box.buffer.dtype().bytes() : 1;
+        std::max<int64_t>(target::kLineBytes / box.buffer.dtype().bytes() / length, 1);
     // A loop whose extent comes from data is bounded only by that data's type.
-    const Expr span = minimum(box.high[d] - box.low[d], box.buffer.shape()[d]);
+    const Expr span = minimum(box.high[d] - box.low[d], shape[d]);
     const Expr lines = arith::simplify(span / step + 1, facts);
     const int64_t most = facts.highest(lines).value_or(INT64_MAX);
     const bool is_short = most <= kMostUnrolledPrefetches;

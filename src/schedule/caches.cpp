@@ -36,6 +36,17 @@ std::vector<Axis> copy_axes(const Tensor& tensor, const Definition& reader) {
   return axes;
 }
 
+// `reader`, with the formulas of the inlined stages through which it reads `source`.
+Definition with_reads_of(const Tensor& source, const Definition& reader, const State& state) {
+  const auto expand = [&](const Expr& e) {
+    if (e->op != ir::Op::Read) return e;
+    const Tuple formula = with_inlined(state, Tuple{e});
+    const auto is_source = [&](const Expr& read) { return read->tensor() == source; };
+    return std::ranges::any_of(ir::find_all(formula, ir::Op::Read), is_source) ? formula[0] : e;
+  };
+  return reader.map([&](const Tuple& all) { return ir::rewrite(all, expand); });
+}
+
 }  // namespace
 
 std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Definition definition,
@@ -70,7 +81,9 @@ void cache_read(const Edit& edit) {
   std::vector<size_t> readers;
   for (const size_t tensor : edit.step.others) {
     readers.push_back(edit.stage_of(tensor));
-    const StageState& reader = edit.state.stages[readers.back()];
+    StageState& reader = edit.state.stages[readers.back()];
+    if (std::ranges::count(reader.definition.inputs(), source) == 0 && !holds_state(reader))
+      reader.definition = with_reads_of(source, reader.definition, edit.state);
     const std::vector<Tensor> inputs = reader.definition.inputs();
     if (std::ranges::find(inputs, source) != inputs.end()) continue;
     std::vector<std::string> names;

@@ -23,6 +23,9 @@ Tuple operands_in_loops(const StageState& stage, const std::array<Expr, 2>& oper
     const Expr& extent = iteration.extents[stage.loops[l]];
     if (extent.as_int() > 0) facts = facts.with_loop(Var(variables[l]), extent);
   }
+  for (const auto& [axis, holds] : iteration.guards) {
+    if (!stage.axes[axis].is_reduce()) facts = facts.assuming(arith::simplify(holds, facts));
+  }
   return arith::simplify(ir::substitute(Tuple{operands[0], operands[1]}, iteration.roots), facts);
 }
 

@@ -2,6 +2,7 @@
 #include "target/matrix_unit.h"
 
 #include <algorithm>
+#include <tuple>
 
 namespace tenter::target {
 namespace {
@@ -146,7 +147,8 @@ const MatrixUnit* find_cpu_unit(const Machine& cpu, std::array<DType, 2> operand
     const bool flips = flips_left(*unit, operands[0]);
     const int64_t count = parts(tile[0] + (flips ? 1 : 0), unit->cpu.rows) *
                           parts(tile[1], unit->cpu.columns) * parts(tile[2], unit->terms);
-    return std::pair(static_cast<double>(count) * operations_of(*unit, cpu), flips);
+    return std::tuple(static_cast<double>(count) * operations_of(*unit, cpu), unit->input.bits(),
+                      flips);
   };
   const std::vector<const MatrixUnit*> units = cpu_units(operands, accumulator, &cpu);
   return units.empty() ? nullptr : std::ranges::min(units, {}, time);

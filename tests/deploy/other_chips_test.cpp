@@ -2,6 +2,7 @@
 #include "codegen/accesses.h"
 #include "codegen/operations.h"
 #include "deploy/exported.h"
+#include "narrow/layers.h"
 #include "target/instruction_sets.h"
 #include "target/machine.h"
 
@@ -107,6 +108,30 @@ TEST_CASE("AArch64 code is right", "[needs_qemu]") {
   expect_exact_operations(f16, {8}, arm.running("neoverse-n1"));
   expect_exact_accesses(f32, 5, run, Fence::After);
   expect_right_pipeline(run);
+}
+
+TEST_CASE("Arm's dot and matrix instructions are exact", "[needs_qemu]") {
+  const OtherChip arm("aarch64", "max");
+  if (!arm.is_present()) return;
+  const auto [cpu, left, right, instruction] = GENERATE(
+      table<std::string, DType, DType, std::string>({{"neoverse-n1", i8, i8, "\tsdot"},
+                                                     {"neoverse-n1", u8, u8, "\tudot"},
+                                                     {"neoverse-n1", u8, i8, "dot\t"},
+                                                     {"neoverse-v1", i8, i8, "\tsmmla"},
+                                                     {"neoverse-v1", u8, u8, "\tummla"},
+                                                     {"neoverse-v1", u8, i8, "\tusmmla"}}));
+  const Target target = Target::cpu(cpu, "aarch64-linux-gnu");
+  const Function layer = expect_exact_layer(left, right, target, arm.running(cpu));
+  CHECK(compile(layer, target).source(Code::Assembly).find(instruction) != std::string::npos);
+}
+
+TEST_CASE("an export of a narrow product names the instructions that the CPU lacks",
+          "[needs_qemu]") {
+  const OtherChip old("aarch64", "cortex-a53");
+  if (!old.is_present()) return;
+  const Target target = Target::cpu("cortex-a55", "aarch64-linux-gnu");
+  refuses<DeviceError>([&] { expect_exact_layer(i8, i8, target, old.running("cortex-a55")); },
+                       {"this CPU lacks"});
 }
 
 Function count_to_three() {

@@ -2,6 +2,7 @@
 
 #include "target/matrix_unit.h"
 #include "tenter/half.h"
+#include "tenter/ops.h"
 #include "tenter/reduce.h"
 
 namespace tenter::fuzz {
@@ -47,6 +48,58 @@ void copy_operand(Schedule& s, const Tensor& operand, const Tensor& sums, bool h
   if (choose.one_in(2)) copy.vectorize(terms);
 }
 
+// Inputs of a program for an automatic schedule.
+struct Inputs {
+  Program& program;
+  std::mt19937& engine;
+
+  Tensor operator()(const char* name, const std::vector<int64_t>& shape, DType dtype,
+                    bool is_constant = false) const {
+    const Array array = narrow_values(shape, dtype, engine);
+    if (is_constant) return program.constants.emplace_back(constant(array, name));
+    return program.inputs
+        .emplace_back(placeholder(Shape(shape.begin(), shape.end()), dtype, name), array)
+        .first;
+  }
+};
+
+Tensor convolution(const Inputs& input, std::array<DType, 2> types, Choices& choose) {
+  const int64_t groups = choose.pick({1, 1, 2}), channels = choose.pick({8, 3, 17, 64, 35});
+  const int64_t filters = channels > 8 ? choose.pick({16, 5}) : choose.pick({16, 5, 33});
+  const int64_t height = choose.pick({2, 1, 3}), width = choose.pick({7, 14, 19});
+  const int64_t down = choose.pick({1, 1, 3}), across = choose.pick({3, 1, 2});
+  const bool is_last = choose.one_in(2), is_constant = choose.one_in(2);
+  const Tensor x = input("X",
+                         is_last ? std::vector<int64_t>{1, height, width, groups * channels}
+                                 : std::vector<int64_t>{1, groups * channels, height, width},
+                         types[0]);
+  const Tensor w = input("W", {groups * filters, channels, down, across}, types[1], is_constant);
+  return ops::conv2d(x, w,
+                     {.layout = is_last ? "NHWC" : "NCHW",
+                      .stride = choose.pick({1, 1, 2}),
+                      .padding = {down / 2, across / 2},
+                      .groups = groups,
+                      .name = "out",
+                      .dtype = types[0].is_float() ? f32 : i32});
+}
+
+// Its scales are small whole numbers too, and its sums stay under 2^24.
+Tensor quantised_layer(const Inputs& input, Choices& choose) {
+  const int64_t rows = choose.pick({1, 2, 7}), columns = choose.pick({16, 5, 37, 64});
+  const int64_t block = choose.pick({32, 32, 6, 16}), depth = block * choose.pick({1, 2, 3});
+  const bool has_nibbles = !choose.one_in(3), is_constant = choose.one_in(2);
+  const Tensor values =
+      input("Q", {columns, depth / (has_nibbles ? 2 : 1)}, has_nibbles ? u8 : i8, is_constant);
+  const Tensor scales = input("S", {columns, depth / block}, f16, is_constant);
+  const ops::Quantized weight{values, scales, block,
+                              choose.pick({ops::NibbleOrder::Adjacent, ops::NibbleOrder::Halves})};
+  if (choose.one_in(2))
+    return ops::quantized_linear(input("X", {rows, depth}, f16), weight, {}, "out");
+  const Tensor x = input("X", {rows, depth}, i8);
+  return ops::quantized_linear({x, input("T", {rows, depth / block}, f16), block}, weight, {},
+                               "out");
+}
+
 }  // namespace
 
 Target narrow_target(uint64_t number) {
@@ -75,6 +128,13 @@ Program make_narrow_product(const Genes& genes, const Target& target, bool autom
   });
   const std::array<DType, 2> types = choose.pick(mixes);
   const DType wide = sum_type(types[0]);
+
+  if (automatic && choose.one_in(2)) {
+    const Inputs inputs{program, engine};
+    program.outputs = {choose.one_in(3) ? quantised_layer(inputs, choose)
+                                        : convolution(inputs, types, choose)};
+    return program;
+  }
 
   using Extent = std::pair<Expr, int64_t>;
   const auto extent = [&](const char* name, std::initializer_list<int64_t> options) -> Extent {

@@ -10,7 +10,7 @@ namespace tenter::fuzz {
 Target narrow_target(uint64_t number);
 
 /// Any mix of types that `target` has an instruction for, with extreme values and ragged sizes.
-/// For an `automatic` schedule, also types that it has none for, and more terms and columns.
+/// For an `automatic` schedule, also types that it has none for, convolutions and quantised layers.
 Program make_narrow_product(const Genes& genes, const Target& target, bool automatic);
 
 /// Tensorizes that program, with a random tile, blocks, copies and layouts.

@@ -91,6 +91,11 @@ void move_tile(void* result, int64_t /*bytes*/, void* const* x) {
   }
 }
 
+void permute_words(void* result, int64_t bytes, void* const* x) {
+  for (int64_t lane = 0; lane < bytes / 4; ++lane)
+    static_cast<uint32_t*>(result)[lane] = nth<uint32_t>(x[0], nth<uint32_t>(x[1], lane) % 16);
+}
+
 void same_bits(void* result, int64_t bytes, void* const* x) { std::memcpy(result, x[0], bytes); }
 
 // By the start of the intrinsic's name.
@@ -108,6 +113,7 @@ constexpr std::pair<std::string_view, StandIn> kStandIns[] = {
     {"x86.tileloadd64", move_tile<false>},
     {"x86.tilestored64", move_tile<true>},
     {"x86.cast", same_bits},
+    {"x86.avx512.permvar", permute_words},
     {"aarch64.neon.sdot", dot_in_lanes<int8_t, int8_t>},
     {"aarch64.neon.udot", dot_in_lanes<uint8_t, uint8_t>},
     {"aarch64.neon.smmla", two_by_two<int8_t, int8_t>},

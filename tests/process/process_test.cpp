@@ -2,6 +2,7 @@
 #include <sched.h>
 
 #include "deploy/exported.h"
+#include "target/machine.h"
 
 namespace tenter::testing {
 namespace {
@@ -43,6 +44,18 @@ TEST_CASE("exit: after dlopen, a handler older than the library can call, but is
 TEST_CASE("exit: the program's streams are still flushed") {
   CHECK(run_scenario({"buffered_output"}) == "flushed");
 }
+
+#ifdef __x86_64__
+TEST_CASE("AMX: with no permission, the host does without, and other kernels say why") {
+  const TemporaryFolder folder;
+  const std::string log = run_scenario({"small_signal_stack", folder / "test.so"});
+  const bool has_amx = target::has_feature(target::machine_of(Target::host()), "amx-int8");
+  const char* cause = has_amx ? "lacks Linux's permission for AMX" : "lacks ";
+  INFO(log);
+  CHECK(log.find(cause) < log.find('\n'));
+  CHECK(log.find(cause, log.find('\n')) != std::string::npos);
+}
+#endif
 
 TEST_CASE("cache: a folder that cannot be written gives the kernel and one warning") {
   const auto [kind, cause] = GENERATE(table<std::string, std::string>(

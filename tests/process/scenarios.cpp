@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
 #include <iostream>
@@ -21,6 +22,22 @@ void require(bool holds, const char* what) {
   if (holds) return;
   std::fprintf(stderr, "failed: %s\n", what);
   _exit(1);
+}
+
+// The C interface of an exported kernel.
+struct CArray {
+  void* data;
+  int32_t dtype, rank;
+  const int64_t *shape, *strides = nullptr;
+  int32_t device = 0;
+};
+struct CCall {
+  int32_t version = 1, threads = 0, gpu = 0;
+  void* stream = nullptr;
+  char message[512] = "";
+};
+auto kernel_in(void* library) {
+  return reinterpret_cast<int (*)(const CArray*, int32_t, CCall*)>(dlsym(library, "tenter_test"));
 }
 
 // An automatic matmul, with threads and temporaries, of A[i, k] = i and B[k, j] = j.
@@ -145,20 +162,44 @@ std::atomic<int> threads_joined = 0;
 void count_threads(const Words& words) {
   stand_in_proc = words.at(0).c_str();
   void* const library = dlopen(words.at(1).c_str(), RTLD_NOW);
-  const auto kernel =
-      reinterpret_cast<int (*)(const void*, int32_t, void*)>(dlsym(library, "tenter_test"));
-  int32_t values[64], call[256] = {1};
+  int32_t values[64];
   const int64_t extent = std::size(values);
-  const struct {
-    void* data;
-    int32_t dtype, rank;
-    const int64_t *shape, *strides;
-    int32_t device;
-  } array{values, 3, 1, &extent, nullptr, 0};
-  require(kernel(&array, 1, call) == 0, "the exported kernel");
+  const CArray array{values, 3, 1, &extent};
+  CCall call;
+  require(kernel_in(library)(&array, 1, &call) == 0, "the exported kernel");
   dlclose(library);  // which joins its threads
   std::cerr << num_threads() << ' ' << threads_joined + 1;
   stand_in_proc = nullptr;
+}
+
+// Linux refuses AMX to a process whose signal stack has no room for the tiles. Prints what becomes
+// of a kernel that needs them, compiled and exported.
+void small_signal_stack(const Words& words) {
+  static char room[8192];
+  const stack_t stack{room, 0, sizeof(room)};
+  require(sigaltstack(&stack, nullptr) == 0, "the signal stack");
+  const Tensor a = placeholder({64, 64}, i8, "a"), b = placeholder({64, 64}, i8, "b");
+  const Tensor c = ops::matmul(a, b, {.dtype = i32});
+  const Array twos({64, 64}, i8), sums({64, 64}, i32);
+  std::ranges::fill(twos.values<int8_t>(), 2);
+  auto_build({a, b}, {c})(twos, twos, sums);
+  require(std::ranges::count(sums.values<int32_t>(), 256) == sums.size(), "the host's product");
+
+  const Target xeon = Target::cpu("sapphirerapids");
+  const Function function = lower(auto_schedule({c}, xeon), {a, b, c}, "test");
+  try {
+    compile(function, xeon)(twos, twos, sums);
+  } catch (const DeviceError& error) {
+    std::cerr << error.what() << '\n';
+  }
+  export_kernel(function, words.at(0), xeon);
+  const int64_t shape[] = {64, 64};
+  const CArray arrays[] = {
+      {twos.data(), 1, 2, shape}, {twos.data(), 1, 2, shape}, {sums.data(), 3, 2, shape}};
+  CCall call;
+  require(kernel_in(dlopen(words.at(0).c_str(), RTLD_NOW))(arrays, 3, &call) != 0,
+          "the export's refusal");
+  std::cerr << call.message;
 }
 
 }  // namespace
@@ -185,6 +226,7 @@ int main(int argc, char** argv) {
       {"bad_cache", bad_cache},
       {"buffered_output", buffered_output},
       {"change_folder", change_folder},
+      {"small_signal_stack", small_signal_stack},
       {"count_threads", count_threads}};
   require(argc > 1, "a scenario's name");
   alarm(300);

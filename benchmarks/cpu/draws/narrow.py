@@ -136,12 +136,16 @@ def convolved(random: Random, data: str, **given: Any) -> Draw:
                 primitive=Primitive("conv", views, True, c.stride, c.padding))
 
 
-def quantised(random: Random, bits: int, apart: int = 1) -> Draw:
-    """The two weights in a byte of 4-bit ones lie `apart` in their row."""
+def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False) -> Draw:
+    """The two weights in a byte of 4-bit ones lie `apart` in their row. With `integers`, the vector
+    is quantised too, within the time, and the weights are packed ahead."""
     n, k = (random.choice((2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336)) for _ in "nk")
     scales = random.choice(("float16", "float32"))
 
     def define(x: te.Call, q: te.Call, s: te.Call) -> te.Call:
+        if integers:
+            return te.quantized_linear(x, q, s, BLOCK, int(apart > 1))
+
         def weight(j: te.Call, i: te.Call) -> te.Call:
             scale = te.cast("float32", s(j, i // BLOCK))
             if bits == 8:
@@ -157,12 +161,18 @@ def quantised(random: Random, bits: int, apart: int = 1) -> Draw:
         if bits == 4:
             pairs = q.view(n, -1, 1, apart)
             q = torch.cat((pairs % 16, pairs // 16), 2).to(torch.int8) - 8
+        if integers:
+            blocks = x.view(-1, BLOCK)
+            step = blocks.abs().amax(1, keepdim=True) / 127
+            x = ((blocks / step).round() * step).view(k)
         return (q.view(n, -1, BLOCK) * s.float()[..., None]).view(n, k) @ x
 
     dtype = "int8" if bits == 8 else "uint8"
-    return Draw(f"n={n} k={k}, scales of {scales}",
-                [Input("X", (k,)), Input("Q", (n, k * bits // 8), dtype, *RANGES[dtype]),
-                 Input("S", (n, k // BLOCK), scales)], define, by_torch, streams=True)
+    inputs = [Input("X", (k,)),
+              Input("Q", (n, k * bits // 8), dtype, *RANGES[dtype], constant=integers),
+              Input("S", (n, k // BLOCK), scales, constant=integers)]
+    return Draw(f"n={n} k={k}, scales of {scales}" + ", packed ahead" * integers, inputs, define,
+                by_torch, streams=True)
 
 
 NARROW: dict[str, Variant] = {
@@ -185,4 +195,7 @@ QUANTISED: dict[str, Variant] = {
     "8-bit": partial(quantised, bits=8),
     "4-bit-adjacent": partial(quantised, bits=4),
     "4-bit-halves": partial(quantised, bits=4, apart=BLOCK // 2),
+    "8-bit-integers": partial(quantised, bits=8, integers=True),
+    "4-bit-adjacent-integers": partial(quantised, bits=4, integers=True),
+    "4-bit-halves-integers": partial(quantised, bits=4, apart=BLOCK // 2, integers=True),
 }

@@ -421,6 +421,7 @@ Cycles packing_time(const Candidate& candidate, size_t operand, double elements,
   for (const Unrolled& loop : candidate.tile.unrolled)
     along = has(access.uses, loop.axis) ? loop.axis : along;
   if (const auto axis = candidate.tile.lane_axis; axis && has(access.uses, *axis)) along = axis;
+  if (keeps_its_order(candidate, operand)) along.reset();
   const double filled =
       along ? std::min(static_cast<double>(candidate.tile.size(*along)) / lanes, 1.0) : 1;
 

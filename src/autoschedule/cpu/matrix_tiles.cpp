@@ -12,8 +12,10 @@ using target::MatrixUnit;
 
 int64_t parts_of(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
-DType type_of(const Space& space, size_t operand) {
-  return space.operands[operand].access.tensor.dtype();
+DType type_of(const Space& space, size_t operand) { return space.product->types[operand]; }
+
+bool is_narrower(const Candidate& candidate, size_t operand) {
+  return type_of(*candidate.space, operand).bits() < candidate.tile.unit->input.bits();
 }
 
 // The instructions of one step, down and across. Flipped bytes take a row of zeros more.
@@ -32,6 +34,8 @@ struct Grid {
 
   // The sums, the fragments that all rows share, and one of the left operand.
   int64_t registers() const { return down * across + (down > 1 ? across : 1) + 1; }
+  // Whether one fragment is in every instruction of a step.
+  bool is_thin() const { return down == 1 || across == 1; }
 };
 
 bool is_dense(const Access& read, size_t axis) {
@@ -77,7 +81,8 @@ class Fetch {
         packing_(candidate.packing_of(operand)),
         core_(core),
         is_right_(operand == roles_.right),
-        widens_(widened_for_unit(candidate, operand) && !(packing_ && packing_->widened)),
+        unpacking_(candidate.space->product->unpacking[operand]),
+        widens_(is_narrower(candidate, operand) && !(packing_ && packing_->widened)),
         group_(static_cast<double>(group_of(candidate, operand))),
         lines_(is_right_ ? static_cast<double>(unit_.terms) / group_
                          : static_cast<double>(unit_.cpu.rows)) {}
@@ -85,6 +90,13 @@ class Fetch {
   // `ragged` is the share of the steps whose last terms must be masked.
   Counts counts(double ragged) const {
     Counts line = packing_ != nullptr ? Counts{.loads = 1} : from_source();
+    line.arithmetic += unpacking_;
+    // Unrolled steps that unpack the same bytes share their load, and shift by constants.
+    for (const auto& [axis, steps] : candidate_.tile.unrolled) {
+      if (unpacking_ == 0 || axis == roles_.rows || has(operand_.access.uses, axis)) continue;
+      line.loads /= static_cast<double>(steps);
+      line.arithmetic -= 1 / static_cast<double>(steps);
+    }
     // A left line also goes to a vector register, and then into every lane.
     const bool is_computed = widens_ || line.arithmetic > 0;
     const double masked = is_computed ? 1 : std::max(ragged, clamped_share());
@@ -101,12 +113,12 @@ class Fetch {
     const auto columns = static_cast<double>(is_right_ ? unit_.cpu.columns : 1);
     Counts line{.arithmetic = operations_in(operand_.code)};
     for (const Access& read : operand_.code.reads) {
-      const bool has_groups = is_dense(read, roles_.terms);
-      if (has_groups && (!is_right_ || read.strides[roles_.columns] == group_)) {
+      const bool is_grouped = is_dense(read, roles_.terms);
+      if (is_grouped && (!is_right_ || read.strides[roles_.columns] == group_)) {
         line.loads += crosses_lines(read) ? 2 : 1;
       } else if (is_right_ && is_dense(read, roles_.columns)) {  // a vector for each term
         line.add({2, 1}, group_);
-      } else if (has_groups) {  // a word for each column, parted by terms and joined again
+      } else if (is_grouped) {  // a word for each column, parted by terms and joined again
         line.add({columns + 3 * group_, columns}, 1);
       } else {
         line.add({1, 1}, columns * group_);
@@ -140,7 +152,9 @@ class Fetch {
   const Operand& operand_;
   const Packing* packing_;
   const target::Core& core_;
-  bool is_right_, widens_;
+  bool is_right_;
+  double unpacking_;
+  bool widens_;
   double group_, lines_;
 };
 
@@ -174,6 +188,22 @@ class MatrixTileFinder {
     return axes;
   }
 
+  // Whether a copy could keep groups of terms together. It cannot where a window slides over them.
+  bool has_groups(const Access& access, size_t terms, int64_t group) const {
+    for (const analysis::Index& index : access.indices) {
+      const double step = index.slopes[terms];
+      for (size_t axis = 0; axis < index.slopes.size() && step != 0; ++axis) {
+        const double slope = index.slopes[axis], count = space_->axes[axis].count;
+        const bool lies_between = std::abs(slope) * count <= step;
+        if (axis != terms && count > 1 && !lies_between &&
+            std::fmod(slope, step * static_cast<double>(group)) != 0) {
+          return false;
+        }
+      }
+    }
+    return !has(access.uneven, terms);
+  }
+
   // The reduce axes that leave the fewest of an instruction's terms spare.
   std::vector<size_t> term_axes(const MatrixUnit& unit) const {
     const auto terms = static_cast<double>(unit.terms);
@@ -182,12 +212,16 @@ class MatrixTileFinder {
       return count / (terms * std::ceil(count / terms));
     };
     std::vector<size_t> axes = space_->term_axes();
+    std::erase_if(axes, [&](size_t axis) {
+      const Operand& left = space_->operands[1 - right_];
+      const bool is_in_place = !unit.cpu.has_tiles() && runs_along(left, axis);
+      return space_->axes[axis].count < 2 || has(left.access.uneven, axis) ||
+             !has_groups(space_->operands[right_].access, axis, unit.cpu.group) ||
+             !(is_in_place || has_groups(left.access, axis, unit.terms));
+    });
     double best = 0;
     for (const size_t axis : axes) best = std::max(best, filled(axis));
-    const AxisSet uneven = space_->operands[0].access.uneven | space_->operands[1].access.uneven;
-    std::erase_if(axes, [&](size_t axis) {
-      return space_->axes[axis].count < 2 || has(uneven, axis) || 2 * filled(axis) <= best;
-    });
+    std::erase_if(axes, [&](size_t axis) { return 2 * filled(axis) <= best; });
     return axes;
   }
 
@@ -236,8 +270,8 @@ class MatrixTileFinder {
 
   bool fits(const Candidate& candidate) const {
     const Grid grid(candidate);
-    if (candidate.tile.unit->cpu.has_tiles()) return grid.registers() <= target::kTileRegisters;
-    // One more holds the bits to flip, or a product on its way to its sum.
+    // One more holds the next fragment, the bits to flip, or a product on its way to its sum.
+    if (candidate.tile.unit->cpu.has_tiles()) return grid.registers() < target::kTileRegisters;
     const bool has_spare = grid.flips || candidate.tile.unit->input == i16;
     return static_cast<double>(grid.registers() + (has_spare ? 1 : 0)) <=
            setting_.core.vector_registers;
@@ -298,9 +332,9 @@ std::vector<Candidate> matrix_tiles(const std::shared_ptr<const Space>& space,
 }
 
 std::optional<DType> widened_for_unit(const Candidate& candidate, size_t operand) {
-  const DType taken = candidate.tile.unit->input;
-  return taken.bits() > type_of(*candidate.space, operand).bits() ? std::optional(taken)
-                                                                  : std::nullopt;
+  if (!is_narrower(candidate, operand) || candidate.space->product->unpacking[operand] > 0)
+    return std::nullopt;
+  return candidate.tile.unit->input;
 }
 
 int64_t group_of(const Candidate& candidate, size_t operand) {
@@ -309,8 +343,13 @@ int64_t group_of(const Candidate& candidate, size_t operand) {
 }
 
 bool keeps_its_order(const Candidate& candidate, size_t operand) {
+  const Tile& tile = candidate.tile;
+  if (!tile.unit) {
+    return candidate.packing_of(operand)->widened && tile.lane_axis &&
+           !has(candidate.space->operands[operand].access.uses, *tile.lane_axis);
+  }
   const MatrixRoles roles(candidate);
-  return operand != roles.right && !candidate.tile.unit->cpu.has_tiles() &&
+  return operand != roles.right && !tile.unit->cpu.has_tiles() &&
          runs_along(candidate.space->operands[operand], roles.terms);
 }
 
@@ -333,7 +372,10 @@ Pressure matrix_pressure(const Candidate& candidate, const target::Core& core) {
   // One instruction loads all the lines of a tile register, which wait for any copy to be stored.
   const bool has_tiles = unit.cpu.has_tiles();
   const double lines = has_tiles ? static_cast<double>(unit.cpu.rows) : 1;
-  const Cycles wait = has_tiles ? std::min(step.stores / lines, 1.0) * unit.cpu.latency : 0;
+  // Tile registers are not renamed, so a load also waits for the last use of its register.
+  const Cycles wait = has_tiles ? std::min(step.stores / lines, 1.0) * unit.cpu.latency +
+                                      (grid.is_thin() ? lines : 0)
+                                : 0;
   const double instructions = step.all() - (down + across) * (lines - 1) + down * across;
   step.arithmetic +=
       down * across * target::operations_of(unit, core.machine) *

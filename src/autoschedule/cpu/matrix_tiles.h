@@ -25,7 +25,8 @@ std::vector<Candidate> matrix_tiles(const std::shared_ptr<const Space>& space,
 std::optional<DType> widened_for_unit(const Candidate& candidate, size_t operand);
 /// How many neighbouring terms of an operand the unit wants side by side.
 int64_t group_of(const Candidate& candidate, size_t operand);
-/// Whether an operand's copy serves as it lies: a left one whose terms are neighbours already.
+/// Whether a copy needs no other order than its source's, since each load from it goes into every
+/// lane. A tile with no unit may have such a copy too, to widen its operand.
 bool keeps_its_order(const Candidate& candidate, size_t operand);
 
 /// What all the steps of such tiles ask of the core.

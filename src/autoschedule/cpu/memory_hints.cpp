@@ -212,27 +212,39 @@ class Hints {
       const Operand& operand = space.operands[o];
       const bool is_packed = nest.operands[o] != operand.access.tensor;
       if (has_fused_axis(space) && candidate.tile.unrolled.size() > 0) continue;
-      if (operand.is_read_elsewhere || operand.access.uneven != 0 || operand.code.reads.size() != 1)
+      if (operand.is_read_elsewhere || operand.access.uneven != 0 ||
+          (operand.code.reads.size() != 1 && !space.unpacks)) {
         continue;
-      const Access& access = is_packed ? operand.access : operand.code.reads[0];
-      if (access.uneven != 0 || std::ranges::any_of(access.indices, &analysis::Index::is_from_data))
-        continue;
-      if (std::ranges::count(prefetched_, access.tensor) > 0) continue;
-      const double distance =
-          is_packed ? packed_distance(candidate, o) : distance_along_rows(candidate, access);
-      if (distance > 0 && knobs_.choose("prefetch_operands", 1, {0}) == 1)
-        stage.prefetch(is_packed ? nest.operands[o] : access.tensor, nest.loops.back(),
-                       static_cast<int64_t>(std::min(distance, kFarthest)));
+      }
+      for (const Access& access : is_packed ? std::vector{operand.access} : operand.code.reads) {
+        if (access.uneven != 0 || std::ranges::count(prefetched_, access.tensor) > 0 ||
+            std::ranges::any_of(access.indices, &analysis::Index::is_from_data)) {
+          continue;
+        }
+        const double distance =
+            is_packed ? packed_distance(candidate, o) : distance_along_rows(candidate, access);
+        if (distance > 0 && knobs_.choose("prefetch_operands", 1, {0}) == 1)
+          stage.prefetch(is_packed ? nest.operands[o] : access.tensor, nest.loops.back(),
+                         static_cast<int64_t>(std::min(distance, kFarthest)));
+      }
     }
   }
 
-  // A copy of which each step takes a part of a new row is fetched a block ahead.
   double packed_distance(const Candidate& candidate, size_t operand) const {
     const Access& access = candidate.space->operands[operand].access;
     const analysis::Index* shifted = shifted_index(access, candidate);
     const Loop& steps = candidate.loops.back();
     const bool is_large =
         !candidate.packing_of(operand)->depth && access.tensor_bytes > core_.caches[1].bytes;
+    // Held weights that are read just once, and in one run, are asked for a page ahead.
+    const std::vector<double> step = candidate.covered(candidate.loops.size());
+    const double step_bytes = packed_elements(access, step) * access.element_bytes;
+    if (is_large && shifted == nullptr && candidate.is_held(*candidate.packing_of(operand)) &&
+        std::ranges::all_of(candidate.loops,
+                            [&](const Loop& loop) { return has(access.uses, loop.axis); })) {
+      return std::ceil(core_.page_bytes / step_bytes);
+    }
+    // A copy of which each step takes a part of a new row is fetched a block ahead.
     if (!is_large || shifted == nullptr || !has(access.uses, steps.axis) ||
         has(shifted->uses, steps.axis))
       return 0;
@@ -245,10 +257,15 @@ class Hints {
   double distance_along_rows(const Candidate& candidate, const Access& access) const {
     const Tile& tile = candidate.tile;
     const size_t along = candidate.loops.back().axis;
-    const auto step = static_cast<double>(tile.size(along));
+    const double step = access.strides[along] * static_cast<double>(tile.size(along));
     const bool is_input = access.tensor->kind == ir::Operation::Kind::Placeholder;
-    if (!is_input || access.strides[along] != 1 || step == 1 ||
-        access.tensor_bytes < core_.caches[2].bytes / 4)
+    const double taken = access.footprint(candidate.covered(candidate.loops.size())).run_bytes;
+    // Unpacking takes so long over a line that the hardware's streams fall behind, those of the
+    // scales too.
+    const bool unpacks = candidate.space->unpacks && !tile.unit;
+    const double bytes = unpacks ? arguments_.inputs : access.tensor_bytes;
+    if (!is_input || step < (unpacks ? 1 : 2) || taken < step * access.element_bytes ||
+        bytes < core_.caches[2].bytes / 4 || access.tensor_bytes < core_.caches[0].bytes)
       return 0;
     const analysis::Footprint rows =
         access.footprint(candidate.covered(candidate.loops.size() - 1));
@@ -256,17 +273,18 @@ class Hints {
     if (const size_t rounds = candidate.spatial_depth();
         rounds > 0 && !has(access.uses, candidate.loops[rounds - 1].axis))
       return 0;
+    const double longest_row = unpacks ? core_.caches[0].bytes : core_.page_bytes;
     if (rows.runs == 1) {
       // A long combiner keeps too few loads in flight.
       const bool is_slow = candidate.space->accumulator_size > 1;
       const double row_bytes = candidate.loops.back().trips * step * access.element_bytes;
       const double ahead =
-          row_bytes < rows.run_bytes && row_bytes <= core_.page_bytes ? rows.run_bytes : 0;
+          row_bytes < rows.run_bytes && row_bytes <= longest_row ? rows.run_bytes : 0;
       return is_slow || ahead > 0
                  ? std::max(ahead, 2 * core_.page_bytes) / access.element_bytes / step
                  : 0;
     }
-    return rows.run_bytes <= core_.page_bytes
+    return rows.run_bytes <= longest_row
                ? rows.runs * rows.pitch_bytes / access.element_bytes / step
                : 0;
   }

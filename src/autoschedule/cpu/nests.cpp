@@ -126,8 +126,11 @@ std::vector<std::optional<size_t>> packing_depths(const Candidate& candidate, si
   std::vector<std::optional<size_t>> depths;
   bool is_aligned = true;  // whether the tile starts where a panel of the whole copy does
   for (size_t axis = 0; axis < space.axes.size(); ++axis) {
-    if (has(operand.access.uses, axis) && candidate.tile.size(axis) > 1)
-      is_aligned = is_aligned && space.axes[axis].is_whole;
+    const auto size = static_cast<double>(candidate.tile.size(axis));
+    const bool has_whole_panels =
+        operand.is_constant && std::fmod(space.axes[axis].count, size) == 0;
+    if (has(operand.access.uses, axis) && size > 1)
+      is_aligned = is_aligned && (space.axes[axis].is_whole || has_whole_panels);
   }
   if (is_aligned) depths.emplace_back();
   if (operand.is_read_elsewhere) return depths;
@@ -144,7 +147,11 @@ std::vector<std::optional<size_t>> packing_depths(const Candidate& candidate, si
       return has(operand.access.uses, candidate.loops[l].axis);
     };
     inside |= only(candidate.loops[depth].axis);
-    if (depth < candidate.spatial_depth() && !is_used(depth) &&
+    // Scales are widened a vector at a time, just outside the terms whose lanes share them.
+    const bool is_for_lanes = depth == candidate.spatial_depth() && operand.cast_to &&
+                              !candidate.tile.unit && candidate.tile.lane_axis &&
+                              !has(operand.access.uses, *candidate.tile.lane_axis);
+    if (((depth < candidate.spatial_depth() && !is_used(depth)) || is_for_lanes) &&
         (unbounded & inside & operand.access.uses) == 0 &&
         (depth > 0 ? is_used(depth - 1) : setting.is_in_tile)) {
       inner.push_back(depth);

@@ -39,7 +39,7 @@ std::vector<Motion> motions_of(const analysis::Index& index, const Candidate& ca
   std::vector<Motion> motions;
   std::vector<int64_t> inside(index.slopes.size(), 1);
   const Tile& tile = candidate.tile;
-  auto level = static_cast<int>(candidate.loops.size() + tile.unrolled.size() + 1);
+  auto level = static_cast<int>(candidate.loops.size() + tile.unrolled.size() + inside.size() + 1);
   const auto add = [&](size_t axis, int64_t steps, bool is_lanes) {
     const bool is_even = !has(index.uneven, axis) && index.slopes[axis] > 0;
     const int64_t step = is_even ? static_cast<int64_t>(index.slopes[axis]) * inside[axis] : 0;
@@ -56,6 +56,10 @@ std::vector<Motion> motions_of(const analysis::Index& index, const Candidate& ca
     add(loop->axis, loop->steps / inside[loop->axis], false);
   for (size_t l = candidate.loops.size(); l-- > depth;)
     add(candidate.loops[l].axis, static_cast<int64_t>(std::ceil(candidate.loops[l].trips)), false);
+  // The tiles of a group take further panels of a whole copy.
+  for (size_t axis = 0; axis < inside.size() && !packing.depth; ++axis) {
+    if (!candidate.space->axes[axis].is_whole && tile.size(axis) > 1) add(axis, 2, false);
+  }
   std::ranges::sort(motions, std::greater(),
                     [](const Motion& m) { return std::pair(m.step, -m.level); });
   return motions;
@@ -132,17 +136,17 @@ std::vector<Digit> layout_for(const Access& access, const Candidate& candidate,
   return layout;
 }
 
-// The layout of a copy that only widens or computes its source. A short row is rounded up to whole
-// steps of the unit, whose spare terms are then zeros.
+// The layout of a copy that only widens or computes its source. For a unit, the terms come last,
+// and a short row is rounded up to whole steps, whose spare terms are then zeros.
 std::vector<Digit> layout_as_written(const Access& access, const Candidate& candidate) {
-  const size_t terms = MatrixRoles(candidate).terms;
-  const int64_t step = candidate.tile.size(terms);
+  const AxisSet terms = candidate.tile.unit ? only(MatrixRoles(candidate).terms) : 0;
   std::vector<Digit> layout;
   for (const std::vector<size_t>& run : fused_dimensions(access, *candidate.space))
-    layout.push_back({run.back(), 1, has(access.indices[run.back()].uses, terms) ? 1 : 0});
+    layout.push_back({run.back(), 1, (access.indices[run.back()].uses & terms) != 0 ? 1 : 0});
   sort_by(layout, [&](const Digit& digit) {
     return std::pair(digit.level, std::ranges::find(access.order, digit.dimension));
   });
+  const int64_t step = candidate.tile.unit ? candidate.tile.unit->terms : 1;
   const int64_t length = access.tensor.shape()[layout.back().dimension].as_int().value_or(0);
   if (length % step != 0 && length < target::kLongestCpuTile && layout.size() < ir::kMaxRank &&
       layout.size() == access.indices.size()) {
@@ -212,7 +216,8 @@ std::vector<Axis> order_copy(Stage copy, std::vector<Digit> digits, int64_t lane
     return digit.extent > 1 || spans[digit.dimension] > static_cast<double>(digit.weight);
   };
   sort_by(digits, [&](const Digit& d) { return is_long(d) ? -d.source_stride : -INFINITY; });
-  const bool transposes = written.source_stride > 4 && digits.back().source_stride == 1;
+  const double nearest = digits.back().source_stride;  // not 1 where two elements share a byte
+  const bool transposes = written.source_stride > 4 && nearest > 0 && nearest < 2;
 
   std::vector<Axis> outer, tile;
   for (const Digit& digit : digits) outer.push_back(*digit.loop);
@@ -310,7 +315,7 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
   const size_t depth = packing.depth.value_or(0);
 
   const bool is_for_unit = candidate.tile.unit != nullptr;
-  const bool is_as_written = is_for_unit && keeps_its_order(candidate, packing.operand);
+  const bool is_as_written = keeps_its_order(candidate, packing.operand);
   std::vector<Digit> layout =
       is_as_written ? layout_as_written(access, candidate) : layout_for(access, candidate, packing);
   if (is_for_unit && !is_as_written) add_room(layout, access, candidate, packing);
@@ -336,7 +341,7 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
     copy.pad_rows(lanes);
   const bool interleaves = is_for_unit && !is_as_written && layout.size() > 1 &&
                            layout.back().extent != 0 && layout.back().extent <= kShortLoop;
-  const std::vector<Axis> outer =
+  std::vector<Axis> outer =
       (interleaves ? order_interleaving : order_copy)(copy, layout, lanes, spans);
 
   if (depth > 0) {
@@ -351,6 +356,12 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
       packing.depth ? packed_elements(access, candidate.covered(depth)) * access.element_bytes
                     : access.tensor_bytes;
   const Cycles copying = 3 * bytes / setting.core.caches[1].fill_bytes_per_cycle;
+  // A task of one vector would spend its time on finding its place.
+  const auto is_loop = [](const Axis& loop) { return loop.extent().as_int() != 1; };
+  if (is_for_unit && std::ranges::count_if(outer, is_loop) > 1) {
+    while (!is_loop(outer.back())) outer.pop_back();
+    outer.pop_back();
+  }
   if (!is_in_task && copying > 2 * setting.core.wake_cycles)
     run_in_parallel(copy, outer, setting.threads);
   return packed;

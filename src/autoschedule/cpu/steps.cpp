@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "autoschedule/cpu/matrix_tiles.h"
+#include "tenter/error.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -22,6 +23,15 @@ std::vector<Axis> loops_of_tile(Stage stage, const Candidate& candidate,
   }
   std::rotate(loops.end() - 3, loops.end() - 2, loops.end());
   return loops;
+}
+
+// The primitive may not see that an index stays the same along a side, where the space did.
+void take_unit(Stage stage, const Axis& row, const Axis& column, const Axis& term) {
+  try {
+    stage.tensorize(row, column, term);
+  } catch (const ScheduleError&) {
+    stage.vectorize(column);
+  }
 }
 
 }  // namespace
@@ -87,7 +97,7 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
   const auto wide = in_tile.end() - (tile.unit ? 3 : tile.lane_axis ? 1 : 0);
   std::for_each(in_tile.begin(), wide, [&](const Axis& loop) { stage.unroll(loop); });
   if (tile.unit) {
-    stage.tensorize(wide[0], wide[1], wide[2]);
+    take_unit(stage, wide[0], wide[1], wide[2]);
   } else if (const auto axis = tile.lane_axis; axis && space.axes[*axis].is_reduce) {
     stage.vectorize_reduce(innermost[*axis]);
   } else if (axis) {

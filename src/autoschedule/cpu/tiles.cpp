@@ -141,8 +141,9 @@ class TileFinder {
       const int64_t most = is_map() ? lanes : (registers - 1 - columns) / each;
       for (size_t row = 0; row < space_->axes.size(); ++row) {
         if (!may_take_rows(row, axis)) continue;
-        const int64_t useful =
-            is_map() || shares_or_transposes(row, axis) ? most : std::min(most, chains / each);
+        // Beside the unpacking of each row, a shared load counts for nothing.
+        const bool shares = shares_or_transposes(row, axis) && !(is_folded && space_->unpacks);
+        const int64_t useful = is_map() || shares ? most : std::min(most, chains / each);
         for (const int64_t rows : even_sizes(space_->axes[row], useful))
           add_with_rows(tile, {row, rows});
       }
@@ -258,8 +259,18 @@ bool may_pack(const Space& space, size_t operand, const Setting& setting) {
   for (const Extent& axis : space.axes) reads *= axis.count;
   const auto is_from_data = [](const analysis::Index& index) { return index.is_from_data; };
   const double elements = access.tensor_bytes / access.element_bytes;
-  return reads >= 2 * elements && std::ranges::none_of(access.indices, is_from_data) &&
-         !access.indices.empty() && std::ranges::count(setting.in_tile, access.tensor) == 0;
+  const auto is_in_tile = [&](const Operand& other) {
+    return std::ranges::count(setting.in_tile, other.access.tensor) > 0;
+  };
+  // A held copy can also suit the lanes to an operand that is as large, and cannot be packed.
+  const auto sets_lanes = [&](const Operand& other) {
+    return is_in_tile(other) && (access.uses & ~other.access.uses) == 0;
+  };
+  const bool is_worth_it =
+      reads >= 2 * elements ||
+      (space.operands[operand].is_constant && std::ranges::any_of(space.operands, sets_lanes));
+  return is_worth_it && std::ranges::none_of(access.indices, is_from_data) &&
+         !access.indices.empty() && !is_in_tile(space.operands[operand]);
 }
 
 std::vector<Candidate> best_tiles(const std::vector<Space>& spaces, const Setting& setting) {

@@ -34,15 +34,20 @@ class MatrixEmitter {
         return;
       case ir::MatrixOp::Kind::MultiplyAdd: break;
     }
-    // Each fragment is loaded just before its first use, while the instruction before it runs.
-    std::vector<Value> right(op_.right.size());
-    auto result = op_.results.begin();
-    for (const Operand& row : op_.left) {
-      const Value left = fragment(row, shape_.rows);
-      for (size_t j = 0; j < right.size(); ++j, ++result) {
-        if (!right[j]) right[j] = fragment(op_.right[j], shape_.columns);
-        set_sums(*result, multiply_add(sums(*result), left, right[j]));
-      }
+    // Tile registers are not renamed. So each fragment is loaded one instruction ahead of its
+    // first use, which gives it a register that this instruction is not still reading.
+    const size_t across = op_.right.size();
+    std::vector<Value> left(op_.left.size()), right(across);
+    const auto load_for = [&](size_t at) {
+      if (!left[at / across]) left[at / across] = fragment(op_.left[at / across], shape_.rows);
+      if (!right[at % across])
+        right[at % across] = fragment(op_.right[at % across], shape_.columns);
+    };
+    load_for(0);
+    for (size_t at = 0; at < op_.results.size(); ++at) {
+      if (at + 1 < op_.results.size()) load_for(at + 1);
+      const Operand& result = op_.results[at];
+      set_sums(result, multiply_add(sums(result), left[at / across], right[at % across]));
     }
   }
 
