@@ -19,6 +19,10 @@ option(TENTER_BUILD_BENCHMARKS "Build the benchmarks" OFF)
 
 include(cmake/compiler.cmake)
 include(cmake/library.cmake)
+if(SKBUILD)  # pip is building the Python package
+  add_subdirectory(python)
+  return()
+endif()
 include(cmake/install.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)

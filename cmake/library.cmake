@@ -1,9 +1,23 @@
 # The library, and what it depends on.
-find_package(fmt REQUIRED)
-find_package(TBB REQUIRED)
+set(missing "")
+macro(find_or_note debian_package name)
+  find_package(${name} QUIET ${ARGN})
+  if(NOT ${name}_FOUND)
+    string(APPEND missing " ${debian_package}")
+  endif()
+endmacro()
 find_package(Threads REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_package(Boost REQUIRED CONFIG COMPONENTS context)
+find_or_note(libfmt-dev fmt)
+find_or_note(libtbb-dev TBB)
+find_or_note(nlohmann-json3-dev nlohmann_json)
+find_or_note(libboost-context-dev Boost CONFIG COMPONENTS context)
+if(TENTER_WITH_LLVM)
+  find_or_note(llvm-19-dev LLVM CONFIG HINTS /usr/lib/llvm-19 /usr/lib/llvm-22)
+endif()
+if(missing)
+  message(FATAL_ERROR "Tenter needs libraries that were not found. On Debian or Ubuntu, run:\n"
+    "  sudo apt-get install${missing}\nElsewhere, install what those packages provide.")
+endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
 if(TENTER_WITH_LLVM)
@@ -40,7 +54,6 @@ target_link_libraries(tenter_internals PUBLIC tenter_objects)
 
 if(TENTER_WITH_LLVM)
   # LLVM's package accepts no range of versions.
-  find_package(LLVM REQUIRED CONFIG HINTS /usr/lib/llvm-19 /usr/lib/llvm-22)
   if(LLVM_VERSION_MAJOR LESS 19)
     message(FATAL_ERROR "Tenter needs LLVM 19 or later, but ${LLVM_DIR} has ${LLVM_VERSION}. "
       "Set LLVM_DIR, or build without the CPU back end: -DTENTER_WITH_LLVM=OFF.")

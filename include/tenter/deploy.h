@@ -1,6 +1,7 @@
 // Keeping compiled code: as a library for C programs, or in a cache. See docs/deploying.md.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 
 #include "tenter/kernel.h"
@@ -18,6 +19,10 @@ void export_kernel(const Function& function, const std::filesystem::path& file,
 /// empty path turns the cache off. At first it is TENTER_CACHE. A folder that cannot be written
 /// gives one warning on stderr. Whoever can write to the folder can run code in this process.
 void set_cache_folder(const std::filesystem::path& folder);
+
+/// Keeps the cache within about `bytes`: as this process adds entries, it removes those that were
+/// used longest ago. At first there is no limit.
+void set_cache_limit(uint64_t bytes);
 
 }  // namespace tenter
 #pragma GCC visibility pop

@@ -52,6 +52,8 @@ class Kernel {
   explicit Kernel(std::shared_ptr<const driver::KernelNode> node) : node_(std::move(node)) {}
   /// Internal: the node, which is opaque outside the compiler.
   const driver::KernelNode* operator->() const { return node_.get(); }
+  /// Internal: a call whose count of arguments is known only as it runs.
+  void run(std::span<const driver::Argument> arguments) const;
 
  private:
   using Argument = driver::Argument;
@@ -69,7 +71,6 @@ class Kernel {
       return double{static_cast<float>(number)};
     }
   }
-  void run(std::span<const Argument> arguments) const;
 
   ir::Handle<const driver::KernelNode> node_;
 };

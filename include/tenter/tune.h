@@ -50,6 +50,8 @@ struct TuneOptions {
   Search search = Search::Guided;
   /// Called after each candidate, in place of the line that a terminal would show.
   std::function<void(const TuneProgress&)> on_progress = {};
+  /// Called after each candidate too. To stop the search, throw: `records` keeps what was measured.
+  std::function<void()> check_interrupt = {};
 };
 
 /// The result of a search. It unpacks as `auto [schedule, seconds, measured]`.

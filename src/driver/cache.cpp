@@ -11,6 +11,7 @@
 #include <set>
 #include <sstream>
 
+#include "driver/cache_limit.h"
 #include "driver/compile.h"
 #include "runtime/cuda/nvrtc_library.h"
 #include "support/digest.h"
@@ -78,6 +79,7 @@ void write_entry(const std::filesystem::path& path, const nlohmann::json& entry)
   std::filesystem::create_directories(path.parent_path(), reported_by_the_write);
   try {
     support::write_atomically(path, {first_line(contents), contents});
+    driver::keep_cache_within_limit(path.parent_path(), contents.size());
   } catch (const ArgumentError& error) {
     warn_once(path.parent_path(), error.what());
   }

@@ -31,6 +31,7 @@ class ProgressDisplay {
 
   /// Shows `progress`.
   void update(const TuneProgress& progress) {
+    if (options_.check_interrupt) options_.check_interrupt();
     if (options_.on_progress) options_.on_progress(progress);
     if (!is_live_) return;
     const std::optional<double>& best = progress.best_seconds;

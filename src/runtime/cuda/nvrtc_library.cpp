@@ -9,6 +9,7 @@
 #include <filesystem>
 #include <map>
 #include <mutex>
+#include <sstream>
 #include <thread>
 #include <utility>
 
@@ -22,11 +23,17 @@ using OpenNvrtc = std::shared_ptr<const Nvrtc>;
 // In the order of preference. A toolkit has lib64, and NVIDIA's wheels have lib.
 std::vector<std::string> nvrtc_files() {
   const char* chosen = std::getenv("CUDA_HOME");
-  const std::string home = chosen != nullptr ? chosen : "/usr/local/cuda";
+  std::vector<std::string> homes = {chosen != nullptr ? chosen : "/usr/local/cuda"};
+  if (const char* further = std::getenv("TENTER_CUDA_HOMES")) {
+    std::istringstream list(further);
+    for (std::string home; std::getline(list, home, ':');) homes.push_back(home);
+  }
   std::vector<std::string> files = {"libnvrtc.so.13", "libnvrtc.so.12"};
-  for (const char* folder : {"lib64", "lib"}) {
-    for (const char* name : {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"}) {
-      files.push_back(fmt::format("{}/{}/{}", home, folder, name));
+  for (const std::string& home : homes) {
+    for (const char* folder : {"lib64", "lib"}) {
+      for (const char* name : {"libnvrtc.so", "libnvrtc.so.13", "libnvrtc.so.12"}) {
+        files.push_back(fmt::format("{}/{}/{}", home, folder, name));
+      }
     }
   }
   return files;

@@ -1,0 +1,51 @@
+"""Weights as constants of a kernel, for as long as they stay the same."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import torch
+
+import tenter as te
+from tenter import _core
+
+# Weights that have changed must stay the same for so many calls before they are held again. The
+# wait doubles each time, so a model that alternates training and inference soon stops compiling.
+FIRST_WAIT = 16
+
+
+class HeldWeights:
+    """A kernel that holds packed copies of weights, and knows when they are stale."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._stamps: list[tuple[int, int]] = []
+        self._held: tuple[te.Kernel, _core._Watch] | None = None
+        self._wait = self._calls = 0
+
+    def kernel_for(
+        self,
+        weights: Sequence[torch.Tensor],
+        build: Callable[[], tuple[te.Kernel, list[torch.Tensor]]],
+    ) -> te.Kernel | None:
+        """The kernel that holds just these weights, or None if they are to be arguments.
+
+        `build` makes it, and also gives the weights as dense tensors.
+        """
+        try:
+            stamps = [(weight.data_ptr(), weight._version) for weight in weights]
+        except RuntimeError:  # a tensor that was made in inference mode does not count its changes
+            return None
+        with self._lock:
+            if self._held is not None:
+                kernel, watch = self._held
+                if stamps == self._stamps and watch.is_unchanged():
+                    return kernel
+                self._held, self._stamps, self._wait = None, [], max(FIRST_WAIT, 2 * self._wait)
+            self._calls = self._calls + 1 if stamps == self._stamps else 0
+            self._stamps = stamps
+            if self._calls < self._wait:
+                return None
+            kernel, dense = build()
+            # The watch keeps their memory alive, so no other tensor can come to have its address.
+            self._held = kernel, _core._Watch(dense)
+            return kernel
