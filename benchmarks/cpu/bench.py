@@ -23,6 +23,7 @@ GROUPS = {
     "symbolic": groups.symbolic,
     "gradients": groups.gradients,
     "tuning": groups.tuning,
+    "search": search.search,
     "compile": compile_costs,
 }
 PEERS = ["PyTorch", "torch.compile", "OpenBLAS", "oneDNN", "Halide", "ORT", "NumPy", "loops"]

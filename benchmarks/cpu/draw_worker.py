@@ -19,6 +19,8 @@ from draw_sides import (
 from draws import FAMILIES, drawn
 from draws.pairs import PAIRS
 from families import Measured
+from native import Tuning
+from search import TRIALS, Searched
 from session import Session
 from sides import Side, compare
 
@@ -80,10 +82,9 @@ def measure_draw(session: Session, name: str, threads: int) -> Measured:
     data = DrawnData(name, drawn(name, options.seed))
     ours = data.our_side(partial(session.ours, threads=threads))
     assert ours
-    search = threads == options.threads[0]
     tuned = plain = None
-    if options.tune_draws:
-        tuned = data.our_side(partial(session.tuned, threads=threads, search=search))
+    if options.tune_draws and threads == options.threads[0]:
+        tuned = data.our_side(partial(session.tuned, threads=threads))
     if options.plain:
         plain = data.our_side(partial(session.ours, threads=threads, variant="plain"))
     our_sides = [side for side in (ours, tuned, plain) if side]
@@ -104,3 +105,18 @@ def measure_pair(session: Session, name: str, threads: int) -> Measured:
         sides.append(side)
     session.time(sides)
     return measured("; ".join(data.draw.text for data in both), sides[1], sides[0])
+
+
+def measure_search(session: Session, name: str, threads: int) -> Searched:
+    data = DrawnData(name, drawn(name, session.options.seed))
+    sides = {}
+    for variant, trials in {"": 0, **TRIALS}.items():
+        side = data.our_side(partial(session.ours, threads=threads, variant=variant,
+                                     tuning=Tuning(trials=trials)))
+        assert side
+        sides[variant] = side
+    compare(data, [data.reference, *sides.values()])
+    session.time(list(sides.values()))
+    return Searched(data.draw.text, {variant: side.seconds for variant, side in sides.items()},
+                    {variant: [float(best) for best in sides[variant].note("curve").split()]
+                     for variant in TRIALS})

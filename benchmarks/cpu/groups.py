@@ -39,7 +39,7 @@ def workloads(session: Session) -> None:
     for row in session.chosen(rows.ROWS):
         with session.attempt(table, row):
             data = Data(row)
-            untuned, tuned = session.ours(data, first), session.tuned(data, first, search=True)
+            untuned, tuned = session.ours(data, first), session.tuned(data, first)
             fma, stream = (native_side("machine", data, 1, limit) for limit in ("fma", "stream"))
             assert untuned and fma and stream
             ours, peers = tuned or untuned, session.peers(data, first)
@@ -47,7 +47,7 @@ def workloads(session: Session) -> None:
             peer = fastest(peers)
             ratios = [ratio(peer, untuned), ratio(peer, ours)]
             for count in others:
-                again = session.tuned(data, count, search=False) or session.ours(data, count)
+                again = session.ours(data, count)
                 peers = session.peers(data, count)
                 session.race(data, [*peers, again])
                 ratios.append(ratio(fastest(peers), again))

@@ -59,12 +59,12 @@ class Session:
                 print(f"// {data.row.name}: {side.name}, {form}\n{side.note(form)}")
         return side
 
-    def tuned(self, data: Data, threads: int, search: bool) -> Side | None:
-        """Searches if asked to, and otherwise takes the best schedule on record."""
+    def tuned(self, data: Data, threads: int) -> Side | None:
+        """Searches if there is time to, and otherwise takes the best schedule on record."""
         seconds = self.options.tune
         if not seconds and not self.options.replay:
             return None
-        trials = MANY_TRIALS if search and seconds else 0
+        trials = MANY_TRIALS if seconds else 0
         return self.ours(data, threads, "tuned", Tuning(self.options.records, seconds, trials))
 
     def peers(self, data: Data, threads: int, names: Iterable[str] = ()) -> list[Side]:

@@ -1,5 +1,6 @@
 // Tenter's side of the benchmark. The variants "hand", "plain", "tuned" and "random" say where the
 // schedule comes from; every other one takes auto_schedule's.
+#include <fmt/ranges.h>
 #include <tenter/threads.h>
 #include <unistd.h>
 
@@ -19,8 +20,13 @@ Schedule schedule_for(const Job& job, const Definition& definition, const Target
                       .records = job.records,
                       .search = job.wants("random") ? Search::Random : Search::Guided};
   if (job.tune_seconds > 0) options.time_limit = std::chrono::seconds(job.tune_seconds);
+  std::vector<double> curve;  // the best time after each trial
+  options.on_progress = [&](const TuneProgress& now) {
+    curve.resize(now.measured, now.best_seconds.value_or(0));
+  };
   Tuned tuned = auto_tune(definition.outputs, definition.arguments(), target, options);
   call.notes["trials"] = fixed(std::to_string(tuned.measured));
+  call.notes["curve"] = fixed(fmt::to_string(fmt::join(curve, " ")));
   return std::move(tuned.schedule);
 }
 

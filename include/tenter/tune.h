@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <tuple>
@@ -21,6 +22,10 @@
 #pragma GCC visibility push(default)
 namespace tenter {
 
+namespace tuning {
+class Session;
+}
+
 /// Where a search stands, after a candidate.
 struct TuneProgress {
   int measured = 0;                         ///< candidates that were run
@@ -32,7 +37,7 @@ struct TuneProgress {
 
 /// How candidates are picked.
 enum class Search : uint8_t {
-  Guided,  ///< mostly small changes to the fastest so far
+  Guided,  ///< by the prices and the times so far; for a template, changes to the fastest
   Random   ///< every knob at random: a baseline to compare with
 };
 
@@ -80,9 +85,59 @@ auto&& get(T&& tuned) {
 Tuned tune(const std::function<Schedule(Trial&)>& make, const std::vector<Tensor>& arguments,
            const Target& target, const TuneOptions& options = {});
 
-/// `tune` over the choices that `auto_schedule` makes, starting from its own.
+/// `tune` over the choices that `auto_schedule` makes, kernel by kernel and starting from its own.
 Tuned auto_tune(const std::vector<Tensor>& outputs, const std::vector<Tensor>& arguments,
                 const Target& target, const TuneOptions& options = {});
+
+/// `auto_schedule`, but each kernel that `auto_tune` has tuned, in any graph, is as it found best.
+template <class = void>
+Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target,
+                       const std::filesystem::path& records);
+
+/// Something for `measure_candidate` to do, on any machine.
+struct TuneRequest {
+  int64_t id;
+  std::string message;  ///< bytes that hold the definition, its data and the schedules
+  double patience;      ///< the seconds after which its machine may be taken to hang
+};
+
+/// A search that measures nothing itself, so that other machines can. It belongs to one thread at
+/// a time, and needs no GPU for a CUDA target.
+class TuneSession {
+ public:
+  /// The search of `tune`.
+  static TuneSession of_template(const std::function<Schedule(Trial&)>& make,
+                                 const std::vector<Tensor>& arguments, const Target& target,
+                                 const TuneOptions& options = {});
+  /// The search of `auto_tune`.
+  static TuneSession automatic(const std::vector<Tensor>& outputs,
+                               const std::vector<Tensor>& arguments, const Target& target,
+                               const TuneOptions& options = {});
+
+  /// The next request. There is none if the search is done, or waits for those that are out.
+  std::optional<TuneRequest> ask();
+  /// Takes what `measure_candidate` returned for a request. Results may come in any order. One from
+  /// a machine unlike the first is set aside, and `ask` gives that request again.
+  void tell(int64_t id, const std::string& result);
+  /// Says that a request will have no result. Throws DeviceError after 20 of these in a row.
+  void lose(int64_t id, const std::string& reason);
+  /// Whether `ask` has found that the search is over.
+  bool is_done() const;
+  /// What `tune` would return, once it is.
+  Tuned result();
+
+ private:
+  explicit TuneSession(std::shared_ptr<tuning::Session> session) : session_(std::move(session)) {}
+
+  std::shared_ptr<tuning::Session> session_;
+};
+
+/// Checks and times the message of a TuneRequest, and returns the result for `tell`. It waits while
+/// another call measures on the same device. It keeps the last definition's data and its worker
+/// process for the next call. Throws DeviceError if this machine cannot run the target. A message
+/// is code to run: take one only from a source that you trust.
+template <class = void>
+std::string measure_candidate(const std::string& message);
 
 /// The seconds that one warm call takes: the least over batches of calls that fill `budget`.
 double time_kernel(const Kernel& kernel, const std::vector<Array>& arrays,

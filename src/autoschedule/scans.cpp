@@ -100,6 +100,9 @@ Freedoms schedule_scans(Schedule& schedule, const Freedoms& freedoms, const Mach
       }
     }
     const ScanKernel kernel(state, Dataflow(state), state.scans[scan]);
+    std::vector<size_t> stages;
+    for (const StepStage& stage : kernel.stages) stages.push_back(stage.stage);
+    const KernelScope scope(state, stages);
     (machine.is_gpu() ? schedule_scan_for_gpu : schedule_scan_for_cpu)(schedule, kernel, machine,
                                                                        trial);
   }

@@ -12,6 +12,7 @@
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
 #include "autoschedule/dataflow.h"
+#include "autoschedule/guide.h"
 #include "target/machine.h"
 #include "tenter/schedule.h"
 #include "tenter/trial.h"
@@ -37,12 +38,17 @@ Schedule with_versions(Schedule general, const TimeModel& general_time, const Ma
 int64_t choose_knob(Trial& trial, size_t stage, std::string_view name, int64_t usual,
                     std::vector<int64_t> others);
 
-/// One of `ranked`, by a stage's knob.
+/// The place of one of `count` ranked options, by a stage's knob. Only a Guide needs `describe`.
+size_t choose_rank(Trial& trial, size_t stage, std::string_view knob, size_t count,
+                   const std::function<KnobOption(size_t rank)>& describe = {});
+
+/// One of `ranked`, likewise.
 template <class T>
-const T& pick(const std::vector<T>& ranked, Trial& trial, size_t stage, std::string_view knob) {
-  std::vector<int64_t> ranks;
-  while (ranks.size() < ranked.size()) ranks.push_back(std::ssize(ranks));
-  return ranked[static_cast<size_t>(choose_knob(trial, stage, knob, 0, ranks))];
+const T& pick(const std::vector<T>& ranked, Trial& trial, size_t stage, std::string_view knob,
+              KnobOption (*describe)(const T&) = nullptr) {
+  if (describe == nullptr) return ranked[choose_rank(trial, stage, knob, ranked.size())];
+  return ranked[choose_rank(trial, stage, knob, ranked.size(),
+                            [&](size_t rank) { return describe(ranked[rank]); })];
 }
 
 /// One loop in place of `adjacent`, of which there is at least one.

@@ -13,7 +13,12 @@ constexpr double kLeastBulkOfAFile = 1000;
 /// two files of `least_bulk`, its identical kernels compile once, and different ones on all cores.
 codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
                                      double least_bulk = kLeastBulkOfAFile);
-/// The same, by way of the cache, and loaded.
+/// Files of single kernels, which later graphs may share.
+using KernelFiles = std::unordered_map<std::string, codegen::ObjectFile>;
+/// The same for `runtime::clock_stages`. It compiles only the kernels that `files` lacks.
+codegen::CpuObject compile_to_clocked_object(const Function& function,
+                                             const target::Machine& machine, KernelFiles& files);
+/// `compile_to_object`, by way of the cache, and loaded.
 std::shared_ptr<runtime::Executable> compile_cpu(const Function& function,
                                                  const target::Machine& machine);
 /// Compiles IR that `lowering::finish` has made ready for `machine`, a GPU or its emulator.

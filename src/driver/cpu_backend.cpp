@@ -1,4 +1,5 @@
 // Compiles for a CPU: a small function whole, and a large one kernel by kernel, on all cores.
+#include <fmt/ranges.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -30,6 +31,14 @@ std::vector<std::vector<size_t>> kernels_by_file(const lowering::Graph& graph, d
   return files;
 }
 
+codegen::ObjectFile compile_file(const lowering::Graph& graph, const std::vector<size_t>& kernels,
+                                 const target::Machine& machine) {
+  std::vector<Function> finished;
+  for (const size_t kernel : kernels)
+    finished.push_back(lowering::finish(graph.kernels[kernel].function, machine));
+  return codegen::compile_kernels(graph, kernels, finished, machine);
+}
+
 }  // namespace
 
 codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
@@ -46,15 +55,27 @@ codegen::CpuObject compile_to_object(const Function& function, const target::Mac
   support::run_in_parallel(files.size() + 1, runtime::usable_cores(), [&](size_t file) {
     if (file == files.size()) {
       object = codegen::compile_caller(graph, machine);
-      return;
+    } else {
+      files[file] = compile_file(graph, kernels[file], machine);
     }
-    std::vector<Function> finished;
-    for (const size_t kernel : kernels[file])
-      finished.push_back(lowering::finish(graph.kernels[kernel].function, machine));
-    files[file] = codegen::compile_kernels(graph, kernels[file], finished, machine);
   });
   std::ranges::move(files, std::back_inserter(object.files));
   malloc_trim(0);  // or each thread's heap would keep what LLVM took
+  return object;
+}
+
+codegen::CpuObject compile_to_clocked_object(const Function& function,
+                                             const target::Machine& machine, KernelFiles& files) {
+  const lowering::Graph graph = lowering::graph_of(function);
+  const std::string messages = fmt::to_string(fmt::join(graph.messages, "\n"));
+  std::vector<codegen::ObjectFile*> own;
+  for (const lowering::Graph::Kernel& kernel : graph.kernels)
+    own.push_back(&files[kernel.digest + kernel.stage + '\n' + messages]);
+  support::run_in_parallel(own.size(), runtime::usable_cores(), [&](size_t kernel) {
+    if (own[kernel]->bytes.empty()) *own[kernel] = compile_file(graph, {kernel}, machine);
+  });
+  codegen::CpuObject object = codegen::compile_caller(graph, machine, codegen::Profiling::On);
+  for (const codegen::ObjectFile* file : own) object.files.push_back(*file);
   return object;
 }
 

@@ -6,6 +6,7 @@
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/plan_storage.h"
+#include "support/digest.h"
 
 namespace tenter::lowering {
 namespace {
@@ -26,6 +27,15 @@ double bulk_of(const Stmt& stmt) {
   const auto extent = static_cast<double>(loop->extent.as_int().value_or(1));
   if (loop->kind == ir::LoopKind::Unrolled) return bulk * extent;
   return loop->kind == ir::LoopKind::Vector ? bulk * std::max(extent / kTypicalLanes, 1.0) : bulk;
+}
+
+std::string outermost_stage(const Stmt& nest) {
+  const ir::Produce* first = nullptr;
+  ir::visit(nest, [&](const Stmt& stmt) {
+    if (first == nullptr) first = ir::as<ir::Produce>(stmt);
+    return first == nullptr;
+  });
+  return first != nullptr ? first->stage : "part";
 }
 
 class GraphBuilder {
@@ -87,13 +97,13 @@ class GraphBuilder {
     const auto [known, is_new] =
         kernels_.try_emplace(kinds + ir::text_without_names(kernel), graph_.kernels.size());
     call.kernel = known->second;
-    graph_.calls.emplace(nest.operator->(), std::move(call));
+    call.stage = outermost_stage(nest);
+    graph_.calls.emplace(nest.operator->(), call);
     if (!is_new) return;
 
     kernel.requirements = function_->requirements;
-    const auto* produce = ir::as<ir::Produce>(nest);
     graph_.kernels.push_back({ir::make_function(std::move(kernel)), std::move(is_temporary),
-                              produce != nullptr ? produce->stage : "part", bulk_of(nest)});
+                              call.stage, support::digest(known->first), bulk_of(nest)});
     add_messages(nest);
   }
 

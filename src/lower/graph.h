@@ -16,12 +16,14 @@ struct Graph {
     Function function;  ///< before the passes. Any temporary of the caller counts as an output
     std::vector<bool> is_temporary;  ///< for each parameter
     std::string stage;               ///< what to call it
+    std::string digest;              ///< of what it does
     double bulk;                     ///< about how many instructions it will have
   };
   /// What stands for one nest.
   struct Call {
     size_t kernel;
     std::vector<ir::Buffer> buffers;
+    std::string stage;  ///< the outermost in the nest
   };
 
   /// The whole, with its temporaries in an arena. It needs no pass, as each nest in it has a call.

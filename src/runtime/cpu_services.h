@@ -32,5 +32,8 @@ std::atomic<int32_t>* stage_slot() noexcept;
 /// Repeats `call`, which runs a profiling build, while another thread samples this one's slot.
 /// Returns the share of the time that each of the `stages` had.
 std::vector<double> sample_stages(size_t stages, const std::function<void()>& call);
+/// Makes one `call` of code that asks for this thread's slot each time that it enters a stage, and
+/// returns the seconds of each of the `stages`.
+std::vector<double> clock_stages(size_t stages, const std::function<void()>& call);
 
 }  // namespace tenter::runtime

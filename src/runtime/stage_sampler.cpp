@@ -1,6 +1,7 @@
 // Which stages a profiling build spends its time in.
 #include <algorithm>
 #include <chrono>
+#include <memory>
 #include <thread>
 
 #include "runtime/cpu_context.h"
@@ -14,11 +15,32 @@ constexpr int64_t kEnoughSamples = 2000;
 constexpr auto kBetweenSamples = std::chrono::microseconds(50);
 constexpr auto kLongestSampling = std::chrono::seconds(1);
 
+thread_local std::atomic<int32_t> own_stage = kNoStage;
+// While `clock_stages` runs.
+thread_local std::vector<double>* clocked_seconds = nullptr;
+thread_local std::chrono::steady_clock::time_point last_mark;
+
 }  // namespace
 
 std::atomic<int32_t>* stage_slot() noexcept {
-  thread_local std::atomic<int32_t> slot = kNoStage;
-  return &slot;
+  if (clocked_seconds != nullptr) {
+    const auto now = std::chrono::steady_clock::now();
+    if (const auto stage = static_cast<size_t>(own_stage.load()); stage < clocked_seconds->size())
+      (*clocked_seconds)[stage] += std::chrono::duration<double>(now - last_mark).count();
+    last_mark = now;
+  }
+  return &own_stage;
+}
+
+std::vector<double> clock_stages(size_t stages, const std::function<void()>& call) {
+  std::vector<double> seconds(stages);
+  const auto stop = [](std::vector<double>*) { clocked_seconds = nullptr; };
+  const std::unique_ptr<std::vector<double>, decltype(stop)> running(&seconds, stop);
+  own_stage = kNoStage;
+  clocked_seconds = &seconds;
+  call();
+  stage_slot();
+  return seconds;
 }
 
 std::vector<double> sample_stages(size_t stages, const std::function<void()>& call) {

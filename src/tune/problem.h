@@ -13,11 +13,23 @@ struct Problem {
   /// it.
   Problem(std::vector<Tensor> given, Target chip, const TuneOptions& options);
 
+  /// One of which the rest is still to be filled in.
+  Problem(std::vector<Tensor> given, Target chip)
+      : arguments(std::move(given)), target(std::move(chip)) {}
+
   std::vector<Tensor> arguments;
   Target target;
   std::vector<std::vector<int64_t>> shapes;  ///< one for each argument
   Json definition;                           ///< from `write_definition`
+  std::map<size_t, Array> inputs;            ///< by argument: those that are not to be random
+  uint64_t seed = 0;                         ///< of the others
+  int threads = 1;
 };
+
+/// All of a problem as bytes: a line of JSON, and then its constants and inputs.
+std::string write_problem(const Problem& problem);
+/// The reverse. Throws DeviceError if this machine cannot run the target.
+Problem read_problem(std::string_view text);
 
 /// The values that the options give for sizes, themselves or by their inputs.
 ir::ExprMap<int64_t> given_sizes(const TuneOptions& options);

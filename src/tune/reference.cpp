@@ -4,45 +4,21 @@
 
 #include <cmath>
 #include <cstring>
-#include <random>
 
 #include "analysis/reads.h"
 #include "autoschedule/scans.h"
+#include "codegen/llvm/backend.h"
 #include "ir/serial.h"
 #include "runtime/array_node.h"
 #include "schedule/state.h"
 #include "support/errors.h"
-#include "target/machine.h"
-#include "tenter/auto_schedule.h"
+#include "tenter/evaluate.h"
+#include "tune/test_data.h"
 
 namespace tenter::tuning {
 namespace {
 
 constexpr int kUnitsInLastPlace = 16, kTimesOwnError = 8;
-
-// Calls `use` with a pointer to the elements, of their own type.
-template <class F>
-void with_elements(const Array& array, const F& use) {
-  const auto one_of = [&]<class... T>(T...) {
-    ((array.dtype() == dtype_of<T>() ? use(static_cast<T*>(array.data())) : void()), ...);
-  };
-  one_of(bool{}, int8_t{}, int16_t{}, int32_t{}, int64_t{}, uint8_t{}, uint16_t{}, uint32_t{},
-         uint64_t{}, Half{}, BFloat16{}, float{}, double{});
-}
-
-// Floats are quarters, whose sums and products are exact in any order until they grow large.
-// Integers are 0 or 1, which can index nearly anything.
-Array random_input(const std::vector<int64_t>& shape, DType dtype, std::mt19937& engine) {
-  constexpr double kQuarters[] = {-1, -0.75, -0.5, -0.25, 0.25, 0.5, 0.75, 1};
-  Array array(shape, dtype);
-  with_elements(array, [&]<class T>(T* elements) {
-    std::generate_n(elements, array.size(), [&] {
-      const size_t draw = engine() % std::size(kQuarters);
-      return static_cast<T>(dtype.is_float() ? kQuarters[draw] : static_cast<double>(draw % 2));
-    });
-  });
-  return array;
-}
 
 // A long double holds every type exactly.
 std::function<long double(int64_t)> element_reader(const Array& array) {
@@ -77,19 +53,21 @@ long double rounding_allowance(const Array& want) {
 }
 
 // A product that walks down columns is tens of times slower. No element's order of terms changes.
-void put_columns_innermost(Schedule& schedule, const Tensor& tensor) {
+// What is worth a GPU would take minutes with no vectors, and its candidates use none of that code.
+void put_columns_innermost(Schedule& schedule, const Tensor& tensor, bool is_for_gpu) {
+  constexpr int64_t kLanes = 16;
   const ir::Definition& definition = schedule->stage_of(tensor)->definition;
   if (!definition.is<ir::Reduce>() || definition.axes.size() < 2 ||
       !analysis::has_plain_bounds(definition))
     return;
   std::vector<Axis> order = schedule[tensor].reduce_axes();
   order.push_back(schedule[tensor].axes().back());
-  schedule[tensor].reorder(order);
+  Stage stage = schedule[tensor].reorder(order);
+  if (is_for_gpu) stage.vectorize(stage.split(order.back(), kLanes)[1]);
 }
 
-// On a CPU, plain loops with the outermost in parallel. A GPU needs every stage bound to threads.
+// Plain loops for a CPU, whatever the target, with the outermost in parallel.
 Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& target) {
-  if (target->is_gpu()) return auto_schedule(outputs, target);
   Schedule schedule(outputs);
   // As written, a running sum takes quadratic time.
   for (const Tensor& tensor : schedule.tensors()) {
@@ -98,7 +76,7 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
   }
   for (const Tensor& tensor : schedule.tensors()) {
     if (is_input(tensor) || ir::result_index(tensor) != 0 || tensor->overwrites) continue;
-    put_columns_innermost(schedule, tensor);
+    put_columns_innermost(schedule, tensor, target->is_gpu());
     if (!tensor->steps.empty()) continue;  // waking threads at each step of a scan is slow
     for (const Axis& loop : schedule[tensor].loops()) {
       if (loop.extent().as_int() == 1) continue;
@@ -114,25 +92,19 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
 
 }  // namespace
 
-Reference::Reference(const Problem& problem, const TuneOptions& options) : problem_(problem) {
-  std::mt19937 engine(options.seed);
-  for (size_t at = 0; at < problem.arguments.size(); ++at) {
-    const Tensor& argument = problem.arguments[at];
-    const auto given =
-        std::ranges::find(options.inputs, argument, &std::pair<Tensor, Array>::first);
-    if (given != options.inputs.end()) {
-      arrays_.push_back(given->second.to(Device::Cpu).dense());
-    } else {
-      const std::vector<int64_t> none = {0};
-      arrays_.push_back(
-          random_input(is_input(argument) ? problem.shapes[at] : none, argument.dtype(), engine));
+// Which integers are valid as indices only a run can tell, so it tries ever smaller ones.
+Reference::Reference(const Problem& problem) : problem_(problem) {
+  const std::vector<int64_t> bounds = index_bounds(problem);
+  for (const int64_t bound : bounds) {
+    arrays_ = test_inputs(problem, bound);
+    try {
+      arrays_ = compute(problem.arguments);
+      return;
+    } catch (const ArgumentError& error) {
+      if (bound != bounds.back()) continue;
+      refuse<ArgumentError>("{}. Give the tuner valid data in the options inputs and sizes",
+                            error.what());
     }
-  }
-  try {
-    arrays_ = compute(problem.arguments);
-  } catch (const ArgumentError& error) {
-    refuse<ArgumentError>("{}. Give the tuner valid data in the options inputs and sizes",
-                          error.what());
   }
 }
 
@@ -142,20 +114,25 @@ std::vector<Array> Reference::compute(std::vector<Tensor> arguments) const {
     if (!argument->overwrites) continue;
     argument = tenter::compute(argument.shape(), [&](const Tuple& at) { return argument(at); });
   }
-  const Device device = problem_.target.device();
   std::vector<Tensor> outputs;
-  std::vector<Array> arrays;
+  std::vector<std::pair<Tensor, Array>> inputs;
+  std::vector<Array> arrays = arrays_;
   for (size_t at = 0; at < arguments.size(); ++at) {
     if (is_input(arguments[at])) {
-      arrays.push_back(arrays_[at].to(device));
+      inputs.emplace_back(arguments[at], arrays[at]);
     } else {
       outputs.push_back(arguments[at]);
-      arrays.emplace_back(problem_.shapes[at], arguments[at].dtype(), device);
+      arrays[at] = Array(problem_.shapes[at], arguments[at].dtype());
     }
   }
-  build(reference_schedule(outputs, problem_.target), arguments, problem_.target).call(arrays);
-  for (size_t at = 0; at < arguments.size(); ++at) {
-    arrays[at] = is_input(arguments[at]) ? arrays_[at] : arrays[at].to(Device::Cpu);
+  if (codegen::has_cpu_back_end()) {
+    const Target cpu = problem_.target->is_gpu() ? Target::host() : problem_.target;
+    build(reference_schedule(outputs, problem_.target), arguments, cpu).call(arrays);
+    return arrays;
+  }
+  const std::vector<Array> values = evaluate(outputs, inputs);
+  for (size_t at = 0, next = 0; at < arguments.size(); ++at) {
+    if (!is_input(arguments[at])) arrays[at] = values[next++];
   }
   return arrays;
 }
@@ -166,7 +143,10 @@ std::optional<std::string> Reference::find_error(size_t argument, const Array& g
   const long double rounding = rounding_allowance(want);
   if (!compare(got, want, rounding).second) return std::nullopt;
 
-  if (wide_.empty()) wide_ = compute(ir::read_definition(problem_.definition, ir::Precision::Wide));
+  if (wide_.empty()) {
+    wide_ = compute(ir::read_definition(problem_.definition, ir::Precision::Wide,
+                                        ir::constants_of(problem_.arguments)));
+  }
   const long double own_error = compare(want, wide_[argument], 0).first;
   const auto wrong = compare(got, want, rounding + kTimesOwnError * own_error).second;
   if (!wrong) return std::nullopt;

@@ -8,8 +8,8 @@ namespace tenter::tuning {
 /// The inputs of a problem, and its outputs under a schedule that owes nothing to the search.
 class Reference {
  public:
-  /// Makes the inputs that `options` lacks, and computes the outputs.
-  Reference(const Problem& problem, const TuneOptions& options);
+  /// Makes the inputs that `problem` lacks, and computes the outputs on the CPU.
+  explicit Reference(const Problem& problem);
 
   /// For each argument, on the CPU: the input, or the right output.
   const std::vector<Array>& arrays() const { return arrays_; }

@@ -1,58 +1,70 @@
-// The measuring part of tuning: try candidates, then time the best few against each other.
+// A search: try candidates, then time the best few against each other.
 //
-// The tuner only measures. A proposer picks knobs, a template makes a schedule of them, and a
-// worker process compiles, checks and times it, so a crash costs one candidate. Records keep the
-// results.
+// A search only decides. It hands out jobs, and is told their outcomes, in any order and from any
+// machine. session.cpp keeps count of them, bench.h measures one, and records keep the results.
 #pragma once
 
-#include <fmt/core.h>
-#include <unistd.h>
-
-#include <cstdio>
 #include <random>
 #include <set>
 
 #include "tenter/tune.h"
 #include "tune/records.h"
+#include "tune/request.h"
 
 namespace tenter::tuning {
 
-/// Tells the user's callback; or else, if standard error is a terminal, keeps one line there live.
-class ProgressDisplay {
- public:
-  /// For a search with these options.
-  explicit ProgressDisplay(const TuneOptions& options)
-      : options_(options), is_live_(!options.on_progress && isatty(STDERR_FILENO) == 1) {}
-  ProgressDisplay(const ProgressDisplay&) = delete;
-  ProgressDisplay& operator=(const ProgressDisplay&) = delete;
-  ~ProgressDisplay() {
-    if (is_shown_) std::fputs(kClearLine, stderr);
-  }
+/// How many candidates of a search go into its final, and how many turns each has there.
+constexpr size_t kFinalists = 4;
+constexpr int kFinalRounds = 8;
 
-  /// Shows `progress`.
-  void update(const TuneProgress& progress) {
-    if (options_.check_interrupt) options_.check_interrupt();
-    if (options_.on_progress) options_.on_progress(progress);
-    if (!is_live_) return;
-    const std::optional<double>& best = progress.best_seconds;
-    fmt::print(stderr, "{}tuning: {} of {} trials, best {}, {} failed, {:.0f} s left", kClearLine,
-               progress.measured, options_.trials,
-               best ? fmt::format("{:.4g} ms", *best * 1e3) : "none", progress.failed,
-               progress.seconds_left);
-    is_shown_ = true;
-  }
-
-  /// Writes a line that stays.
-  void note(const std::string& text) const {
-    if (is_live_) fmt::print(stderr, "{}{}\n", kClearLine, text);
-  }
-
- private:
-  static constexpr const char* kClearLine = "\r\x1b[K";
-
-  const TuneOptions& options_;
-  bool is_live_, is_shown_ = false;
+/// A request, and what to do with its outcome.
+struct Job {
+  Request request;
+  std::function<void(const Outcome&)> finish;
 };
+
+/// What a search works with.
+struct SearchContext {
+  const Problem& problem;
+  const TuneOptions& options;
+  Records& records;
+  std::vector<std::string>& notes;
+  /// Adds a candidate to the records, and counts it as a trial.
+  std::function<void(const Record&)> report;
+};
+
+/// The decisions of one kind of search.
+class Searcher {
+ public:
+  virtual ~Searcher() = default;
+
+  /// Takes up what the records of the machine hold, and gives the job that must finish before any
+  /// other is made, if there is one.
+  virtual std::optional<Job> start() = 0;
+  /// Makes one proposal, which may give nothing to measure. `misses` is how many in a row did so.
+  virtual std::optional<Job> propose(int misses) = 0;
+  /// The next job of the final, once all the others have finished; none at the end.
+  virtual std::optional<Job> next_of_final() = 0;
+  /// Whether the final must be held even past the time limit.
+  virtual bool needs_final() const = 0;
+
+  /// The best record that still replays, after a search or with none.
+  virtual std::optional<Tuned> winner() = 0;
+};
+
+/// A template.
+using Template = std::function<Schedule(Trial&)>;
+
+/// An evolutionary search over the knobs of a template.
+std::unique_ptr<Searcher> search_template(const SearchContext& context, Template make);
+/// A search over the choices of `auto_schedule`, kernel by kernel.
+std::unique_ptr<Searcher> search_kernels(const SearchContext& context, std::vector<Tensor> outputs);
+
+/// The best of the nearest records that still replays and lowers.
+std::optional<Tuned> replay_winner(const SearchContext& context);
+/// The median, over the rounds of an outcome, of what `value` makes of each.
+double median_of(const Outcome& outcome,
+                 const std::function<double(const std::vector<Turn>&)>& value);
 
 /// Proposes the defaults, then some random settings, then mostly changes to the fastest few.
 class Proposer {
@@ -80,21 +92,5 @@ class Proposer {
   std::map<std::string, std::set<int64_t>> space_;  // every option seen
   std::multimap<double, Trial> ranked_;
 };
-
-/// A template.
-using Template = std::function<Schedule(Trial&)>;
-
-/// Runs a template. The record has a trace, or else the failure.
-Record instantiate(const Template& make, Trial& trial, const std::vector<Tensor>& arguments);
-
-/// What a search did.
-struct SearchSummary {
-  int measured = 0;
-  std::string first_failure = {};
-};
-
-/// Measures what `proposer` picks, as far as `options` allow, and adds it all to `records`.
-SearchSummary search(const Template& make, const Problem& problem, const TuneOptions& options,
-                     Proposer& proposer, Records& records, ProgressDisplay& display);
 
 }  // namespace tenter::tuning

@@ -4,10 +4,14 @@
 #include <csignal>
 #include <cstring>
 
-#include "ir/operation.h"
-#include "ir/serial.h"
+#include "driver/compile.h"
+#include "driver/kernel_node.h"
+#include "ir/constants.h"
 #include "runtime/array_node.h"
+#include "runtime/cpu_services.h"
+#include "schedule/state.h"
 #include "schedule/trace.h"
+#include "support/deep_stack.h"
 #include "support/digest.h"
 #include "target/machine.h"
 #include "tenter/cuda.h"
@@ -15,33 +19,20 @@
 #include "tenter/threads.h"
 #include "tune/channel.h"
 #include "tune/problem.h"
+#include "tune/request.h"
 
 namespace tenter::tuning {
 namespace {
 
-Target read_target(const Json& target) {
-  if (target.contains("gpu")) {
-    cuda::set_device(target.at("gpu"));
-    const Target present = Target::cuda();  // its architecture may be too new to have a name
-    return target.at("name") == present.name() ? present : Target::cuda(target.at("name"));
-  }
-  const bool is_host = target.at("features") == Target::host()->features &&
-                       target.at("name") == Target::host().name();
-  return is_host ? Target::host() : Target::cpu(target.at("name"), target.at("triple"));
-}
-
 class Server {
  public:
-  Server(const Channel& channel, const Json& problem)
-      : channel_(channel),
-        target_(read_target(problem.at("target"))),
-        arguments_(ir::read_definition(problem.at("definition"), ir::Precision::AsWritten)) {
-    set_num_threads(problem.at("threads"));
+  Server(const Channel& channel, const Problem& problem)
+      : channel_(channel), target_(problem.target), arguments_(problem.arguments) {
+    set_num_threads(problem.threads);
     for (size_t at = 0; at < arguments_.size(); ++at) {
-      const std::vector<int64_t> shape = problem.at("shapes").at(at);
-      const DType dtype = arguments_[at].dtype();
-      const Array array =
-          is_input(arguments_[at]) ? channel.receive(shape, dtype) : Array(shape, dtype);
+      const Array array = is_input(arguments_[at])
+                              ? problem.inputs.at(at)
+                              : Array(problem.shapes[at], arguments_[at].dtype());
       arrays_.push_back(array.to(target_.device()));
     }
   }
@@ -49,22 +40,52 @@ class Server {
   void answer(const Json& request) {
     const std::string verb = request.at("do");
     if (verb == "lower") {
-      lowered_ = lower(scheduling::replay(request.at("trace"), arguments_), arguments_);
+      is_by_stage_ = request.at("by_stage");
+      lower_trace(request.at("trace"));
       reply(support::digest(to_string(*lowered_)));
     } else if (verb == "compile") {
-      kernels_.insert_or_assign(request.at("slot"), compile(lowered_.value(), target_));
+      slots_.insert_or_assign(request.at("slot"), compile_lowered());
       reply(nullptr);
     } else if (verb == "run") {
-      run(kernels_.at(request.at("slot")));
+      run(slots_.at(request.at("slot")).kernel);
     } else {
       const std::chrono::duration<double> budget(request.at("seconds").get<double>());
-      reply(time(kernels_.at(request.at("slot")), budget));
+      const Turn turn = time(slots_.at(request.at("slot")), budget);
+      reply({{"seconds", turn.seconds}, {"by_stage", turn.by_stage}});
     }
   }
 
   void reply(const Json& result) const { channel_.send(one_line({{"result", result}})); }
 
  private:
+  struct Slot {
+    Kernel kernel;
+    std::vector<std::string> stages = {};  // that it marks, if it is timed by stage
+  };
+
+  // Loop IR knows a stage only by its name, so each name gains the stage's number.
+  void lower_trace(const Json& trace) {
+    Schedule schedule = scheduling::replay(trace, arguments_);
+    for (size_t stage = 0; is_by_stage_ && stage < schedule->stages.size(); ++stage)
+      schedule->stages[stage].name += fmt::format("#{}", stage);
+    lowered_ = lower(schedule, arguments_);
+  }
+
+  Slot compile_lowered() {
+    if (!is_by_stage_) return {compile(lowered_.value(), target_)};
+    Slot slot;
+    slot.kernel = support::on_deep_stack([&] {
+      return driver::make_kernel(lowered_.value(), [&] {
+        const target::Machine& cpu = target::machine_of(target_);
+        const codegen::CpuObject object =
+            driver::compile_to_clocked_object(ir::call_of(*lowered_), cpu, files_);
+        slot.stages = object.stages;
+        return codegen::load_for_cpu(object, cpu, nullptr);
+      });
+    });
+    return slot;
+  }
+
   // Times one call. What it overwrites in place is a copy, which becomes that output's array.
   double call(const Kernel& kernel) {
     std::vector<Array> given = arrays_;
@@ -86,15 +107,26 @@ class Server {
   }
 
   // State must start afresh for each call, or a position would run off the end of its cache.
-  double time(const Kernel& kernel, std::chrono::duration<double> budget) {
+  Turn time(const Slot& slot, std::chrono::duration<double> budget) {
     const auto is_in_place = [](const Tensor& argument) {
       return argument->overwrites.has_value();
     };
-    if (std::ranges::none_of(arguments_, is_in_place)) return time_kernel(kernel, arrays_, budget);
+    if (slot.stages.empty() && std::ranges::none_of(arguments_, is_in_place))
+      return {time_kernel(slot.kernel, arrays_, budget)};
+    Turn least{HUGE_VAL};
     const auto end = Clock::now() + budget;
-    double best = call(kernel);
-    while (Clock::now() < end) best = std::min(best, call(kernel));
-    return best;
+    for (int calls = 0; calls < 2 || Clock::now() < end; ++calls) {
+      const std::vector<double> seconds = runtime::clock_stages(
+          slot.stages.size(), [&] { least.seconds = std::min(least.seconds, call(slot.kernel)); });
+      for (size_t at = 0; at < seconds.size(); ++at) {
+        const size_t mark = slot.stages[at].rfind('#');
+        if (mark == std::string::npos) continue;
+        const size_t stage = std::strtoull(&slot.stages[at][mark + 1], nullptr, 10);
+        double& best = least.by_stage.try_emplace(stage, HUGE_VAL).first->second;
+        best = std::min(best, seconds[at]);
+      }
+    }
+    return least;
   }
 
   // Replies with the time, then sends the outputs. Junk in them shows an element left unwritten.
@@ -116,7 +148,9 @@ class Server {
   std::vector<Tensor> arguments_;
   std::vector<Array> arrays_;
   std::optional<Function> lowered_;
-  std::map<int, Kernel> kernels_;
+  bool is_by_stage_ = false;
+  std::map<size_t, Slot> slots_;
+  driver::KernelFiles files_;
 };
 
 [[noreturn]] void serve(const Channel& channel) {
@@ -127,7 +161,9 @@ class Server {
       if (server) {
         server->answer(request);
       } else {
-        server.emplace(channel, request).reply(nullptr);
+        const std::string problem = channel.receive();
+        if (request.at("gpu") >= 0) cuda::set_device(request.at("gpu"));
+        server.emplace(channel, read_problem(problem)).reply(nullptr);
       }
     } catch (const std::exception& error) {
       const bool is_refusal = dynamic_cast<const ScheduleError*>(&error) != nullptr;

@@ -12,7 +12,6 @@
 #include "support/process.h"
 #include "target/machine.h"
 #include "tenter/cuda.h"
-#include "tenter/threads.h"
 
 namespace tenter::tuning {
 namespace {
@@ -31,11 +30,6 @@ pid_t spawn_worker(int socket) {
   return process;
 }
 
-Json write_target(const Target& target) {
-  if (target->is_gpu()) return {{"name", target.name()}, {"gpu", cuda::device()}};
-  return {{"name", target.name()}, {"triple", target->triple}, {"features", target->features}};
-}
-
 }  // namespace
 
 void Worker::start() {
@@ -47,15 +41,15 @@ void Worker::start() {
   {
     const Channel theirs(ends[1]);
     process_ = spawn_worker(ends[1]);
+    starting_thread_ = gettid();
   }
   try {
-    channel_->send(one_line({{"target", write_target(problem_.target)},
-                             {"definition", problem_.definition},
-                             {"shapes", problem_.shapes},
-                             {"threads", num_threads()}}));
+    Problem filled = problem_;
     for (size_t at = 0; at < problem_.arguments.size(); ++at) {
-      if (is_input(problem_.arguments[at])) channel_->send(reference_.arrays()[at]);
+      if (is_input(problem_.arguments[at])) filled.inputs.emplace(at, reference_.arrays()[at]);
     }
+    channel_->send(one_line({{"gpu", problem_.target->is_gpu() ? cuda::device() : -1}}));
+    channel_->send(write_problem(filled));
     reply(Clock::now() + kTimeToStart);
   } catch (const Channel::Broken&) {
     refuse<DeviceError>("the tuner's worker did not start: {}", stop());
@@ -71,6 +65,7 @@ std::string Worker::stop() {
   const int status = support::wait_for(process_);
   process_ = 0;
   channel_.reset();
+  slots_.clear();
   return WIFSIGNALED(status) ? strsignal(WTERMSIG(status))
                              : fmt::format("exit status {}", WEXITSTATUS(status));
 }
@@ -103,13 +98,24 @@ Json Worker::ask(const Json& request, Clock::duration limit, const std::function
   }
 }
 
-std::string Worker::lower(const Json& trace) {
-  return ask({{"do", "lower"}, {"trace", trace}}, timeout_);
+void Worker::set_limits(Clock::duration timeout, Clock::time_point deadline) {
+  timeout_ = timeout;
+  deadline_ = deadline;
+  if (gettid() != starting_thread_) stop();  // the process dies with that thread
 }
 
-void Worker::compile(int slot) { ask({{"do", "compile"}, {"slot", slot}}, timeout_); }
+bool Worker::holds(size_t slot, const Json& trace, bool is_by_stage) const {
+  return slots_.contains(slot) && slots_.at(slot).at("trace") == trace &&
+         slots_.at(slot).at("by_stage") == is_by_stage;
+}
 
-double Worker::run(int slot, std::optional<Clock::duration> patience) {
+std::string Worker::lower(const Json& trace, bool is_by_stage) {
+  lowered_ = {{"do", "lower"}, {"trace", trace}, {"by_stage", is_by_stage}};
+  return ask(lowered_, timeout_);
+}
+
+double Worker::compile_and_check(size_t slot, std::optional<Clock::duration> patience) {
+  ask({{"do", "compile"}, {"slot", slot}}, timeout_);
   std::map<size_t, Array> outputs;
   const auto receive_outputs = [&] {
     for (size_t at = 0; at < problem_.arguments.size(); ++at) {
@@ -127,11 +133,13 @@ double Worker::run(int slot, std::optional<Clock::duration> patience) {
       throw CandidateFailure{"wrong: " + *error};
     }
   }
+  slots_[slot] = lowered_;
   return seconds;
 }
 
-double Worker::time(int slot, double budget) {
-  return ask({{"do", "time"}, {"slot", slot}, {"seconds", budget}}, 3 * timeout_);
+Turn Worker::time(size_t slot, double budget) {
+  const Json turn = ask({{"do", "time"}, {"slot", slot}, {"seconds", budget}}, 3 * timeout_);
+  return {turn.at("seconds"), turn.at("by_stage").get<std::map<size_t, double>>()};
 }
 
 }  // namespace tenter::tuning

@@ -6,6 +6,7 @@
 
 #include "tune/channel.h"
 #include "tune/reference.h"
+#include "tune/request.h"
 
 namespace tenter::tuning {
 
@@ -21,24 +22,25 @@ struct OutOfTime {};
 /// CandidateFailure if the candidate is refused, crashes, passes its time or is wrong.
 class Worker {
  public:
-  /// For candidates that solve `problem`. No step of one may take longer than `timeout`.
-  Worker(const Problem& problem, Reference& reference, Clock::duration timeout)
-      : problem_(problem), reference_(reference), timeout_(timeout) {}
+  /// For candidates that solve `problem`.
+  Worker(const Problem& problem, Reference& reference) : problem_(problem), reference_(reference) {}
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker() { stop(); }
 
-  /// Makes any call that is still going at `deadline` throw OutOfTime.
-  void set_deadline(Clock::time_point deadline) { deadline_ = deadline; }
+  /// No step of a candidate may take longer than `timeout`. Any call that is still going at
+  /// `deadline` throws OutOfTime.
+  void set_limits(Clock::duration timeout, Clock::time_point deadline);
 
+  /// Whether `slot` has the kernel of this schedule already.
+  bool holds(size_t slot, const Json& trace, bool is_by_stage) const;
   /// Replays and lowers a schedule, and returns a digest of the IR.
-  std::string lower(const Json& trace);
-  /// Compiles what was last lowered, and keeps the kernel in `slot`.
-  void compile(int slot);
-  /// Runs a kernel once, for at most `patience`, checks its outputs, and returns the seconds.
-  double run(int slot, std::optional<Clock::duration> patience);
-  /// The seconds for one call of a kernel, from `time_kernel` with this budget in seconds.
-  double time(int slot, double budget);
+  std::string lower(const Json& trace, bool is_by_stage);
+  /// Compiles what was last lowered into `slot`, runs it once, for at most `patience`, and checks
+  /// its outputs. Returns the seconds of that call.
+  double compile_and_check(size_t slot, std::optional<Clock::duration> patience);
+  /// The least times of the calls of a kernel that fill `budget` seconds.
+  Turn time(size_t slot, double budget);
 
  private:
   void start();
@@ -48,9 +50,11 @@ class Worker {
 
   const Problem& problem_;
   Reference& reference_;
-  Clock::duration timeout_;
+  Clock::duration timeout_{};
   Clock::time_point deadline_ = Clock::time_point::max();
-  pid_t process_ = 0;
+  pid_t process_ = 0, starting_thread_ = 0;
+  Json lowered_;
+  std::map<size_t, Json> slots_;  // what was lowered for each
   std::optional<Channel> channel_;
 };
 

@@ -199,7 +199,7 @@ TEST_CASE("tune: bad records never spoil the good ones, and are reported") {
       {"{}\n[1]\nwords\n" + good, "skipped 3 (the first on line 1): damaged"},
       {replaced(fast, "0\\.1", "-1") + good, "damaged"},
       {good + replaced(fast, "sm_90", "sm_80"), "for another target, sm_80"},
-      {good + replaced(fast, "record\":1", "record\":2"), "another version"},
+      {good + replaced(fast, "record\":1", "record\":3"), "another version"},
       {good + replaced(fast, "definition\":\"", "definition\":\"0"), "another definition"},
       {replaced(good, "columns", "width"), "do not fit this template"},
       {replaced(good, "\"columns\":4", ""), "do not fit this template"},

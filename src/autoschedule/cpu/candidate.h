@@ -109,6 +109,9 @@ struct Setting {
   std::vector<Tensor> in_tile = {};   ///< the tensors that exist only a tile at a time
   std::vector<Tensor> absorbed = {};  ///< operands that a packed copy would compute, sparing a pass
   double constant_bytes = 0;          ///< of all kernels, which drive each other's from the caches
+
+  size_t breadth = 1;                        ///< how many times the usual number of tiles to keep
+  std::vector<Candidate>* priced = nullptr;  ///< if set, it gets each nest that is priced
 };
 
 /// How busy a core's own resources are.

@@ -185,6 +185,7 @@ class Cheapest {
   bool consider(Candidate candidate, double least_gain = kLeastGain) {
     if (!is_in_order(candidate)) return false;
     candidate.price = price(candidate, setting_);
+    if (setting_.priced != nullptr) setting_.priced->push_back(candidate);
     if (best && candidate.price.merit() >= best->price.merit() * (1 - least_gain)) return false;
     best = std::move(candidate);
     return true;

@@ -4,6 +4,7 @@
 
 #include "autoschedule/cpu/group_prices.h"
 #include "autoschedule/cpu/layouts.h"
+#include "autoschedule/cpu/options.h"
 #include "autoschedule/cpu/steps.h"
 #include "autoschedule/merge.h"
 #include "autoschedule/partition.h"
@@ -53,6 +54,7 @@ class Sketch {
     }
     for (const Group& group : groups) {
       if (state_.stages[group.stages[0]].is_inlined) continue;
+      const KernelScope kernel(state_, with_absorbed(group.stages), rough_.layouts());
       for (const size_t stage : group.stages) take_layout(stage);
       if (group.stages.size() == 1) {
         schedule_alone(group.stages[0]);
@@ -92,6 +94,17 @@ class Sketch {
     return maps;
   }
 
+  // Whether such a map is a kernel of its own is its reader's choice, so it counts as a part of
+  // that.
+  std::vector<size_t> with_absorbed(const std::vector<size_t>& stages) const {
+    std::vector<size_t> all = stages;
+    for (const size_t stage : stages) {
+      if (!state_.stages[stage].definition.reduction()) continue;
+      for (const Tensor& map : absorbed_by(stage)) all.push_back(state_.stage_index.at(map));
+    }
+    return all;
+  }
+
   std::vector<Candidate> candidates(size_t stage, const Region& region, const Setting& setting) {
     std::vector<Candidate> ranked = best_nests(
         region ? best_tiles(normalised_spaces(state_, stage, region, rough_.layouts()), setting)
@@ -120,8 +133,10 @@ class Sketch {
                       Setting setting, const std::optional<Place>& tile) {
     setting.absorbed = absorbed_by(stage);
     setting.constant_bytes = arguments_.constants;
-    const std::vector<Candidate> ranked = candidates(stage, region, setting);
-    const Candidate& chosen = pick(ranked, trial_, stage, "nest");
+    std::vector<Candidate> ranked = candidates(stage, region, setting);
+    if (const Guide* guide = Guide::present(); guide != nullptr && guide->wants_all_options())
+      add_runners_up(ranked, normalised_spaces(state_, stage, region, rough_.layouts()), setting);
+    const Candidate& chosen = pick(ranked, trial_, stage, "nest", option_of_nest);
     Nest nest = take_steps(schedule_, tensor_of(stage), axes, chosen, setting);
     for (const Packing& packing : chosen.packings) {
       const Operand& operand = chosen.space->operands[packing.operand];
@@ -156,7 +171,7 @@ class Sketch {
 
   void schedule_group(const Group& group) {
     const size_t root = group.stages[0];
-    const Tiling& tiling = pick(group.tilings, trial_, root, "tile");
+    const Tiling& tiling = pick(group.tilings, trial_, root, "tile", option_of_tiling);
     Stage stage = schedule_[tensor_of(root)];
     std::vector<Axis> outer, inner = stage.loops();
     Shape cuts;

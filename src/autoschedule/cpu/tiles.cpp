@@ -289,7 +289,8 @@ std::vector<Candidate> best_tiles(const std::vector<Space>& spaces, const Settin
     const auto kind = std::tuple(next.space.get(), next.tile.lane_axis, next.packings.empty(),
                                  next.tile.unrolled.empty(), next.tile.unit == nullptr);
     const size_t alike = of_kind[kind]++;
-    if (alike < kTilesOfAKind && kept.size() < (alike == 0 ? 2 : 1) * kTilesToBlock &&
+    if (alike < setting.breadth * kTilesOfAKind &&
+        kept.size() < (alike == 0 ? 2 : 1) * setting.breadth * kTilesToBlock &&
         cycles <= kSlowestTileKept * ranks[0].first) {
       kept.push_back(next);
     }

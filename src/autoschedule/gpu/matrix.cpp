@@ -287,6 +287,7 @@ void use_matrix_units(Schedule& schedule, const Freedoms& freedoms, const Machin
     const std::vector<MatrixPlan> plans =
         product ? matrix_plans(*product, chip) : std::vector<MatrixPlan>();
     if (plans.empty()) continue;
+    const KernelScope kernel(state, {stage});
     const MatrixPlan& plan = pick(plans, trial, stage, "warps");
     const auto epilogue =
         plan.pieces == 1 ? find_epilogue(state, flow, freedoms, stage) : std::nullopt;

@@ -77,6 +77,7 @@ void schedule_kernels(Schedule& schedule, const Freedoms& freedoms, const Multip
   }
   for (const Group& group : groups) {
     const size_t root = group.stages[0];
+    const KernelScope kernel(state, group.stages);
     if (group.stages.size() > 1) {
       take_steps(schedule, group.stages, pick(prices.plans(group.stages), trial, root, "tile"));
     } else if (is_scatter(root)) {

@@ -91,14 +91,13 @@ CpuObject compile_object(const Function& finished, const Machine& machine, Profi
   return compile_to(Output::Object, finished, machine, profiling);
 }
 
-CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine) {
+CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine,
+                         Profiling profiling) {
   const UsingLlvm using_llvm;
   Builder builder(machine.has_fma);
-  const std::string symbol = emit_caller(builder, graph, machine);
-  return {graph.caller->name,
-          {{symbol, translate(builder, machine, Output::Object)}},
-          graph.messages,
-          {}};
+  CpuObject object = emit_caller(builder, graph, machine, profiling);
+  object.files[0].bytes = translate(builder, machine, Output::Object);
+  return object;
 }
 
 ObjectFile compile_kernels(const lowering::Graph& graph, std::span<const size_t> kernels,

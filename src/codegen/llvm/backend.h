@@ -51,8 +51,10 @@ enum class Profiling : uint8_t { Off, On };
 CpuObject compile_object(const Function& finished, const Machine& machine,
                          Profiling profiling = Profiling::Off);
 
-/// Compiles the caller of a graph. The object lacks the files of the kernels.
-CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine);
+/// Compiles the caller of a graph. The object lacks the files of the kernels. With profiling, it
+/// asks for its thread's slot before each call, and marks the stage.
+CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine,
+                         Profiling profiling = Profiling::Off);
 /// Compiles some `kernels` of a graph into one file, given the `finished` IR of each.
 ObjectFile compile_kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
                            std::span<const Function> finished, const Machine& machine);

@@ -34,7 +34,7 @@ std::string entry_symbol(const Function& function) {
 
 std::string kernel_symbol(const lowering::Graph& graph, size_t kernel) {
   return fmt::format("{}.{}.k{}", entry_symbol(graph.caller),
-                     symbol_text(graph.kernels[kernel].stage), kernel);
+                     symbol_text(graph.kernels[kernel].stage), graph.kernels[kernel].digest);
 }
 
 // Numbers texts in order of first use.
@@ -71,13 +71,13 @@ class Statements {
             std::move(stages_.texts)};
   }
 
-  std::string caller(const lowering::Graph& graph) {
+  CpuObject caller(const lowering::Graph& graph) {
     graph_ = &graph;
     symbol_ = entry_symbol(graph.caller);
     frames_.define_entry(symbol_, graph.caller, [&] {
       emit(graph.caller->body, {arith::facts_of(*graph.caller.operator->())});
     });
-    return symbol_;
+    return {graph.caller->name, {{symbol_}}, graph.messages, std::move(stages_.texts)};
   }
 
   ObjectFile kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
@@ -121,7 +121,11 @@ class Statements {
 
   void emit(const Stmt& stmt, const Site& site) {
     if (graph_ != nullptr && graph_->calls.contains(stmt.operator->())) {
-      const auto& [kernel, buffers] = graph_->calls.at(stmt.operator->());
+      const auto& [kernel, buffers, stage] = graph_->calls.at(stmt.operator->());
+      if (is_profiled_) {
+        stage_ = stage;
+        in_frame([] {});
+      }
       return frames_.call_entry(kernel_symbol(*graph_, kernel), buffers, graph_->caller->sizes);
     }
     std::visit([&](const auto& node) { emit(node, site); }, stmt->node);
@@ -386,8 +390,9 @@ CpuObject emit_function(Builder& builder, const Function& finished, const target
   return Statements(builder, machine, profiling == Profiling::On).function(finished);
 }
 
-std::string emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine) {
-  return Statements(builder, machine, false).caller(graph);
+CpuObject emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine,
+                      Profiling profiling) {
+  return Statements(builder, machine, profiling == Profiling::On).caller(graph);
 }
 
 ObjectFile emit_kernels(Builder& builder, const lowering::Graph& graph,

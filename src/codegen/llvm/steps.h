@@ -13,8 +13,9 @@ namespace tenter::codegen {
 CpuObject emit_function(Builder& builder, const Function& finished, const Machine& machine,
                         Profiling profiling);
 
-/// Adds the caller of a graph, and returns its symbol.
-std::string emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine);
+/// Adds the caller of a graph, likewise.
+CpuObject emit_caller(Builder& builder, const lowering::Graph& graph, const Machine& machine,
+                      Profiling profiling);
 /// Adds some `kernels` of a graph from their `finished` IR, and returns all but the bytes.
 ObjectFile emit_kernels(Builder& builder, const lowering::Graph& graph,
                         std::span<const size_t> kernels, std::span<const Function> finished,

@@ -21,7 +21,7 @@ Machine named_cpu(const std::string&, const std::string&) { refuse_cpu(); }
 
 CpuObject compile_object(const Function&, const Machine&, Profiling) { refuse_cpu(); }
 
-CpuObject compile_caller(const lowering::Graph&, const Machine&) { refuse_cpu(); }
+CpuObject compile_caller(const lowering::Graph&, const Machine&, Profiling) { refuse_cpu(); }
 
 ObjectFile compile_kernels(const lowering::Graph&, std::span<const size_t>,
                            std::span<const Function>, const Machine&) {
