@@ -9,6 +9,7 @@ from pathlib import Path
 
 import groups
 import rows
+import search
 from costs import compile_costs
 from families import families
 from models import models

@@ -8,6 +8,7 @@
 #include "autoschedule/cached.h"
 #include "autoschedule/scans.h"
 #include "support/deep_stack.h"
+#include "support/exported.h"
 #include "tenter/auto_schedule.h"
 
 namespace tenter {
@@ -91,8 +92,8 @@ Kernel auto_build(const std::vector<Tensor>& inputs, const std::vector<Tensor>& 
   arguments.insert(arguments.end(), outputs.begin(), outputs.end());
   return build(auto_schedule(outputs, target), arguments, target);
 }
-template Kernel auto_build<void>(const std::vector<Tensor>&, const std::vector<Tensor>&,
-                                 const Target&);
+template TENTER_EXPORTED Kernel auto_build<>(const std::vector<Tensor>&, const std::vector<Tensor>&,
+                                             const Target&);
 
 void auto_schedule_rest(Schedule& schedule, const Target& target) {
   support::run_on_deep_stack([&] {

@@ -11,6 +11,7 @@
 #include "runtime/cuda/memory.h"
 #include "runtime/pages.h"
 #include "support/errors.h"
+#include "support/exported.h"
 
 namespace tenter {
 namespace {
@@ -100,7 +101,7 @@ Tensor constant(const Array& values, std::string name) {
                                     .owner = memory});
   return ir::make_tensors(std::move(operation))[0];
 }
-template Tensor constant<void>(const Array&, std::string);
+template TENTER_EXPORTED Tensor constant<>(const Array&, std::string);
 
 std::vector<Array> driver::set_up(const Function& function) {
   const ir::Constants& constants = function->constants;

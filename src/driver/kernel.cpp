@@ -7,6 +7,7 @@
 #include "runtime/array_node.h"
 #include "support/deep_stack.h"
 #include "support/errors.h"
+#include "support/exported.h"
 
 namespace tenter {
 namespace {
@@ -115,7 +116,7 @@ std::vector<Array> results_of(const Kernel& kernel, const std::vector<Array>& in
   kernel.call(arguments);
   return results;
 }
-template std::vector<Array> results_of<void>(const Kernel&, const std::vector<Array>&);
+template TENTER_EXPORTED std::vector<Array> results_of<>(const Kernel&, const std::vector<Array>&);
 
 std::string Kernel::source(Code code) const {
   return code == Code::LoopIr ? to_string(node_->function) : node_->executable->source(code);

@@ -235,9 +235,10 @@ Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& optio
       options.name);
 }
 
-template <class>
-Tensor conv_transpose2d(const Tensor& data, const Tensor& weight,
-                        const ConvTransposeOptions& options) {
+namespace {
+
+Tensor transposed_convolution(const Tensor& data, const Tensor& weight,
+                              const ConvTransposeOptions& options) {
   const Checker check{"conv_transpose2d", {data.shape(), weight.shape()}};
   const Layout layout(check, options.layout);
   const Nchw input = layout.shape_of(data);
@@ -279,6 +280,14 @@ Tensor conv_transpose2d(const Tensor& data, const Tensor& weight,
     return cast(data.dtype(), plus_bias(sum(term, {k, u, v}, {.where = hits}), options.bias, o));
   };
   return layout.compute(shape, element, options.name);
+}
+
+}  // namespace
+
+template <class>
+Tensor conv_transpose2d(const Tensor& data, const Tensor& weight,
+                        const ConvTransposeOptions& options) {
+  return transposed_convolution(data, weight, options);
 }
 template TENTER_EXPORTED Tensor conv_transpose2d<>(const Tensor&, const Tensor&,
                                                    const ConvTransposeOptions&);

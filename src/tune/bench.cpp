@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "support/errors.h"
+#include "support/exported.h"
 #include "target/machine.h"
 #include "tenter/cuda.h"
 #include "tune/device_lock.h"
@@ -86,6 +87,6 @@ std::string measure_candidate(const std::string& message) {
   const std::scoped_lock lock(mutex);
   return benches[getpid()].measure(message);
 }
-template std::string measure_candidate<void>(const std::string&);
+template TENTER_EXPORTED std::string measure_candidate<>(const std::string&);
 
 }  // namespace tenter

@@ -2,6 +2,7 @@
 #include "autoschedule/sketch.h"
 #include "support/deep_stack.h"
 #include "support/errors.h"
+#include "support/exported.h"
 #include "tenter/threads.h"
 #include "tune/bench.h"
 #include "tune/kernel_records.h"
@@ -42,7 +43,7 @@ Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target,
     return autoschedule::sketch(outputs, target::machine_of(target), defaults);
   });
 }
-template Schedule auto_schedule<void>(const std::vector<Tensor>&, const Target&,
-                                      const std::filesystem::path&);
+template TENTER_EXPORTED Schedule auto_schedule<>(const std::vector<Tensor>&, const Target&,
+                                                  const std::filesystem::path&);
 
 }  // namespace tenter
