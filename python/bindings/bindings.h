@@ -10,6 +10,7 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -69,11 +70,17 @@ struct Named {
 /// The parameter `target`, which is this machine's CPU by default.
 inline auto host_by_default() { return "target"_a.sig("Target.host()") = Target::host(); }
 
-/// Lets other threads run during `work`, which gets a copy since they may change `schedule`.
+/// Lets other threads run during `work`.
+template <class Work>
+auto without_gil(const Work& work) {
+  const nb::gil_scoped_release released;
+  return work();
+}
+
+/// The same, where `work` gets a copy since they may change `schedule`.
 template <class Work>
 auto on_copy_without_gil(Schedule schedule, const Work& work) {
-  const nb::gil_scoped_release released;
-  return work(schedule);
+  return without_gil([&] { return work(schedule); });
 }
 
 void bind_expressions(nb::module_& module);

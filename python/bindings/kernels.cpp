@@ -7,11 +7,14 @@ namespace {
 void bind_automatic(nb::module_& module) {
   module.def(
       "auto_schedule",
-      [](const OneOrMore<Tensor>& outputs, const Target& target) {
-        return auto_schedule(outputs.list, target);
+      [](const OneOrMore<Tensor>& outputs, const Target& target,
+         const std::optional<std::filesystem::path>& records) {
+        return records ? auto_schedule(outputs.list, target, *records)
+                       : auto_schedule(outputs.list, target);
       },
-      "outputs"_a, host_by_default(), ReleasesGil(),
-      "A good schedule for any definition, at once and with no measuring.");
+      "outputs"_a, host_by_default(), "records"_a = nb::none(), ReleasesGil(),
+      "A good schedule for any definition, at once and with no measuring. A kernel that is in "
+      "`records` gets what `auto_tune` found best for it.");
   module.def(
       "auto_build",
       [](const OneOrMore<Tensor>& inputs, const OneOrMore<Tensor>& outputs, const Target& target) {

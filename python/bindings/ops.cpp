@@ -189,8 +189,16 @@ void bind_quantized(nb::module_& module) {
       "`x` in steps of its block's scale, which brings the largest magnitude to 127, or to 7.");
   module.def("dequantize", dequantize<>, "x"_a, "name"_a = "dequantize",
              "The numbers that `x` stands for.");
-  module.def("quantized_linear", quantized_linear<>, "x"_a, "weight"_a, "bias"_a = nb::none(),
-             "name"_a = "quantized_linear", "`linear` with the weights that `weight` stands for.");
+  module.def(
+      "quantized_linear",
+      [](const std::variant<Tensor, Quantized>& x, const Quantized& weight,
+         const std::optional<Tensor>& bias, const std::string& name) {
+        return std::visit(
+            [&](const auto& input) { return quantized_linear(input, weight, bias, name); }, x);
+      },
+      "x"_a, "weight"_a, "bias"_a = nb::none(), "name"_a = "quantized_linear",
+      "`linear` with the weights that `weight` stands for. If `x` is quantised too, each block is "
+      "summed in integers.");
 }
 
 void bind_statistics(nb::module_& module) {

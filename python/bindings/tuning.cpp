@@ -43,15 +43,10 @@ Schedule call_template(nb::handle make, Trial& trial) {
   }
 }
 
-Tuned tune_with(const Template& make, const Tensors& arguments, const Target& target,
-                const TuneOptions& options) {
-  return tune([&](Trial& trial) { return call_template(make, trial); }, arguments, target, options);
+std::function<Schedule(Trial&)> subject_of(const Template& make) {
+  return [&make](Trial& trial) { return call_template(make, trial); };
 }
-
-Tuned auto_tune_with(const OneOrMore<Tensor>& outputs, const Tensors& arguments,
-                     const Target& target, const TuneOptions& options) {
-  return auto_tune(outputs.list, arguments, target, options);
-}
+Tensors subject_of(const OneOrMore<Tensor>& outputs) { return outputs.list; }
 
 template <class Duration>
 Duration duration_of(double seconds, const char* name) {
@@ -66,17 +61,19 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
-template <class First>
-void bind_search(nb::module_& module, const char* name, nb::arg first,
-                 Tuned (*run)(const First&, const Tensors&, const Target&, const TuneOptions&),
+// `run` searches on this machine, and `start` makes the same search for an executor.
+template <class First, class Run, class Start>
+void bind_search(nb::module_& module, const char* name, nb::arg first, Run* run, Start* start,
                  const char* doc) {
+  constexpr int kUsualParallel = 4;
   const TuneOptions usual;
   module.def(
       name,
-      [run](const First& what, const Tensors& arguments, const Target& target, int trials,
-            std::optional<double> time_limit, const std::optional<std::filesystem::path>& records,
-            uint64_t seed, const Inputs& inputs, const Sizes& sizes, double timeout, Search search,
-            const std::function<void(TuneProgress)>& on_progress) {
+      [=](const First& what, const Tensors& arguments, const Target& target, int trials,
+          std::optional<double> time_limit, const std::optional<std::filesystem::path>& records,
+          uint64_t seed, const Inputs& inputs, const Sizes& sizes, double timeout, Search search,
+          const std::function<void(TuneProgress)>& on_progress, const nb::any& executor,
+          int parallel) {
         TuneOptions options{.trials = trials,
                             .records = records.value_or(""),
                             .seed = seed,
@@ -89,18 +86,45 @@ void bind_search(nb::module_& module, const char* name, nb::arg first,
         if (time_limit) {
           options.time_limit = duration_of<std::chrono::seconds>(*time_limit, "time_limit");
         }
-        try {
+        if (executor.is_none()) {
           const nb::gil_scoped_release released;
-          return run(what, arguments, target, options);
-        } catch (const RaisedInTemplate& raised) {
-          throw nb::python_error(raised.error);
+          return run(subject_of(what), arguments, target, options);
         }
+        if (parallel < 1) throw ArgumentError("parallel must be 1 or more.");
+        const nb::object search_on = nb::module_::import_("tenter._executor").attr("search_on");
+        return nb::cast<Tuned>(
+            search_on(executor, start(subject_of(what), arguments, target, options), parallel));
       },
       first, "arguments"_a, host_by_default(), nb::kw_only(), "trials"_a = usual.trials,
       "time_limit"_a = nb::none(), "records"_a = nb::none(), "seed"_a = usual.seed,
       "inputs"_a = nb::dict(), "sizes"_a = nb::dict(),
       "timeout"_a = std::chrono::duration<double>(usual.timeout).count(), "search"_a = usual.search,
-      "on_progress"_a.none() = nb::none(), doc);
+      "on_progress"_a.none() = nb::none(), "executor"_a = nb::none(), "parallel"_a = kUsualParallel,
+      doc);
+}
+
+// What tenter._executor works with.
+void bind_session(nb::module_& module) {
+  const auto text_of = [](const nb::bytes& bytes) {
+    return std::string(bytes.c_str(), bytes.size());
+  };
+  const auto bytes_of = [](const std::string& text) { return nb::bytes(text.data(), text.size()); };
+  using Request = std::tuple<int64_t, nb::bytes, double>;
+  nb::class_<TuneSession>(module, "_TuneSession")
+      .def("ask",
+           [=](TuneSession& session) -> std::optional<Request> {
+             const auto request = without_gil([&] { return session.ask(); });
+             if (!request) return std::nullopt;
+             return Request(request->id, bytes_of(request->message), request->patience);
+           })
+      .def("tell", [=](TuneSession& session, int64_t id,
+                       const nb::bytes& result) { session.tell(id, text_of(result)); })
+      .def("lose", &TuneSession::lose)
+      .def("result", &TuneSession::result);
+  module.def("_measure_candidate", [=](const nb::bytes& message) {
+    const std::string text = text_of(message);
+    return bytes_of(without_gil([&] { return measure_candidate(text); }));
+  });
 }
 
 }  // namespace
@@ -131,11 +155,22 @@ void bind_tuning(nb::module_& module) {
       .def_ro("knobs", &Tuned::knobs, "The setting that gave `schedule`.")
       .def_ro("notes", &Tuned::notes, "What in `records` was skipped, and why.");
 
-  bind_search(module, "tune", "make"_a, tune_with,
-              "The fastest right schedule that `make` gives for a Trial. Times are in seconds. "
-              "Ctrl-C stops the search, and `records` keeps what was measured.");
-  bind_search(module, "auto_tune", "outputs"_a, auto_tune_with,
-              "`tune` over the choices that `auto_schedule` makes, starting from its own.");
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (RaisedInTemplate& raised) {
+      raised.error.restore();
+    }
+  });
+  bind_session(module);
+  bind_search<Template>(
+      module, "tune", "make"_a, tune, TuneSession::of_template,
+      "The fastest right schedule that `make` gives for a Trial. Times are in seconds. "
+      "Ctrl-C stops the search, and `records` keeps what was measured. With a "
+      "`concurrent.futures.Executor`, up to `parallel` candidates are out on it at once.");
+  bind_search<OneOrMore<Tensor>>(
+      module, "auto_tune", "outputs"_a, auto_tune, TuneSession::automatic,
+      "`tune` over the choices that `auto_schedule` makes, kernel by kernel.");
   module.def(
       "time_kernel",
       [](const Kernel& kernel, const std::vector<nb::object>& arguments, double budget) {

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenter import _core as te
+from tenter._scheduling import Scheduling
 
 Shape = tuple[Any, ...]
 Scheduler = Callable[[Any], te.Schedule]
@@ -88,11 +89,12 @@ class Definition:
         self,
         function: Callable[..., Any],
         name: str,
+        automatic: Scheduling,
         parameters: Sequence[str] = (),
         scheduler: Scheduler | None = None,
     ) -> None:
         self.function, self.name, self.parameters = function, name, parameters
-        self.scheduler = scheduler
+        self.automatic, self.scheduler = automatic, scheduler
         self.returns_tuple = False  # known once it has been traced
         self._calls: dict[Hashable, Call] = {}
         self._families: dict[Hashable, Family] = {}
@@ -122,7 +124,7 @@ class Definition:
     def lower(self, arrays: Sequence[te.Array]) -> te.Function:
         """The loop IR for exactly these shapes."""
         extents = [extent for array in arrays for extent in array.shape]
-        return self._lower(self.trace(kinds_of(arrays), extents), target_for(arrays))
+        return self._lower(self.trace(kinds_of(arrays), extents), arrays)
 
     def call_for(self, arrays: Sequence[te.Array]) -> Call:
         """How to run on these arrays."""
@@ -171,15 +173,15 @@ class Definition:
         return version
 
     def _compile(self, pattern: tuple[int, ...], arrays: Sequence[te.Array]) -> Version:
-        traced, target = self.trace(kinds_of(arrays), pattern), target_for(arrays)
+        traced = self.trace(kinds_of(arrays), pattern)
         shapes = traced.shapes_of_outputs()
-        kernel = te.compile(self._lower(traced, target), target)
+        kernel = te.compile(self._lower(traced, arrays), target_for(arrays))
         return Version(pattern, kernel, [output.dtype for output in traced.outputs], shapes)
 
-    def _lower(self, traced: Traced, target: te.Target) -> te.Function:
+    def _lower(self, traced: Traced, arrays: Sequence[te.Array]) -> te.Function:
         outputs = traced.outputs
         if self.scheduler is None:
-            schedule = te.auto_schedule(outputs, target)
+            schedule = self.automatic.schedule(traced.inputs, outputs, target_for(arrays), arrays)
         else:
             schedule = self.scheduler(tuple(outputs) if self.returns_tuple else outputs[0])
         return te.lower(schedule, traced.inputs + outputs, self.name)

@@ -5,11 +5,15 @@ import inspect
 import os
 import sys
 import weakref
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any, overload
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypedDict, overload
 
 from tenter import _core as te
 from tenter._definition import Definition, Scheduler
+from tenter._scheduling import Scheduling
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 # PyTorch's graphs can hold a name, but not an object.
 by_handle: "weakref.WeakValueDictionary[str, Jit]" = weakref.WeakValueDictionary()
@@ -18,9 +22,17 @@ by_handle: "weakref.WeakValueDictionary[str, Jit]" = weakref.WeakValueDictionary
 class Jit:
     """A function on arrays, as `jit` returns it."""
 
-    def __init__(self, function: Callable[..., Any], schedule: Scheduler | None = None) -> None:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        *,
+        schedule: Scheduler | None = None,
+        records: str | os.PathLike[str] | None = None,
+        tune: Mapping[str, Any] | None = None,
+    ) -> None:
         functools.update_wrapper(self, function)
         self._function, self._scheduler = function, schedule
+        self._automatic = Scheduling(records, tune)
         self._name = getattr(function, "__name__", "kernel")
         self._parameters = [
             parameter.name
@@ -54,7 +66,9 @@ class Jit:
         key = key_of(list(constants.items())) if constants else ()
         if key not in self._definitions:
             function = functools.partial(self._function, **constants)
-            made = Definition(function, self._name, self._parameters, self._scheduler)
+            made = Definition(
+                function, self._name, self._automatic, self._parameters, self._scheduler
+            )
             self._definitions.setdefault(key, made)
         return self._definitions[key]
 
@@ -100,18 +114,27 @@ def run(definition: Definition, given: Sequence[Any]) -> list[Any]:
     return [getattr(library, "from_dlpack", te.from_dlpack)(output) for output in outputs]
 
 
+class Options(TypedDict, total=False):
+    """The keyword arguments of `jit`."""
+
+    schedule: Scheduler | None
+    records: str | os.PathLike[str] | None
+    tune: Mapping[str, Any] | None
+
+
 @overload
-def jit(function: Callable[..., Any], *, schedule: Scheduler | None = None) -> Jit: ...
+def jit(function: Callable[..., Any], **options: "Unpack[Options]") -> Jit: ...
 @overload
-def jit(*, schedule: Scheduler | None = None) -> Callable[[Callable[..., Any]], Jit]: ...
-def jit(function: Callable[..., Any] | None = None, *, schedule: Scheduler | None = None) -> Any:
+def jit(**options: "Unpack[Options]") -> Callable[[Callable[..., Any]], Jit]: ...
+def jit(function: Callable[..., Any] | None = None, **options: "Unpack[Options]") -> Any:
     """Turns a function from tensors to a tensor, or a tuple of them, into one on arrays.
 
     Keyword-only arguments are constants. It compiles once for each set of types and shapes, and
     makes an extent symbolic if it keeps changing. On PyTorch's tensors it is differentiable, and
-    traces under `torch.compile`. `schedule` maps what the function returned to a Schedule, and
-    replaces `auto_schedule`.
+    traces under `torch.compile`.
+
+    `schedule` maps what the function returned to a Schedule, and replaces `auto_schedule`.
+    `records` is a file that `auto_tune` wrote. With `tune`, a dict of `auto_tune`'s options, each
+    compilation searches first, and adds to `records`.
     """
-    return (
-        functools.partial(jit, schedule=schedule) if function is None else Jit(function, schedule)
-    )
+    return functools.partial(Jit, **options) if function is None else Jit(function, **options)

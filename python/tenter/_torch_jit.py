@@ -116,7 +116,8 @@ def gradient_of(definition: Definition, wanted: tuple[bool, ...]) -> Definition:
         return [functools.reduce(operator.add, parts) for parts in zip(*terms)]
 
     if wanted not in known:
-        known[wanted] = Definition(differentiate, f"{definition.name}_gradient")
+        name = f"{definition.name}_gradient"
+        known[wanted] = Definition(differentiate, name, definition.automatic)
     return known[wanted]
 
 

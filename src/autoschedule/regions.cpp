@@ -87,6 +87,9 @@ std::vector<std::vector<double>> Regions::of_tile(const std::vector<double>& til
     boxes[0].push_back({first, first + tile[d] - 1});
   }
   for (size_t s = 0; s < spaces_.size(); ++s) {
+    // A space may have simplified away the only read of a member.
+    for (size_t d = boxes[s].size(); d < buffers_[s].extents.size(); ++d)
+      boxes[s].push_back({0, buffers_[s].extents[d] - 1});
     Box axes = boxes[s];
     const Space& space = *spaces_[s];
     if (space.is_scatter) axes.clear();

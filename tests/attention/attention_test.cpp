@@ -220,14 +220,16 @@ TEST_CASE("a mask in plain stages skips the products that it discards") {
   CHECK(work(true) < 0.7 * work(false));
 }
 
-TEST_CASE("a matrix unit's bounds must hold for its whole tile") {
+TEST_CASE("a GPU's matrix unit's bounds must hold for its whole tile") {
   const Tensor a = placeholder({32, 32}, f16, "a"), b = placeholder({32, 32}, f16, "b");
   const Tensor c = compute({32, 32}, [&](Var i, Var j) {
     const Axis k = reduce_axis(i / 16 * 16 + 16, "k");
     return sum(cast(f32, a(i, k)) * cast(f32, b(k, j)), k);
   });
   Schedule s(c);
-  s[c].tensorize(s[c].axes()[0], s[c].axes()[1], s[c].reduce_axes()[0]);
+  const auto [block, column] = s[c].split(s[c].axes()[1], 16);
+  const Axis row = s[c].axes()[0];
+  s[c].reorder({block, row}).bind(block, Gpu::BlockX).tensorize(row, column, s[c].reduce_axes()[0]);
   refuses<ScheduleError>([&] { lower(s, {a, b, c}); }, {"change with i", "divides"});
 }
 

@@ -216,6 +216,17 @@ TEST_CASE_METHOD(Finding, "found: auto_schedule tiled an empty stage") {
   is_right(auto_schedule({Y}), Y);
 }
 
+TEST_CASE_METHOD(Finding, "found: auto_schedule tiled a stage whose only read simplifies away") {
+  const Var n = size_of(5);
+  const Tensor X = input({5});
+  const Axis k = reduce_axis(n, "k");
+  const Tensor T = compute({n, n}, [&](Var i, Var j) { return sum(X(k % 5) * i + j, k); }, "T");
+  const Tensor Y =
+      compute({n, n}, [&](Var i, Var j) { return select(j <= j, X(i % 5), T(i, j / 2)); }, "Y");
+  is_right(auto_schedule({Y}), Y);
+  is_right(auto_schedule({Y}, cuda_target()), Y, cuda_target());
+}
+
 TEST_CASE_METHOD(Finding, "found: a box from the whole range of i64 had an extent that wrapped") {
   const Tensor L = input({4}, i64), X = input({4, 2});
   const Tensor Y = compute(

@@ -57,7 +57,9 @@ TEST_CASE("kernel model: it starts from the ranking, and leaves a family that pr
   }
   CHECK(std::set(tried.begin(), tried.end()).size() == 49);
   CHECK(tried[0] < 20);
-  CHECK(std::count_if(tried.begin(), tried.begin() + 14, [](int o) { return o / 10 == 3; }) >= 8);
+  std::array<int, 5> early{};
+  for (const int option : std::span(tried).first(21)) ++early.at(option / 10);
+  CHECK(early == std::array{9, 1, 1, 10, 0});
   CHECK(model.fastest(1).at(0).at("0.nest") == "30");
 }
 

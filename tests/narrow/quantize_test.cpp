@@ -84,6 +84,15 @@ TEST_CASE("quantized_linear and dequantize unpack every format") {
       {rows, columns}, layer(rounded), 1e-3);
 }
 
+TEST_CASE("the manual's quantised layer") {
+  const Array weights = random_array({48, 64}), input = random_array({3, 64});
+  const Tensor x = placeholder({3, 64}, f32, "x");
+  const ops::Quantized w = ops::quantize(constant(weights, "w"), {.bits = 4});
+  const Tensor y = ops::quantized_linear(ops::quantize(x), w);
+  const Kernel layer = auto_build({x}, {y});
+  testing::expect_close(results_of(layer, {input})[0], evaluate({y}, {{x, input}})[0], 1e-4);
+}
+
 TEST_CASE("4-bit weights are unpacked in lanes, and are held as 4 bits") {
   const NibbleOrder order = GENERATE(NibbleOrder::Adjacent, NibbleOrder::Halves);
   const Array bytes = random_array({512, 512}, u8), steps = random_array({512, 32}, f16);

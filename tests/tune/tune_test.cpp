@@ -59,6 +59,12 @@ void expect_mentions(const std::vector<std::string>& texts, const std::vector<st
   }
 }
 
+// `measure_candidate` keeps its worker, so an earlier test may have left one.
+std::vector<int> children() {
+  std::ifstream list("/proc/thread-self/children");
+  return {std::istream_iterator<int>(list), {}};
+}
+
 TEST_CASE("tune: a search keeps the order of a recurrence's terms") {
   const Reducer recurrence({1, 0},
                            [](auto& x, auto& y) { return Tuple{x[0] * y[0], x[1] * y[0] + y[1]}; });
@@ -83,13 +89,14 @@ TEST_CASE("tune: one candidate throws, one crashes, one never returns and one is
   };
   const Tensor c = compute({64, 64}, element, "C");
 
+  const std::vector<int> before = children();
   int calls = 0;
   const auto make = [&](Trial&) {
     const int candidate = calls++ % 12;
     Schedule s(c);
     auto [ko, ki] = s[c].split(k, candidate + 1);
     if (candidate == 1) throw std::runtime_error("the template gave up");
-    if (calls == 3) kill(std::stoi(read_file("/proc/thread-self/children")), SIGKILL);
+    if (calls == 3) kill(children().back(), SIGKILL);
     if (candidate == 3) s[scale].compute_at(s[c], ki);
     if (candidate == 7) {
       const Tensor parts = s.rfactor(c, ki, 2);
@@ -111,7 +118,7 @@ TEST_CASE("tune: one candidate throws, one crashes, one never returns and one is
   CHECK(failures[7].starts_with("wrong: element 0 of C is"));
   expect_mentions(lines_of(folder / "log"), failures);
   CHECK(tuned.measured == 11);
-  CHECK(read_file("/proc/thread-self/children").empty());
+  CHECK(children() == before);
 
   const Array x = random_array({64, 64}), y = random_array({64, 64}), got = junk({64, 64});
   const Array weights = random_array({1 << 20}), want = junk({64, 64});
@@ -130,7 +137,7 @@ TEST_CASE("tune: candidates run on as many threads as the caller has set") {
   };
   ptrdiff_t running = 0;
   const auto count = [&](const TuneProgress&) {
-    const int worker = std::stoi(read_file("/proc/thread-self/children"));
+    const int worker = children().back();
     running = std::distance(
         std::filesystem::directory_iterator(fmt::format("/proc/{}/task", worker)), {});
   };

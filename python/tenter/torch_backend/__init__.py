@@ -14,6 +14,7 @@ from torch._dynamo.backends.common import aot_autograd
 from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
 
+from tenter._scheduling import Scheduling
 from tenter.torch_backend import indexing, moves, pointwise, products, reductions, windows  # noqa: F401
 from tenter.torch_backend.decompositions import decompositions
 from tenter.torch_backend.partition import Partition
@@ -40,15 +41,21 @@ def backend(
 ) -> Callable[..., Any]:
     """Compiles a graph that Dynamo captured. Every `mode` means the same.
 
-    With `options={"constants": False}`, weights stay arguments in inference too.
+    With `options={"constants": False}`, weights stay arguments in inference too. The options
+    "records" and "tune" are as for `jit`.
     """
     options = dict(options or {})
     holds_weights = options.pop("constants", True)
+    scheduling = Scheduling(options.pop("records", None), options.pop("tune", None))
     if options:
-        raise ValueError(f'the backend "tenter" has the option "constants", but not {[*options]}')
+        raise ValueError(
+            f'the backend "tenter" has the options "constants", "records" and "tune", '
+            f"but not {[*options]}"
+        )
+    for_training = functools.partial(compile_graph, scheduling=scheduling)
     compiler = aot_autograd(
-        fw_compiler=compile_graph,
-        inference_compiler=functools.partial(compile_graph, holds_weights=holds_weights),
+        fw_compiler=for_training,
+        inference_compiler=functools.partial(for_training, holds_weights=holds_weights),
         **tracing(),
     )
     return compiler(module, example_inputs)
@@ -60,10 +67,14 @@ def tracing() -> dict[str, Any]:
 
 
 def compile_graph(
-    module: torch.fx.GraphModule, _: Sequence[Any], holds_weights: bool = False
+    module: torch.fx.GraphModule,
+    _: Sequence[Any],
+    holds_weights: bool = False,
+    scheduling: Scheduling | None = None,
 ) -> Callable[..., Any]:
     """Compiles a graph of ATen operators that changes none of its inputs."""
-    partition = Partition(module, weights_of(module) if holds_weights else set())
+    weights = weights_of(module) if holds_weights else set()
+    partition = Partition(module, weights, scheduling or Scheduling())
     _fallbacks.update(partition.fallbacks)
     return make_boxed_func(partition.module().forward)
 

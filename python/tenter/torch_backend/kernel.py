@@ -1,7 +1,7 @@
 """One kernel for many nodes: defining it, and calling it on PyTorch's tensors."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch.fx import Node
 
 import tenter as te
 from tenter._definition import copy_of
+from tenter._scheduling import Scheduling
 from tenter._torch import array_of, working_on
 from tenter.torch_backend.sizes import evaluate, formula_of, storage_order
 from tenter.torch_backend.translate import Translator, tensors_in, transposed
@@ -31,8 +32,9 @@ class Kernel:
         outputs: list[Node],
         weights: set[Node],
         device: torch.device,
+        scheduling: Scheduling,
     ) -> None:
-        self.translator, self.device = translator, device
+        self.translator, self.device, self.scheduling = translator, device, scheduling
         self.inputs, self.nodes, self.outputs = inputs, nodes, outputs
         self.orders = {
             node: storage_order(tensors_in(node)[0]) if tensors_in(node) else None
@@ -76,9 +78,12 @@ class Kernel:
             outputs[copy_of(output) if output in outputs else output] = None
         return placeholders, list(outputs)
 
-    def _build(self, constants: dict[Node, Any]) -> te.Kernel:
+    def _build(self, constants: dict[Node, Any], arguments: list[Any]) -> te.Kernel:
         target = te.Target.host() if self.device.type == "cpu" else te.Target.cuda()
-        return te.auto_build(*self.define(constants), target)
+        inputs, outputs = self.define(constants)
+        data = [array_of(x) if torch.is_tensor(x) else x for x in arguments]
+        schedule = self.scheduling.schedule(inputs, outputs, target, data)
+        return te.build(schedule, inputs + outputs, target)
 
     def _layouts(self, sizes: tuple[int, ...]) -> tuple[list[te.Array], list[Any]]:
         """The arrays that give the sizes, and the shape, strides and type of each output."""
@@ -102,25 +107,28 @@ class Kernel:
         order = self.orders[self.inputs[at]]
         return given[at] if order is None else in_order(given[at], order).contiguous()
 
-    def _choose(self, given: Sequence[Any]) -> tuple[te.Kernel, Sequence[int]]:
-        """The kernel for a call, and the positions of the inputs that it takes."""
-        if self.weights:
+    def _choose(self, sizes: list[te.Array], given: Sequence[Any]) -> tuple[te.Kernel, list[Any]]:
+        """The kernel for a call, and the inputs that it takes."""
 
-            def build() -> tuple[te.Kernel, list[torch.Tensor]]:
-                stored = {self.inputs[at]: self._stored(given, at).detach() for at in self.weights}
-                return self._build(stored), list(stored.values())
+        def arguments_at(positions: Iterable[int]) -> list[Any]:
+            return [*sizes, *(self._stored(given, at) for at in positions)]
 
-            if kernel := self.held.kernel_for([given[at] for at in self.weights], build):
-                return kernel, self.others
-        self.live = self.live or self._build({})
-        return self.live, range(len(given))
+        def build() -> tuple[te.Kernel, list[torch.Tensor]]:
+            stored = {self.inputs[at]: self._stored(given, at).detach() for at in self.weights}
+            return self._build(stored, arguments_at(self.others)), list(stored.values())
+
+        weights = [given[at] for at in self.weights]
+        if weights and (kernel := self.held.kernel_for(weights, build)):
+            return kernel, arguments_at(self.others)
+        arguments = arguments_at(range(len(given)))
+        self.live = self.live or self._build({}, arguments)
+        return self.live, arguments
 
     def __call__(self, sizes: tuple[int, ...], given: Sequence[Any]) -> list[torch.Tensor]:
         """New tensors for the outputs, with the strides that PyTorch expects."""
         with working_on(self.device):
-            kernel, taken = self._choose(given)
             size_arrays, layouts = self.layouts(sizes)
-            arguments = [self._stored(given, at) for at in taken]
+            kernel, arguments = self._choose(size_arrays, given)
             results, with_gaps = [], []
             for node, (shape, strides, dtype) in zip(self.outputs, layouts):
                 results.append(torch.empty_strided(shape, strides, dtype=dtype, device=self.device))
@@ -130,9 +138,9 @@ class Kernel:
                     arguments.append(results[-1].new_empty(shape))
                     with_gaps.append((results[-1], arguments[-1]))
             if self.device.type == "cpu":
-                kernel(*size_arrays, *arguments)
+                kernel(*arguments)
             else:
-                kernel(*size_arrays, *(array_of(x) if torch.is_tensor(x) else x for x in arguments))
+                kernel(*(array_of(x) if torch.is_tensor(x) else x for x in arguments))
         for result, dense in with_gaps:
             result.copy_(dense)
         return results

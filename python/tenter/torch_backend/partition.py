@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch.fx import Node
 
+from tenter._scheduling import Scheduling
 from tenter.torch_backend.kernel import Kernel
 from tenter.torch_backend.sizes import Sizes, evaluate, formula_of
 from tenter.torch_backend.translate import Translator, tensors_in
@@ -31,8 +32,10 @@ BOOKKEEPING = {
 class Partition:
     """Who runs each node of a graph. `weights` are the inputs that may become constants."""
 
-    def __init__(self, module: torch.fx.GraphModule, weights: set[Node]) -> None:
-        self.source, self.weights = module, weights
+    def __init__(
+        self, module: torch.fx.GraphModule, weights: set[Node], scheduling: Scheduling
+    ) -> None:
+        self.source, self.weights, self.scheduling = module, weights, scheduling
         self.sizes = Sizes(module.graph)
         self.translator = Translator(self.sizes)
         self.fallbacks: dict[str, str] = {}
@@ -112,7 +115,9 @@ class Partition:
                 else:
                     inputs.add(node)
             nodes, given = (sorted(each, key=position.__getitem__) for each in (inside, inputs))
-            kernels[slot] = Kernel(self.translator, given, nodes, [*results], self.weights, slot[1])
+            kernels[slot] = Kernel(
+                self.translator, given, nodes, [*results], self.weights, slot[1], self.scheduling
+            )
         return kernels
 
     def module(self) -> torch.fx.GraphModule:
