@@ -7,6 +7,7 @@ import tenter as te
 
 torch = pytest.importorskip("torch")
 
+from tenter._scheduling import Scheduling
 from tenter.torch_backend import fallbacks
 from tenter.torch_backend.weights import FIRST_WAIT
 
@@ -23,10 +24,13 @@ def afresh():
 @pytest.fixture
 def builds(monkeypatch):
     """The number of placeholders of each kernel that is built."""
-    counts, build = [], te.auto_build
-    monkeypatch.setattr(
-        te, "auto_build", lambda given, *rest: counts.append(len(given)) or build(given, *rest)
-    )
+    counts, schedule = [], Scheduling.schedule
+
+    def counted(self, inputs, *rest):
+        counts.append(len(inputs))
+        return schedule(self, inputs, *rest)
+
+    monkeypatch.setattr(Scheduling, "schedule", counted)
     return counts
 
 

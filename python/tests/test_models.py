@@ -1,5 +1,7 @@
 """Models of `transformers`, small and with random weights, wholly in Tenter."""
 
+import copy
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -62,11 +64,14 @@ def test_inference(name):
 def test_training(name):
     model, inputs = model_and_inputs(name)
     model.train(name == "ResNet")  # the others would draw masks for dropout
-    given, weights = inputs(3, 7), list(model.parameters())
-    want = model(**given)[0]
+    given, twin = inputs(3, 7), copy.deepcopy(model)
+    want = twin(**given)[0]
     head = torch.randn_like(want)
     got = torch.compile(model, backend="tenter", fullgraph=True)(**given)[0]
-    found = [torch.autograd.grad(y, weights, head, materialize_grads=True) for y in (got, want)]
+    found = [
+        torch.autograd.grad(y, list(owner.parameters()), head, materialize_grads=True)
+        for y, owner in ((got, model), (want, twin))
+    ]
     torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
 
 
