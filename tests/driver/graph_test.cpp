@@ -89,6 +89,21 @@ TEST_CASE("graph: kernels that differ in a size, a number or a message stay apar
   refuses<ArgumentError>([&] { run(2, 2); }, {"left", "2"});
 }
 
+TEST_CASE("graph: a caller that is cut into parts passes on the strides") {
+  const Tensor x = placeholder({3, 5}, f32, "x", {.strided = true});
+  Tensor y = x;
+  for (int stage = 0; stage < 70; ++stage)
+    y = compute({3, 5}, [&](Var i, Var j) { return y(i, j) + x(i, j); });
+  const Array wide = random_array({3, 11}), got = junk({3, 5});
+  compiled_apart(lower(Schedule(y), {x, y}))
+      ->run({std::vector{wide.data(), got.data()}, std::vector(2, Device::Cpu),
+             std::vector<int64_t>{11, 2}});
+  const std::vector<double> all = to_doubles(wide);
+  std::vector<double> want(15);
+  for (size_t at = 0; at < want.size(); ++at) want[at] = 71 * all[at / 5 * 11 + at % 5 * 2];
+  expect_close(got, from_doubles(want, {3, 5}), 1e-4);
+}
+
 TEST_CASE("graph: a refusal on another thread reaches the caller") {
   const Stack stack(3);
   Schedule schedule({stack.y});

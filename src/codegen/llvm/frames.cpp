@@ -14,7 +14,8 @@ namespace {
 
 // Copies the bindings that `uses` needs into `inside`, and returns the values there that another
 // function cannot see, in order of first use.
-std::vector<Value*> capture(const ir::Stmt& uses, const Bindings& outside, Bindings& inside) {
+std::vector<Value*> capture(const ir::Stmt& uses, const std::vector<Var>& also,
+                            const Bindings& outside, Bindings& inside) {
   std::vector<Value*> captures;
   const auto capture_variables = [&](const std::vector<Var>& variables) {
     for (const Var& variable : variables) {
@@ -24,6 +25,7 @@ std::vector<Value*> capture(const ir::Stmt& uses, const Bindings& outside, Bindi
     }
   };
   capture_variables(ir::free_variables(uses));
+  capture_variables(also);
   const ir::Accesses accesses = ir::accesses(uses);
   for (const auto* buffers : {&accesses.read, &accesses.written}) {
     for (const ir::Buffer& buffer : *buffers) {
@@ -84,11 +86,7 @@ void Frames::call_entry(const std::string& symbol, const std::vector<ir::Buffer>
     const Memory& memory = bindings().buffers.at(buffer);
     words.push_back(advance(memory.base, b_.int_type(8), memory.offset));
   }
-  // A size that the call does not use may not have been captured.
-  for (const Var& size : sizes) {
-    const auto bound = bindings().variables.find(size);
-    words.push_back(bound != bindings().variables.end() ? bound->second : b_.integer(0));
-  }
+  for (const Var& size : sizes) words.push_back(bindings().variables.at(size));
   if (words.size() >= frame_.argument_words) {
     frame_.argument_words = 2 * words.size() + 1;
     frame_.arguments = b_.stack(b_.int_type(64), frame_.argument_words);
@@ -106,9 +104,10 @@ void Frames::call_entry(const std::string& symbol, const std::vector<ir::Buffer>
 }
 
 Frames::Task Frames::outline(const std::string& symbol, const ir::Stmt& uses,
+                             const std::vector<Var>& also,
                              const std::function<void(Value, Value)>& body) {
   Bindings inside;
-  const std::vector<Value*> captures = capture(uses, bindings(), inside);
+  const std::vector<Value*> captures = capture(uses, also, bindings(), inside);
   std::unordered_map<LLVMValueRef, size_t> places;
   std::vector<Value> carried;
   for (const Value* value : captures) {

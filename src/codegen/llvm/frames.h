@@ -28,8 +28,8 @@ class Frames {
   struct Task {
     Value function, closure;
   };
-  /// Defines a task. `body` is given its range, and finds bound whatever `uses` needs.
-  Task outline(const std::string& symbol, const ir::Stmt& uses,
+  /// Defines a task. `body` is given its range, and finds bound whatever `uses` needs, and `also`.
+  Task outline(const std::string& symbol, const ir::Stmt& uses, const std::vector<Var>& also,
                const std::function<void(Value begin, Value end)>& body);
 
   /// The names in scope.

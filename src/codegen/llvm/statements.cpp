@@ -345,7 +345,9 @@ class Statements {
   }
 
   Frames::Task outline(const Stmt& uses, const std::function<void(Value, Value)>& body) {
-    return frames_.outline(symbol_ + '.' + symbol_text(stage_.value_or("part")), uses,
+    // A graph's kernel takes every size, of which its passes may use more than its nest shows.
+    const std::vector<Var> sizes = graph_ != nullptr ? graph_->caller->sizes : std::vector<Var>();
+    return frames_.outline(symbol_ + '.' + symbol_text(stage_.value_or("part")), uses, sizes,
                            [&](Value begin, Value end) { in_frame([&] { body(begin, end); }); });
   }
 
