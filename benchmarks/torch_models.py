@@ -7,9 +7,11 @@ A first call starts from empty caches.
 """
 
 import argparse
+import ctypes
 import math
 import os
 import statistics
+import sys
 import tempfile
 import time
 import warnings
@@ -66,7 +68,9 @@ class FirstResult(torch.nn.Module):  # type: ignore[misc]
         self.model = model
 
     def forward(self, x: Any) -> Any:
-        return self.model(x)[0]
+        # With no mask, a decoder looks for packed sequences, by an operator that ONNX lacks.
+        is_decoder = isinstance(self.model, hf.GPT2LMHeadModel)
+        return self.model(x, **({"attention_mask": torch.ones_like(x)} if is_decoder else {}))[0]
 
 
 def ort_sides(model: Any, x: Any, kind: str, threads: int) -> dict[str, Callable[[], Any]]:
@@ -131,11 +135,15 @@ def main() -> None:
     warnings.simplefilter("ignore")
     hf.logging.set_verbosity_error()
     hf.logging.disable_progress_bar()
+    if os.path.exists(sleef := f"{sys.prefix}/lib/libsleef.so"):
+        ctypes.CDLL(sleef, ctypes.RTLD_GLOBAL)  # conda-forge's Inductor calls it, but does not link it
     torch.set_num_threads(options.threads)
     te.set_num_threads(options.threads)
     with torch.no_grad():
         ratios = [measure(name, options) for name in options.models]
-    print(f"geometric mean {statistics.geometric_mean(ratios):.2f}; left to PyTorch: {fallbacks()}")
+    mean, median = statistics.geometric_mean(ratios), statistics.median(ratios)
+    print(f"geometric mean {mean:.2f}, median {median:.2f}, worst {min(ratios):.2f}")
+    print(f"left to PyTorch: {fallbacks()}")
 
 
 if __name__ == "__main__":

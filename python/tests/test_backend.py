@@ -176,3 +176,14 @@ def test_weights_can_stay_arguments(builds):
     with torch.inference_mode():
         compiled(nn.Linear(3, 3), options={"constants": False})(torch.ones(3))
     assert builds == [3]
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+def test_weights_may_start_at_any_byte(is_training):
+    model = nn.Sequential(nn.Embedding(9, 5), nn.Linear(5, 3))
+    twin, ids = copy.deepcopy(model), torch.tensor([8, 0, 3])
+    for weight in model.parameters():
+        as_in_a_file = bytearray(b"?" + weight.detach().numpy().tobytes())
+        weight.data = torch.frombuffer(as_in_a_file, dtype=weight.dtype, offset=1).view_as(weight)
+    with torch.set_grad_enabled(is_training):
+        torch.testing.assert_close(compiled(model)(ids), twin(ids))

@@ -35,6 +35,7 @@ FAMILIES: dict[str, tuple[float, dict[str, Variant]]] = {
     "resize": (0.8, movement.RESIZE),
     "narrow": (0.85, narrow.NARROW),
     "quantised": (0.75, narrow.QUANTISED),
+    "quantised-large": (0.75, narrow.QUANTISED_LARGE),
 }
 
 

@@ -1,6 +1,7 @@
 """Products and convolutions of 8-bit integers and bf16, and products with quantised weights."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -136,10 +137,15 @@ def convolved(random: Random, data: str, **given: Any) -> Draw:
                 primitive=Primitive("conv", views, True, c.stride, c.padding))
 
 
-def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False) -> Draw:
+WIDTHS = (2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336)
+VOCABULARIES = (100352, 128256, 151936)
+
+
+def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False,
+              rows: Sequence[int] = WIDTHS) -> Draw:
     """The two weights in a byte of 4-bit ones lie `apart` in their row. With `integers`, the vector
     is quantised too, within the time, and the weights are packed ahead."""
-    n, k = (random.choice((2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336)) for _ in "nk")
+    n, k = random.choice(rows), random.choice(WIDTHS if rows is WIDTHS else WIDTHS[:4])
     scales = random.choice(("float16", "float32"))
 
     def define(x: te.Call, q: te.Call, s: te.Call) -> te.Call:
@@ -198,4 +204,8 @@ QUANTISED: dict[str, Variant] = {
     "8-bit-integers": partial(quantised, bits=8, integers=True),
     "4-bit-adjacent-integers": partial(quantised, bits=4, integers=True),
     "4-bit-halves-integers": partial(quantised, bits=4, apart=BLOCK // 2, integers=True),
+}
+# One layer may stay in the last cache between calls. These do not, nor do a whole model's weights.
+QUANTISED_LARGE: dict[str, Variant] = {
+    name: partial(variant, rows=VOCABULARIES) for name, variant in QUANTISED.items()
 }

@@ -21,6 +21,11 @@ def in_order(tensor: torch.Tensor, order: list[int]) -> torch.Tensor:
     return tensor if order == sorted(order) else tensor.permute(order)
 
 
+def is_aligned(x: Any) -> bool:
+    """A tensor that is mapped from a file may start at any byte."""
+    return not isinstance(x, torch.Tensor) or x.data_ptr() % x.element_size() == 0
+
+
 class Kernel:
     """Computes `nodes` from `inputs`, and returns `outputs`. It is compiled at its first call."""
 
@@ -40,10 +45,10 @@ class Kernel:
             node: storage_order(tensors_in(node)[0]) if tensors_in(node) else None
             for node in inputs + outputs
         }
-        self.weights = [
+        self.holdable = [
             at for at, node in enumerate(inputs) if node in weights and self._can_hold(node)
         ]
-        self.others = sorted(set(range(len(inputs))) - set(self.weights))
+        self.weights: list[int] | None = None  # of those, the ones that the first call chose
         self.held = HeldWeights()
         self.live: te.Kernel | None = None
         self.layouts = functools.lru_cache(maxsize=256)(self._layouts)
@@ -51,9 +56,12 @@ class Kernel:
     def _can_hold(self, node: Node) -> bool:
         if self.orders[node] is None or self.device.type != "cpu":
             return False
-        if all(reader.target is torch.ops.aten.embedding.default for reader in node.users):
-            return False  # a call reads a few of its rows, so a copy would gain nothing
         return all(formula_of(extent).is_Integer for extent in node.meta["val"].shape)
+
+    def _gains_by_holding(self, given: Sequence[Any], at: int) -> bool:
+        """A call reads just a few rows of an embedding's table, unless it has to copy it."""
+        readers = [reader.target for reader in self.inputs[at].users]
+        return set(readers) != {torch.ops.aten.embedding.default} or not is_aligned(given[at])
 
     def define(self, constants: dict[Node, Any]) -> tuple[list[te.Tensor], list[te.Tensor]]:
         """The placeholders and the outputs, each with its dimensions in the order of its storage."""
@@ -110,16 +118,21 @@ class Kernel:
     def _choose(self, sizes: list[te.Array], given: Sequence[Any]) -> tuple[te.Kernel, list[Any]]:
         """The kernel for a call, and the inputs that it takes."""
 
+        if self.weights is None:
+            self.weights = [at for at in self.holdable if self._gains_by_holding(given, at)]
+        held = self.weights
+
         def arguments_at(positions: Iterable[int]) -> list[Any]:
-            return [*sizes, *(self._stored(given, at) for at in positions)]
+            stored = [self._stored(given, at) for at in positions]
+            return [*sizes, *(x if is_aligned(x) else x.clone() for x in stored)]
 
         def build() -> tuple[te.Kernel, list[torch.Tensor]]:
-            stored = {self.inputs[at]: self._stored(given, at).detach() for at in self.weights}
-            return self._build(stored, arguments_at(self.others)), list(stored.values())
+            stored = {self.inputs[at]: self._stored(given, at).detach() for at in held}
+            return self._build(stored, arguments_at(others)), list(stored.values())
 
-        weights = [given[at] for at in self.weights]
-        if weights and (kernel := self.held.kernel_for(weights, build)):
-            return kernel, arguments_at(self.others)
+        others = sorted(set(range(len(given))).difference(held))
+        if held and (kernel := self.held.kernel_for([given[at] for at in held], build)):
+            return kernel, arguments_at(others)
         arguments = arguments_at(range(len(given)))
         self.live = self.live or self._build({}, arguments)
         return self.live, arguments
