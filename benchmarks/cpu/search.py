@@ -29,7 +29,8 @@ class Searched:
 def search(session: Session) -> None:
     """auto_tune at 30 trials beside random search at 100, on ten draws from --seed"""
     options, worker = session.options, Worker(session)
-    names = [name for name in worker.run("targets") if not name.startswith("pairs/")]
+    too_slow = ("pairs/", "quantised-large/")  # two definitions; hundreds of megabytes a trial
+    names = [name for name in worker.run("targets") if not name.startswith(too_slow)]
     table = session.table(
         f"Draws from seed {options.seed}, in ms on {options.threads[0]} thread(s)", "draw", "what",
         "untuned", "guided, 30 trials", "random, 100 trials", "untuned over guided",

@@ -91,8 +91,9 @@ Tuned auto_tune(const std::vector<Tensor>& outputs, const std::vector<Tensor>& a
 
 /// `auto_schedule`, but each kernel that `auto_tune` has tuned, in any graph, is as it found best.
 template <class = void>
-Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target,
-                       const std::filesystem::path& records);
+Schedule auto_schedule_from(const std::filesystem::path& records,
+                            const std::vector<Tensor>& outputs,
+                            const Target& target = Target::host());
 
 /// Something for `measure_candidate` to do, on any machine.
 struct TuneRequest {

@@ -9,7 +9,7 @@ void bind_automatic(nb::module_& module) {
       "auto_schedule",
       [](const OneOrMore<Tensor>& outputs, const Target& target,
          const std::optional<std::filesystem::path>& records) {
-        return records ? auto_schedule(outputs.list, target, *records)
+        return records ? auto_schedule_from(*records, outputs.list, target)
                        : auto_schedule(outputs.list, target);
       },
       "outputs"_a, host_by_default(), "records"_a = nb::none(), ReleasesGil(),

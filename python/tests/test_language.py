@@ -33,7 +33,7 @@ def test_the_whole_api_is_bound_and_documented():
     spelled_otherwise = """to_string call from view values dtype_of get to_dlpack to_dlpack_versioned
         from_dlpack_versioned run bits operator apply chain require_count to_hold checked_data
         choose_factors from_literal argument spread takes as_array format
-        of_template automatic ask tell lose is_done result measure_candidate"""
+        of_template automatic ask tell lose is_done result measure_candidate auto_schedule_from"""
     for header in (Path(__file__).resolve().parents[2] / "include/tenter").glob("*.h"):
         if header.name in ("half.h", "handle.h"):
             continue

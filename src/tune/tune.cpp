@@ -31,8 +31,8 @@ Tuned auto_tune(const std::vector<Tensor>& outputs, const std::vector<Tensor>& a
 }
 
 template <class>
-Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target,
-                       const std::filesystem::path& records) {
+Schedule auto_schedule_from(const std::filesystem::path& records,
+                            const std::vector<Tensor>& outputs, const Target& target) {
   if (std::error_code error; !std::filesystem::exists(records, error))
     refuse<ArgumentError>("there are no records at \"{}\". Tune first", records.string());
   const auto winners =
@@ -43,7 +43,7 @@ Schedule auto_schedule(const std::vector<Tensor>& outputs, const Target& target,
     return autoschedule::sketch(outputs, target::machine_of(target), defaults);
   });
 }
-template TENTER_EXPORTED Schedule auto_schedule<>(const std::vector<Tensor>&, const Target&,
-                                                  const std::filesystem::path&);
+template TENTER_EXPORTED Schedule auto_schedule_from<>(const std::filesystem::path&,
+                                                       const std::vector<Tensor>&, const Target&);
 
 }  // namespace tenter

@@ -65,7 +65,7 @@ TEST_CASE("auto_tune: equal kernels are tuned once, and their records serve anot
   CHECK(kernels.size() == 2);
   const auto served = [&](const std::string& records) {
     write_file(folder / "kernels", records);
-    return auto_schedule({second.y}, Target::host(), folder / "kernels");
+    return auto_schedule_from(folder / "kernels", {second.y});
   };
   const std::string usual = auto_schedule({second.y}).to_cpp();
   CHECK(served(for_more_threads).to_cpp() == usual);
@@ -74,7 +74,7 @@ TEST_CASE("auto_tune: equal kernels are tuned once, and their records serve anot
   second.expect_right(schedule);
   CHECK(second.tuned({.trials = 0, .records = folder / "kernels"}).schedule.to_cpp() ==
         schedule.to_cpp());
-  refuses<ArgumentError>([&] { auto_schedule({second.y}, Target::host(), folder / "none"); },
+  refuses<ArgumentError>([&] { auto_schedule_from(folder / "none", {second.y}); },
                          {"no records", "none"});
 
   first.tuned({.trials = 1, .records = folder / "log"});
