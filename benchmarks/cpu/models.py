@@ -69,5 +69,6 @@ def models(session: Session) -> None:
                 seconds = [ours.seconds, best.get("ORT"), best["PyTorch"]]
                 table.add(model.name, *(figure(s and s * 1e3) for s in seconds), model.peer,
                           times(best[model.peer] / ours.seconds), times(model.target),
-                          times(limit and limit.seconds / ours.seconds), figure(compiling * 1e3),
+                          times(limit.seconds / ours.seconds if limit else None),
+                          figure(compiling * 1e3),
                           figure(float(ours.note("cached")) * 1e3))

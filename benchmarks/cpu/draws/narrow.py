@@ -1,7 +1,6 @@
 """Products and convolutions of 8-bit integers and bf16, and products with quantised weights."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from random import Random
@@ -110,7 +109,8 @@ def product(random: Random, data: str, narrows: bool = False, rows: tuple[int, i
 
 
 def convolved(random: Random, data: str, **given: Any) -> Draw:
-    c = convolution(random, by_operator=False, **{"last": True} | given)
+    given.setdefault("last", True)
+    c = convolution(random, by_operator=False, **given)
     types = Types(data, narrows=True)
 
     def define(x: te.Call, w: te.Call, *vectors: te.Call) -> te.Call:
@@ -137,15 +137,16 @@ def convolved(random: Random, data: str, **given: Any) -> Draw:
                 primitive=Primitive("conv", views, True, c.stride, c.padding))
 
 
-WIDTHS = (2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336)
+LAYER_SIDES = (2048, 2560, 3072, 4096, 5120, 8192, 11008, 14336)
 VOCABULARIES = (100352, 128256, 151936)
 
 
 def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False,
-              rows: Sequence[int] = WIDTHS) -> Draw:
+              is_large: bool = False) -> Draw:
     """The two weights in a byte of 4-bit ones lie `apart` in their row. With `integers`, the vector
     is quantised too, within the time, and the weights are packed ahead."""
-    n, k = random.choice(rows), random.choice(WIDTHS if rows is WIDTHS else WIDTHS[:4])
+    n = random.choice(VOCABULARIES if is_large else LAYER_SIDES)
+    k = random.choice(LAYER_SIDES[:2] if is_large else LAYER_SIDES)
     scales = random.choice(("float16", "float32"))
 
     def define(x: te.Call, q: te.Call, s: te.Call) -> te.Call:
@@ -197,15 +198,14 @@ NARROW: dict[str, Variant] = {
     "conv-bf16": partial(convolved, data="bfloat16"),
     "conv-bf16-nchw": partial(convolved, data="bfloat16", last=False),
 }
-QUANTISED: dict[str, Variant] = {
-    "8-bit": partial(quantised, bits=8),
-    "4-bit-adjacent": partial(quantised, bits=4),
-    "4-bit-halves": partial(quantised, bits=4, apart=BLOCK // 2),
-    "8-bit-integers": partial(quantised, bits=8, integers=True),
-    "4-bit-adjacent-integers": partial(quantised, bits=4, integers=True),
-    "4-bit-halves-integers": partial(quantised, bits=4, apart=BLOCK // 2, integers=True),
+FORMS: dict[str, dict[str, Any]] = {
+    "8-bit": {"bits": 8},
+    "4-bit-adjacent": {"bits": 4},
+    "4-bit-halves": {"bits": 4, "apart": BLOCK // 2},
 }
+FORMS |= {f"{name}-integers": form | {"integers": True} for name, form in FORMS.items()}
+QUANTISED: dict[str, Variant] = {name: partial(quantised, **form) for name, form in FORMS.items()}
 # One layer may stay in the last cache between calls. These do not, nor do a whole model's weights.
 QUANTISED_LARGE: dict[str, Variant] = {
-    name: partial(variant, rows=VOCABULARIES) for name, variant in QUANTISED.items()
+    name: partial(quantised, is_large=True, **form) for name, form in FORMS.items()
 }

@@ -91,10 +91,10 @@ def convolution_backward(
 ) -> list[te.Tensor | None]:
     out = Result(next(filter(None, outs)).node, head.shape, head.dtype)
     found = gradients(
-        outs, lambda *own: convolution(out, *own, None, *rest[:-1]), [x, weight], head
+        outs, lambda a, b: convolution(out, a, b, None, *rest[:-1]), [x, weight], head
     )
     others = [0, *range(2, len(head.shape))]
-    return [*found, outs[2] and reduction(te.sum)(outs[2], head, others)]
+    return [*found, reduction(te.sum)(outs[2], head, others) if outs[2] else None]
 
 
 def max_pool(
