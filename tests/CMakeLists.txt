@@ -50,6 +50,9 @@ foreach(folder ${folders})
   add_tests(${folder} ${folder} ${others})
 endforeach()
 
+# ctest starts with these, or one of them would be left running alone.
+set_tests_properties(fuzz ops autoschedule PROPERTIES COST 100)
+
 # Users copy the stages of attention, so those must compile against the public headers alone.
 file(CONFIGURE OUTPUT attention_copy.cpp CONTENT "#include \"${PROJECT_SOURCE_DIR}/src/ops/attention_stages.h\"\n")
 add_library(attention_copy OBJECT ${CMAKE_CURRENT_BINARY_DIR}/attention_copy.cpp)

@@ -14,6 +14,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "gil.h"
 #include "tenter/tenter.h"
 
 namespace tenter::python {
@@ -22,7 +23,7 @@ namespace nb = nanobind;
 using namespace nb::literals;
 
 using Tensors = std::vector<Tensor>;
-using ReleasesGil = nb::call_guard<nb::gil_scoped_release>;
+using ReleasesGil = nb::call_guard<WithoutGil>;
 
 /// A parameter that takes one item, or a sequence of them.
 template <class T>
@@ -73,7 +74,7 @@ inline auto host_by_default() { return "target"_a.sig("Target.host()") = Target:
 /// Lets other threads run during `work`.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   return work();
 }
 

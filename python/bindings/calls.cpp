@@ -123,7 +123,7 @@ void call_kernel(const Kernel& kernel, const nb::args& arguments) {
       all.push_back(number_from(argument, all.size()));
     }
   }
-  const nb::gil_scoped_release released;
+  const WithoutGil released;
   kernel.run({all.data(), all.size()});
 }
 

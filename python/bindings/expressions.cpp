@@ -60,6 +60,13 @@ void construct(nb::handle self, T value) {
   nb::inst_mark_ready(self);
 }
 
+// As in Python: `floor(a / b)` can be one too high, where the quotient rounds up.
+Expr floor_divide(const Expr& a, const Expr& b) {
+  if (both_integer(a, b)) return a / b;
+  const Expr rest = trunc_mod(a, b), whole = round((a - rest) / b);
+  return select(b == 0, a / b, select(rest != 0 && (b < 0) != (rest < 0), whole - 1, whole));
+}
+
 void bind_dtype(nb::module_& module) {
   nb::class_<DType> type(module, "DType", "The type of an expression or of an array's elements.");
   nb::enum_<DType::Kind>(type, "Kind", "How the bits are read.")
@@ -121,7 +128,7 @@ void bind_expr(nb::module_& module) {
       {"sub", [](A a, A b) { return a - b; }},
       {"mul", [](A a, A b) { return a * b; }},
       {"truediv", true_divide},
-      {"floordiv", [](A a, A b) { return both_integer(a, b) ? a / b : floor(a / b); }},
+      {"floordiv", floor_divide},
       {"mod", [](A a, A b) { return a % b; }},
       {"pow", power},
       {"and", [](A a, A b) { return both_boolean(a, b) ? a && b : a & b; }},
@@ -221,7 +228,7 @@ void bind_functions(nb::module_& module) {
 Reducer reducer_from(const OneOrMore<Expr>& identity, std::function<nb::object(Tuple, Tuple)> f) {
   if (!f) throw nb::type_error("`combine` must be a function");
   return {identity.list, [combine = std::move(f)](const Tuple& a, const Tuple& b) {
-            const nb::gil_scoped_acquire held;
+            const WithGil held;
             return expect<OneOrMore<Expr>>(combine(a, b), "`combine` must return expressions").list;
           }};
 }

@@ -9,7 +9,7 @@ using PythonBackward = std::function<nb::object(Tensor)>;
 std::function<Tensors(const Tensor&)> backward_from(PythonBackward backward) {
   if (!backward) return {};
   return [backward = std::move(backward)](const Tensor& head) {
-    const nb::gil_scoped_acquire held;
+    const WithGil held;
     return expect<OneOrMore<Tensor>>(backward(head), "`backward` must return tensors").list;
   };
 }
@@ -56,7 +56,7 @@ void bind_gradients(nb::module_& module) {
         const auto arrays = inputs_from(values);
         const GradientCheckOptions options{backward_from(std::move(backward)), tolerance, step,
                                            samples, seed};
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         return check_gradient(output, inputs.list, arrays, options);
       },
       "output"_a, "inputs"_a, "values"_a, nb::kw_only(), "backward"_a = nb::none(),

@@ -57,7 +57,7 @@ void bind_compiling(nb::module_& module) {
       "results_of",
       [](const Kernel& kernel, const std::vector<nb::object>& inputs) {
         const std::vector<Array> arrays = arrays_from(inputs);
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         return results_of(kernel, arrays);
       },
       "kernel"_a, "inputs"_a, "Calls `kernel` on its inputs, and returns new arrays as outputs.");
@@ -102,7 +102,7 @@ void bind_inspecting(nb::module_& module) {
       [](const Function& function, const std::vector<nb::object>& arguments, int calls,
          const Target& target) {
         const std::vector<Array> arrays = arrays_from(arguments);
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         return profile(function, arrays, calls, target);
       },
       "function"_a, "arguments"_a, "calls"_a = 10, host_by_default(),

@@ -30,6 +30,7 @@ std::vector<std::string> loop_names(nb::handle body, size_t rank, const std::str
 nb::object call_with_axes(nb::handle body, const std::vector<Expr>& indices) {
   nb::list axes;
   for (const Expr& index : indices) axes.append(Axis(index));
+  const WithGil held;
   return body(*axes);
 }
 
@@ -70,6 +71,14 @@ void bind_tensor_operators(nb::class_<Tensor>& tensor) {
   tensor.attr("__array_ufunc__") = nb::none();
 }
 
+[[noreturn]] void refuse_as_a_value(const Tensor& tensor) {
+  const std::string message = fmt::format(
+      "the tensor {0} has no value until the kernel runs. Read an element, as in {0}[{1}], and "
+      "choose with select",
+      tensor.name(), tensor.shape().empty() ? "()" : "i");
+  throw nb::type_error(message.c_str());
+}
+
 void bind_tensor(nb::module_& module) {
   nb::class_<Tensor> tensor(module, "Tensor", "An immutable definition of an array's values.");
   tensor
@@ -94,9 +103,11 @@ void bind_tensor(nb::module_& module) {
       .def(
           "__eq__",
           [](const Tensor& a, nb::handle b) {
+            if (nb::isinstance<Expr>(b) || literal_from(b)) refuse_as_a_value(a);
             return nb::isinstance<Tensor>(b) && a == nb::cast<Tensor>(b);
           },
           "other"_a.none())
+      .def("__bool__", [](const Tensor& self) -> bool { refuse_as_a_value(self); })
       .def("__hash__", [](const Tensor& self) { return std::hash<Tensor>()(self); })
       .def("__repr__", [](const Tensor& self) {
         return fmt::format("<Tensor {}: {}[{}]>", self.name(), self.dtype(),
@@ -212,7 +223,7 @@ void bind_tensors(nb::module_& module) {
       "evaluate",
       [](const OneOrMore<Tensor>& outputs, const Inputs& inputs) {
         const auto arrays = inputs_from(inputs);
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         return evaluate(outputs.list, arrays);
       },
       "outputs"_a, "inputs"_a = nb::dict(),

@@ -26,7 +26,7 @@ std::vector<int64_t> factors_of(Trial& trial, const std::string& knob, const Axi
 
 // The template gets a copy of the trial, since it could keep it for longer than the tuner does.
 Schedule call_template(nb::handle make, Trial& trial) {
-  const nb::gil_scoped_acquire held;
+  const WithGil held;
   const nb::object own = nb::cast(Trial(trial));
   try {
     const nb::object schedule = make(own);
@@ -57,7 +57,7 @@ Duration duration_of(double seconds, const char* name) {
 }
 
 void check_signals() {
-  const nb::gil_scoped_acquire held;
+  const WithGil held;
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
@@ -87,7 +87,7 @@ void bind_search(nb::module_& module, const char* name, nb::arg first, Run* run,
           options.time_limit = duration_of<std::chrono::seconds>(*time_limit, "time_limit");
         }
         if (executor.is_none()) {
-          const nb::gil_scoped_release released;
+          const WithoutGil released;
           return run(subject_of(what), arguments, target, options);
         }
         if (parallel < 1) throw ArgumentError("parallel must be 1 or more.");
@@ -175,7 +175,7 @@ void bind_tuning(nb::module_& module) {
       "time_kernel",
       [](const Kernel& kernel, const std::vector<nb::object>& arguments, double budget) {
         const std::vector<Array> arrays = arrays_from(arguments);
-        const nb::gil_scoped_release released;
+        const WithoutGil released;
         return time_kernel(kernel, arrays,
                            duration_of<std::chrono::microseconds>(budget, "budget"));
       },

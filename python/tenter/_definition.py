@@ -10,11 +10,29 @@ from tenter import _core as te
 from tenter._scheduling import Scheduling
 
 Shape = tuple[Any, ...]
+Kinds = Sequence[tuple[te.DType, int, bool]]
 Scheduler = Callable[[Any], te.Schedule]
 
 # So many sets of shapes get kernels of their own, before the extents that differ become sizes.
 STATIC_VERSIONS = 2
 REMEMBERED_CALLS = 1024
+
+
+_tracing = threading.local()
+
+
+class NeedsNumbers(Exception):
+    """A function cannot take sizes in place of some extents, or would mean something else."""
+
+
+def hash_of(expr: te.Expr, plain_hash: Callable[[te.Expr], int] = te.Expr.__hash__) -> int:
+    """A dict or a set would silently miss a size, where it has the number that this stands for."""
+    if getattr(_tracing, "has_sizes", False) and not isinstance(expr, te.Axis):
+        raise TypeError(f"{expr} is a key of a dict or a set")
+    return plain_hash(expr)
+
+
+te.Expr.__hash__ = hash_of  # type: ignore[assignment, method-assign]
 
 
 @dataclass
@@ -100,9 +118,11 @@ class Definition:
         self._families: dict[Hashable, Family] = {}
         self._compiling = threading.RLock()
 
-    def trace(self, kinds: Sequence[tuple[te.DType, int, bool]], pattern: Sequence[int]) -> Traced:
+    def trace(self, kinds: Kinds, pattern: Sequence[int], typical: Sequence[int] = ()) -> Traced:
         """Calls the function on a placeholder of each type, rank and density."""
-        sizes = [te.size(f"s{at}") for at in range(-min([0, *pattern]))]
+        values = dict(zip(pattern, typical))
+        count = -min([0, *pattern])
+        sizes = [te.size(f"s{at}", typical=values.get(-1 - at) or None) for at in range(count)]
         extents = iter(extent if extent >= 0 else sizes[-1 - extent] for extent in pattern)
         names = [*self.parameters, *(f"input{at}" for at in range(len(kinds)))]
         inputs = [
@@ -120,6 +140,24 @@ class Definition:
                 )
             outputs.append(copy_of(output) if output in inputs or output in outputs else output)
         return Traced(inputs, outputs, len(sizes))
+
+    def trace_like(self, kinds: Kinds, pattern: Sequence[int], extents: Sequence[int]) -> Traced:
+        """`trace`, checked against a trace with `extents`. It may raise NeedsNumbers."""
+        plain = self.trace(kinds, extents)
+        if min([0, *pattern]) == 0:
+            return plain
+        had_sizes, _tracing.has_sizes = getattr(_tracing, "has_sizes", False), True
+        try:
+            # Records know a kernel by the sizes that it was tuned at.
+            general = self.trace(kinds, pattern, extents if self.automatic.records else ())
+            general.shapes_of_outputs()
+        except Exception as error:
+            raise NeedsNumbers(error) from error
+        finally:
+            _tracing.has_sizes = had_sizes
+        if [y.dtype for y in general.outputs] != [y.dtype for y in plain.outputs]:
+            raise NeedsNumbers("a size is an i64, which changes the type of a result. Cast it")
+        return general
 
     def lower(self, arrays: Sequence[te.Array]) -> te.Function:
         """The loop IR for exactly these shapes."""
@@ -160,7 +198,7 @@ class Definition:
             return self._compile(extents, arrays)
         try:
             return self._compile(family.general_pattern(), arrays)
-        except (TypeError, te.DefinitionError, te.ScheduleError) as error:
+        except (NeedsNumbers, TypeError, te.DefinitionError, te.ScheduleError) as error:
             cause = error
         family.seen.pop()
         version = self._compile(extents, arrays)  # if the call itself is wrong, this says so
@@ -173,7 +211,8 @@ class Definition:
         return version
 
     def _compile(self, pattern: tuple[int, ...], arrays: Sequence[te.Array]) -> Version:
-        traced = self.trace(kinds_of(arrays), pattern)
+        extents = [extent for array in arrays for extent in array.shape]
+        traced = self.trace_like(kinds_of(arrays), pattern, extents)
         shapes = traced.shapes_of_outputs()
         kernel = te.compile(self._lower(traced, arrays), target_for(arrays))
         return Version(pattern, kernel, [output.dtype for output in traced.outputs], shapes)

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 
 from tenter import _core as te
 
@@ -29,6 +29,11 @@ def search_on(executor: Executor, session: te._TuneSession, parallel: int) -> te
                 if future.done() or time.monotonic() >= deadline:
                     del out[future]
                     settle(session, number, future)
+    except BrokenExecutor as error:
+        raise te.DeviceError(
+            "the executor takes no more work, as a process pool does once a worker has died. "
+            "With `records`, a new search goes on from here"
+        ) from error
     finally:
         for future in out:
             future.cancel()
@@ -41,7 +46,7 @@ def settle(session: te._TuneSession, number: int, future: Future[bytes]) -> None
         session.lose(number, "its worker did not answer in time")
     elif (error := future.exception()) is None:
         session.tell(number, future.result())
-    elif isinstance(error, te.ArgumentError):
-        raise error  # the data is bad, so no other worker would do better
+    elif isinstance(error, te.ArgumentError | te.DefinitionError | te.ScheduleError):
+        raise error  # the request is bad, so no other worker would do better
     else:
         session.lose(number, f"{type(error).__name__}: {error}")

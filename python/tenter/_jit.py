@@ -56,6 +56,12 @@ class Jit:
         outputs = run(definition, given)
         return tuple(outputs) if definition.returns_tuple else outputs[0]
 
+    def __deepcopy__(self, _: Any) -> "Jit":
+        return self  # as a function does
+
+    def __reduce__(self) -> str:
+        return str(self._function.__qualname__)  # likewise
+
     def lower(self, *arrays: Any, **constants: Any) -> te.Function:
         """The loop IR for arrays of just these types and shapes."""
         given = self._in_order(arrays, constants)

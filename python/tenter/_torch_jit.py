@@ -8,9 +8,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch.autograd import forward_ad
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from tenter import _core as te
-from tenter._definition import Definition
+from tenter._definition import Definition, NeedsNumbers
 from tenter._jit import by_handle
 from tenter._torch import DTYPES, TORCH_DTYPES, array_of, working_on
 
@@ -22,13 +24,42 @@ gradients = weakref.WeakKeyDictionary()
 
 def call(function: str, arrays: Sequence[Any], constants: dict[str, Any]) -> Any:
     """Calls the Jit that has the handle `function`. Dynamo traces this."""
-    tensors = [x if isinstance(x, torch.Tensor) else torch.from_dlpack(x) for x in arrays]
+    tensors = [x if isinstance(x, torch.Tensor) else tensor_of(x) for x in arrays]
+    if torch.compiler.is_compiling():
+        constants = {name: specialised(value) for name, value in constants.items()}
+    else:
+        refuse_other_derivatives(tensors)
     handle = handle_for(function, **constants)
     if torch.compiler.is_compiling() or is_observed(tensors):
         outputs = jit_operator(handle, tensors)
     else:
         outputs = run(handle, tensors)
     return tuple(outputs) if returns_tuple(handle) else outputs[0]
+
+
+def tensor_of(array: Any) -> torch.Tensor:
+    """Another library's array. PyTorch would abort on a negative stride."""
+    ours = te.from_dlpack(array)
+    return torch.from_dlpack(ours.dense() if min(ours.strides, default=0) < 0 else ours)
+
+
+def specialised(constant: Any) -> Any:
+    """The value of a number that Dynamo would keep as a symbol."""
+    if isinstance(constant, tuple | list):
+        return type(constant)([specialised(item) for item in constant])
+    return guard_scalar(constant) if type(constant) in (int, float) else constant
+
+
+def refuse_other_derivatives(tensors: Sequence[torch.Tensor]) -> None:
+    """PyTorch would take the tangents of an operator like ours to be zero."""
+    is_dual = forward_ad._current_level >= 0 and any(
+        forward_ad.unpack_dual(tensor).tangent is not None for tensor in tensors
+    )
+    if is_dual or torch._C._are_functorch_transforms_active():
+        raise NotImplementedError(
+            "a jit function has neither forward-mode derivatives nor the transforms of torch.func. "
+            "Use backward or torch.autograd.grad, and write a batch as a dimension"
+        )
 
 
 @torch.compiler.assume_constant_result
@@ -53,7 +84,7 @@ def handle_of(definition: Definition) -> str:
 
 def is_observed(tensors: Sequence[torch.Tensor]) -> bool:
     """Whether the call must go through PyTorch's dispatcher, which costs microseconds."""
-    if torch._C._len_torch_dispatch_stack() or torch._C._are_functorch_transforms_active():
+    if torch._C._len_torch_dispatch_stack():
         return True
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return True
@@ -89,15 +120,20 @@ def outputs_without_elements(handle: str, tensors: list[torch.Tensor]) -> list[t
     symbols = {str(extent): extent for extent in extents if not str(extent).isdigit()}
     pattern = [-1 - list(symbols).index(str(n)) if str(n) in symbols else int(n) for n in extents]
     try:
-        traced = definition.trace(kinds, pattern)
+        traced = definition.trace_like(kinds, pattern, [hint_of(extent) for extent in extents])
         shapes = traced.shapes_of_outputs()(symbols.values(), min=torch.sym_min, max=torch.sym_max)
-    except (TypeError, te.DefinitionError):
+    except NeedsNumbers:
         traced = definition.trace(kinds, [int(extent) for extent in extents])
         shapes = [output.shape for output in traced.outputs]
     return [
         tensors[0].new_empty(shape, dtype=TORCH_DTYPES[output.dtype])
         for shape, output in zip(shapes, traced.outputs)
     ]
+
+
+def hint_of(extent: Any) -> int:
+    """The value that an extent has now, with no guard on it; or any, if it comes from data."""
+    return extent if isinstance(extent, int) else int(extent.node.hint or 2)
 
 
 def gradient_of(definition: Definition, wanted: tuple[bool, ...]) -> Definition:

@@ -187,3 +187,20 @@ def test_weights_may_start_at_any_byte(is_training):
         weight.data = torch.frombuffer(as_in_a_file, dtype=weight.dtype, offset=1).view_as(weight)
     with torch.set_grad_enabled(is_training):
         torch.testing.assert_close(compiled(model)(ids), twin(ids))
+
+
+def test_a_fused_step_of_two_rows_is_noticed():
+    layer, x = nn.Linear(256, 200, bias=False), torch.randn(3, 256)
+    ours, optimiser = compiled(layer), torch.optim.SGD(layer.parameters(), 1.0, fused=True)
+    layer.weight.grad = torch.zeros(200, 256).index_fill(0, torch.tensor([1, 2]), 1)
+    with torch.no_grad():
+        ours(x)
+        optimiser.step()
+        torch.testing.assert_close(ours(x), layer(x), rtol=1e-4, atol=1e-4)
+
+
+def test_a_pool_of_channels_last_takes_any_batch():
+    pool = compiled(lambda x: F.adaptive_avg_pool2d(x, 1) * 2, dynamic=True)
+    x = torch.randn(3, 5, 7, 4).to(memory_format=torch.channels_last)
+    torch.testing.assert_close(pool(x), x.mean((2, 3), keepdim=True) * 2)
+    assert fallbacks() == {}

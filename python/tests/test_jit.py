@@ -1,5 +1,8 @@
 """`te.jit` on NumPy's, JAX's and PyTorch's arrays."""
 
+import copy
+import pickle
+
 import numpy as np
 import pytest
 import tenter as te
@@ -106,3 +109,56 @@ def test_tensors_without_plain_elements():
     for odd in torch.ones(3, device="meta"), torch.ones(3).to_sparse(), torch.ones(3).cfloat():
         with pytest.raises((RuntimeError, BufferError)):
             te.constant(odd)
+
+
+@pytest.mark.parametrize(
+    "factor", [lambda n: n, lambda n: {7: 2}.get(n, 1), lambda n: n.bit_length()]
+)
+def test_a_size_never_changes_the_answer(factor):
+    scaled = te.jit(lambda x: te.compute(x.shape, lambda i: x[i] * factor(x.shape[0])))
+    with pytest.warns(UserWarning, match="each new shape"):
+        for n in 5, 6, 7, 8:
+            x = np.full(n, 100, np.uint8)
+            np.testing.assert_array_equal(scaled(x), x * factor(n), strict=True)
+
+
+def test_a_tensor_is_no_condition():
+    for function in (lambda x: x + 1 if x else x), (lambda x: x * (x == 0)):
+        with pytest.raises(TypeError, match=r"x\[\(\)\]"):
+            te.jit(function)(np.array(0.0))
+
+
+def test_floats_are_floored_as_in_numpy():
+    divide = te.jit(lambda a, b: te.compute(a.shape, lambda i: a[i] // b[i] + a[i] // 0.1))
+    a, b = np.array([1, -1, 7.5, 3]), np.array([0.1, np.inf, -2, 3])
+    np.testing.assert_array_equal(divide(a, b), a // b + a // 0.1)
+
+
+@te.jit
+def scaled_sum(a, b, *, by=1.0):
+    return (a + b) * by
+
+
+def test_a_function_is_copied_and_pickled_by_name():
+    scaled_sum(np.ones(2), np.ones(2))
+    assert copy.deepcopy(scaled_sum) is pickle.loads(pickle.dumps(scaled_sum)) is scaled_sum
+
+
+def test_torch_meets_other_arrays_and_derivatives():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(3)
+    assert scaled_sum(x, np.float32([1, 2, 3])[::-1]).tolist() == [4, 3, 2]
+    with pytest.raises(NotImplementedError, match="forward-mode"):
+        torch.func.jvp(scaled_sum, (x, x), (x, x))
+    dual = torch.autograd.forward_ad
+    with dual.dual_level(), pytest.raises(NotImplementedError, match="forward-mode"):
+        scaled_sum(x, dual.make_dual(x, x))
+
+
+def test_a_traced_constant_may_change():
+    torch = pytest.importorskip("torch")
+    traced = torch.compile(
+        lambda x, by: scaled_sum(x, x, by=by), backend="eager", fullgraph=True, dynamic=True
+    )
+    for by in 0.5, 3.0, 4:
+        assert traced(torch.ones(3), by).tolist() == [2 * by] * 3

@@ -106,3 +106,14 @@ def test_llvm_is_hidden():
         "assert 'libLLVM' not in open('/proc/self/maps').read()\n"
         "assert not hasattr(ctypes.CDLL(te._core.__file__), 'LLVMContextCreate')"
     )
+
+
+@pytest.mark.parametrize("work", ["f(x)", "te.jit(lambda a: a @ a)(x)"])
+def test_a_daemon_thread_may_be_at_work_at_exit(work):
+    run(
+        "import threading, time, numpy as np, tenter as te\n"
+        "f, x = te.jit(lambda a: a @ a), np.ones((200, 200))\n"
+        f"def work():\n    while True: {work}\n"
+        "threading.Thread(target=work, daemon=True).start(); time.sleep(0.2)",
+        TENTER_CACHE="",
+    )

@@ -90,6 +90,8 @@ def test_errors_come_back_from_an_executor():
     with ThreadPoolExecutor(1) as executor:
         with pytest.raises(te.ArgumentError, match="range"):
             te.auto_tune(y, [x, at, y], inputs={at: np.int32([0, 9, 1])}, executor=executor)
+        with pytest.raises(te.DefinitionError):
+            te.auto_tune(y, [x, y], executor=executor)
         with pytest.raises(ZeroDivisionError):
             te.tune(lambda _: 1 / 0, [x, at, y], executor=executor)
         with pytest.raises(te.ArgumentError, match="parallel"):
@@ -136,3 +138,13 @@ def test_the_backend_tunes_and_uses_records(tmp_path, monkeypatch):
     check(records=records, tune={"trials": 2})
     make_a_candidate_win(records)
     assert check(records=records) != check()
+
+
+def test_records_that_serve_nothing_give_a_warning(tmp_path, capfd):
+    arguments, records = product(), tmp_path / "records"
+    te.auto_tune(arguments[2], arguments, trials=1, records=records)
+    records.write_text(records.read_text().replace('"threads":', '"threads":9') + "junk")
+    schedule = te.auto_schedule(arguments[2], records=records)
+    assert schedule.to_cpp() == te.auto_schedule(arguments[2]).to_cpp()
+    warning = capfd.readouterr().err
+    assert "no tuned kernel" in warning and "number of threads" in warning

@@ -103,13 +103,9 @@ AxisSet longest_spatial(AxisSet among, const std::vector<Extent>& axes) {
   return longest;
 }
 
-// A copy that is much larger than its sources, as unpacked 4-bit weights are, would defeat them.
 bool may_be_held(const Operand& operand) {
-  constexpr double kMostGrowth = 1.25;
-  double sources = 0;
-  for (const Access& read : operand.code.reads) sources += read.tensor_bytes;
   return ir::depends_on_constants_alone(operand.access.tensor) &&
-         operand.access.tensor_bytes <= kMostGrowth * sources;
+         operand.growth() <= kMostGrowthOfAHeldCopy;
 }
 
 std::optional<DType> widening_of(const Expr& read, const Tuple& term) {

@@ -49,7 +49,17 @@ struct Operand {
   /// Whether a kernel may hold a copy of it in place of the constants that it is made from.
   bool is_constant = false;
   std::optional<DType> cast_to = {};  ///< the wider type that the term takes it in, if any
+
+  /// The bytes of a copy of it, over those of the tensors that it is made from.
+  double growth() const {
+    double sources = 0;
+    for (const Access& read : code.reads) sources += read.tensor_bytes;
+    return access.tensor_bytes / sources;
+  }
 };
+
+/// A copy that is much larger than its constants, as unpacked 4-bit weights are, would defeat them.
+constexpr double kMostGrowthOfAHeldCopy = 1.25;
 
 /// What a matrix unit must know of a sum of two operands' products.
 struct Product {

@@ -6,9 +6,10 @@ namespace tenter::tuning {
 
 KernelRecords::KernelRecords(const Target& target, std::filesystem::path path)
     : fields_(target_fields(target)), path_(std::move(path)) {
-  std::vector<std::string> ignored;  // Records reports the damaged lines
-  read_records(path_, ignored, [&](const Json& line) {
-    if (!line.contains("kernel") || !other_target(line, fields_).empty()) return "";
+  read_records(path_, notes_, [&](const Json& line) -> std::string {
+    if (!line.contains("kernel"))
+      return "for a whole definition, which auto_tune replays with trials = 0";
+    if (std::string reason = other_target(line, fields_); !reason.empty()) return reason;
     const KernelRecord record{line.at("kernel"),          line.at("machine"),
                               line.at("picks"),           line.at("seconds"),
                               line.at("default_seconds"), line.value("final", false)};

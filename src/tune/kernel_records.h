@@ -27,6 +27,8 @@ class KernelRecords {
 
   /// Those that were read, in order.
   const std::vector<KernelRecord>& all() const { return records_; }
+  /// What else the file has, and why it was skipped.
+  const std::vector<std::string>& notes() const { return notes_; }
   /// For each kernel, the picks of its last winner: on `machine`, or else on any.
   std::map<std::string, Picks> winners(const std::string& machine) const;
   /// Appends some to the file.
@@ -36,6 +38,7 @@ class KernelRecords {
   Json fields_;
   std::filesystem::path path_;
   std::vector<KernelRecord> records_;
+  std::vector<std::string> notes_;
 };
 
 }  // namespace tenter::tuning

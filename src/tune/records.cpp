@@ -42,7 +42,7 @@ Records::Records(const Problem& problem, std::filesystem::path path,
 
 // Returns why it was skipped, if it was.
 std::string Records::take(const Json& line) {
-  if (line.contains("kernel")) return "";
+  if (line.contains("kernel")) return other_target(line, key_);
   const auto differs = [&](const char* field) { return line.at(field) != key_.at(field); };
   if (differs("definition")) return "for another definition or other shapes";
   if (differs("shapes")) return "for other sizes";

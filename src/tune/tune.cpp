@@ -35,8 +35,14 @@ Schedule auto_schedule_from(const std::filesystem::path& records,
                             const std::vector<Tensor>& outputs, const Target& target) {
   if (std::error_code error; !std::filesystem::exists(records, error))
     refuse<ArgumentError>("there are no records at \"{}\". Tune first", records.string());
-  const auto winners =
-      tuning::KernelRecords(target, records).winners(tuning::this_machine(target, num_threads()));
+  const tuning::KernelRecords known(target, records);
+  const auto winners = known.winners(tuning::this_machine(target, num_threads()));
+  if (winners.empty()) {
+    std::string warning = fmt::format("Tenter: warning: {} has no tuned kernel for {}.\n",
+                                      records.string(), target.name());
+    for (const std::string& note : known.notes()) warning += "  " + note + '\n';
+    std::fputs(warning.c_str(), stderr);
+  }
   return support::on_deep_stack([&] {
     const autoschedule::Guide guide(winners);
     Trial defaults;

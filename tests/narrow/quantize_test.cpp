@@ -1,4 +1,6 @@
 // The quantised operators, beside plain loops.
+#include <regex>
+
 #include "ops/harness.h"
 
 namespace tenter::ops {
@@ -91,6 +93,18 @@ TEST_CASE("the manual's quantised layer") {
   const Tensor y = ops::quantized_linear(ops::quantize(x), w);
   const Kernel layer = auto_build({x}, {y});
   testing::expect_close(results_of(layer, {input})[0], evaluate({y}, {{x, input}})[0], 1e-4);
+}
+
+TEST_CASE("large narrow weights are not held in a wider type") {
+  const Tensor x = placeholder({256, 4096}, f32, "x"), bytes = placeholder({64, 4096}, i8, "x");
+  const Quantized weight{constant(Array({4096, 2048}, u8), "w"),
+                         constant(Array({4096, 128}, f16), "w")};
+  const Tensor integers = matmul(bytes, constant(Array({4096, 8192}, i8), "w"), {.dtype = i32});
+  for (const auto& [input, y] : {std::pair(x, quantized_linear(x, weight)), {bytes, integers}}) {
+    const Schedule schedule = auto_schedule({y}, Target::cpu("x86-64-v3", "x86_64-linux-gnu"));
+    CHECK(!std::regex_search(to_string(lower(schedule, {input, y})),
+                             std::regex("keep \\S+ (f32|i16)")));
+  }
 }
 
 TEST_CASE("4-bit weights are unpacked in lanes, and are held as 4 bits") {

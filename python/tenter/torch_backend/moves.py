@@ -6,8 +6,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import tenter as te
-from tenter.torch_backend.sizes import greatest, least, same, storage_order
-from tenter.torch_backend.table import Index, Result, convert, is_one, lowers, read, replaced
+from tenter.torch_backend.sizes import formula_of, greatest, least, same, storage_order
+from tenter.torch_backend.table import (
+    Index,
+    Result,
+    convert,
+    has_shape,
+    is_one,
+    lowers,
+    read,
+    replaced,
+)
 
 
 @lowers("view", "_unsafe_view", "_reshape_alias", "squeeze", "unsqueeze", "alias", "detach")
@@ -140,6 +149,10 @@ def as_strided(
     out: Result, x: te.Tensor, _: Any, strides: Sequence[int], offset: int | None = None
 ) -> te.Tensor:
     base = out.node.all_input_nodes[0].meta["val"]
+    steps = zip(x.shape, base.stride(), out.node.meta["val"].stride())
+    moves = any(not is_one(n) and formula_of(old) != formula_of(new) for n, old, new in steps)
+    if offset is None and has_shape(x, out.shape) and not moves:
+        return out.compute(lambda at: x[at])
     if offset is not None or not all(isinstance(n, int) for n in [*base.shape, *strides]):
         raise NotImplementedError("it needs constant strides, and no offset")
     reach = sum((extent - 1) * stride for extent, stride in zip(out.shape, strides))

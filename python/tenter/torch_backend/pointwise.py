@@ -1,6 +1,7 @@
 """Operators that work on each element alone, and those that make a tensor from nothing."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,21 +15,10 @@ from tenter.torch_backend.table import Index, Result, convert, lowers, read, wor
 E = te.Expr
 
 
-def floor_divide(a: E, b: E) -> E:
-    """As in Python: `floor(a / b)` can be one too high, where the quotient rounds up."""
-    if a.dtype.is_integer:
-        return a // b
-    rest = te.trunc_mod(a, b)
-    whole = te.round((a - rest) / b)
-    return te.select(
-        b == 0, a / b, te.select((rest != 0) & ((b < 0) != (rest < 0)), whole - 1, whole)
-    )
-
-
 def divide(a: E, b: E, rounding_mode: str | None = None) -> E:
     if rounding_mode is None:
         return a / b
-    return floor_divide(a, b) if rounding_mode == "floor" else te.trunc_div(a, b)
+    return a // b if rounding_mode == "floor" else te.trunc_div(a, b)
 
 
 def scaled(b: E, alpha: Any) -> E:
@@ -78,7 +68,7 @@ ARITHMETIC: dict[str, Callable[..., Any]] = {
     "mul": lambda a, b: a * b,
     "div": divide,
     "true_divide": divide,
-    "floor_divide": floor_divide,
+    "floor_divide": operator.floordiv,
     "remainder": lambda a, b: a % b,
     "fmod": te.trunc_mod,
     "neg": lambda x: -x,

@@ -96,7 +96,8 @@ class Translator:
         try:
             inputs = {given: self.placeholder(given, None) for given in node.all_input_nodes}
             found = self.lower(node, inputs)
-            te.Schedule([each for each in (found if isinstance(found, list) else [found]) if each])
+            tensors = found if isinstance(found, list) else [found]
+            te.Schedule([tensor for tensor in tensors if tensor is not None])
         # A TypeError comes from an entry that needs a number, and was given a symbol.
         except (NotImplementedError, TypeError, te.DefinitionError) as error:
             return str(error)

@@ -1,9 +1,12 @@
 """Weights as constants of a kernel, for as long as they stay the same."""
 
 import threading
+import weakref
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tenter as te
 from tenter import _core
@@ -21,6 +24,13 @@ class HeldWeights:
         self._stamps: list[tuple[int, int]] = []
         self._held: tuple[te.Kernel, _core._Watch] | None = None
         self._wait = self._calls = 0
+        _everyone.add(self)
+
+    def note_step(self, addresses: set[int]) -> None:
+        """The tensors at these addresses have changed."""
+        with self._lock:
+            if any(address in addresses for address, _ in self._stamps):
+                self._stamps = []
 
     def kernel_for(
         self,
@@ -49,3 +59,20 @@ class HeldWeights:
             # The watch keeps their memory alive, so no other tensor can come to have its address.
             self._held = kernel, _core._Watch(dense)
             return kernel
+
+
+_everyone: "weakref.WeakSet[HeldWeights]" = weakref.WeakSet()
+
+
+def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
+    """PyTorch does not count the changes that a fused optimiser makes."""
+    if torch.compiler.is_compiling():
+        return
+    stepped = [weight for group in optimizer.param_groups for weight in group["params"]]
+    plain = (torch.Tensor, torch.nn.Parameter)
+    addresses = {x.data_ptr() for x in stepped if type(x) in plain and x.layout == torch.strided}
+    for held in list(_everyone):
+        held.note_step(addresses)
+
+
+register_optimizer_step_post_hook(_after_step)

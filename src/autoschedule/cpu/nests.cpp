@@ -161,11 +161,24 @@ std::vector<std::optional<size_t>> packing_depths(const Candidate& candidate, si
   return depths;
 }
 
+// A whole copy of constants is held for a kernel's life. One that widens or unpacks them is only
+// allowed where a model's constants would all fit the last cache even so.
+bool bloats_constants(const Candidate& candidate, const Packing& packing, const Setting& setting) {
+  const Operand& operand = candidate.space->operands[packing.operand];
+  if (packing.depth || !ir::depends_on_constants_alone(operand.access.tensor)) return false;
+  const double growth =
+      operand.growth() * candidate.packed_bytes(packing) / operand.access.element_bytes;
+  return growth > kMostGrowthOfAHeldCopy &&
+         growth * setting.constant_bytes > setting.core.caches.back().bytes;
+}
+
 // Puts each packing as far in as it can go without being repeated, where its copy is smallest.
 // False if one has no place.
 bool place_packings(Candidate& candidate, const Setting& setting) {
   for (Packing& packing : candidate.packings) {
-    const auto depths = packing_depths(candidate, packing.operand, setting);
+    auto depths = packing_depths(candidate, packing.operand, setting);
+    if (bloats_constants(candidate, {packing.operand, {}, packing.widened}, setting))
+      std::erase(depths, std::nullopt);
     if (depths.empty()) return false;
     packing.depth = depths[0];
     if (candidate.is_held(packing)) continue;
@@ -319,9 +332,10 @@ bool improve_packings(Cheapest& cheapest, const Setting& setting) {
     const auto wide = next.tile.unit ? widened_for_unit(next, o) : next.space->operands[o].cast_to;
     for (const auto& depth : packing_depths(next, o, setting)) {
       next.packings.back() = {o, depth, wide};
-      gained |= cheapest.consider(next);
+      if (!bloats_constants(next, next.packings.back(), setting)) gained |= cheapest.consider(next);
       next.packings.back().widened.reset();
-      if (wide) gained |= cheapest.consider(next);
+      if (wide && !bloats_constants(next, next.packings.back(), setting))
+        gained |= cheapest.consider(next);
     }
   }
   return gained;
