@@ -116,10 +116,11 @@ def test_tensors_without_plain_elements():
 )
 def test_a_size_never_changes_the_answer(factor):
     scaled = te.jit(lambda x: te.compute(x.shape, lambda i: x[i] * factor(x.shape[0])))
+    arrays = [np.full(n, 100, np.uint8) for n in (5, 6, 7, 8)]
     with pytest.warns(UserWarning, match="each new shape"):
-        for n in 5, 6, 7, 8:
-            x = np.full(n, 100, np.uint8)
-            np.testing.assert_array_equal(scaled(x), x * factor(n), strict=True)
+        results = [scaled(x) for x in arrays]
+    for x, y in zip(arrays, results):
+        np.testing.assert_array_equal(y, x * factor(len(x)), strict=True)
 
 
 def test_a_tensor_is_no_condition():
