@@ -227,6 +227,17 @@ TEST_CASE_METHOD(Finding, "found: auto_schedule tiled a stage whose only read si
   is_right(auto_schedule({Y}, cuda_target()), Y, cuda_target());
 }
 
+TEST_CASE_METHOD(Finding, "found: LLVM aborted on the mask of a wide load with gaps") {
+  const Var n = size_of(71);
+  const Tensor X = input({512}, i8);
+  const int64_t stride = GENERATE(8, 16);
+  const Tensor X_n = compute({n * 4}, [&](Var i) { return X(i % 512); }, "X_n");
+  const Tensor Y = compute({n - 4}, [&](Var i) { return X_n(i / 4 * stride + i % 4); }, "Y");
+  Schedule s(Y);
+  s[Y].vectorize(s[Y].split(s[Y].axes()[0], 64)[1]);
+  is_right(s, Y, Target::cpu("znver4", "x86_64-linux-gnu"));
+}
+
 TEST_CASE_METHOD(Finding, "found: a box from the whole range of i64 had an extent that wrapped") {
   const Tensor L = input({4}, i64), X = input({4, 2});
   const Tensor Y = compute(

@@ -59,13 +59,14 @@ class Draw:
     loops: tuple[str, str] | None = None  # the operation and the layout for loops_side.cpp
     primitive: Primitive | None = None
     streams: bool = False  # whether its one peer is a loop that only reads its inputs
+    is_large: bool = False
     compiles: bool = True  # torch.compile would unroll a loop over steps, for minutes
 
     def fits(self) -> bool:
         """Whether a call should take from about 0.05 to 20 ms."""
         elements = sum(math.prod(array.shape) for array in self.inputs)
-        if self.streams:  # of bytes
-            return elements < 6.4e7
+        if self.streams:  # of bytes, and a large one is to outgrow any cache
+            return elements < (2.8e8 if self.is_large else 6.4e7)
         return (elements > 4e5 or self.work > 5e6) and elements < 1.6e7 and self.work < 8e8
 
 

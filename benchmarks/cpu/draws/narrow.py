@@ -179,7 +179,7 @@ def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False,
               Input("Q", (n, k * bits // 8), dtype, *RANGES[dtype], constant=integers),
               Input("S", (n, k // BLOCK), scales, constant=integers)]
     return Draw(f"n={n} k={k}, scales of {scales}" + ", packed ahead" * integers, inputs, define,
-                by_torch, streams=True)
+                by_torch, streams=True, is_large=is_large)
 
 
 NARROW: dict[str, Variant] = {

@@ -259,12 +259,12 @@ class Hints {
     const size_t along = candidate.loops.back().axis;
     const double step = access.strides[along] * static_cast<double>(tile.size(along));
     const bool is_input = access.tensor->kind == ir::Operation::Kind::Placeholder;
-    const double taken = access.footprint(candidate.covered(candidate.loops.size())).run_bytes;
+    const analysis::Footprint taken = access.footprint(candidate.covered(candidate.loops.size()));
     // Unpacking takes so long over a line that the hardware's streams fall behind, those of the
     // scales too.
     const bool unpacks = candidate.space->unpacks && !tile.unit;
     const double bytes = unpacks ? arguments_.inputs : access.tensor_bytes;
-    if (!is_input || step < (unpacks ? 1 : 2) || taken < step * access.element_bytes ||
+    if (!is_input || step < (unpacks ? 1 : 2) || taken.run_bytes < step * access.element_bytes ||
         bytes < core_.caches[2].bytes / 4 || access.tensor_bytes < core_.caches[0].bytes)
       return 0;
     const analysis::Footprint rows =
@@ -273,6 +273,10 @@ class Hints {
     if (const size_t rounds = candidate.spatial_depth();
         rounds > 0 && !has(access.uses, candidate.loops[rounds - 1].axis))
       return 0;
+    // Rows that share a set of the first cache would be driven out by the next tile's.
+    const target::Cache& first = core_.caches[0];
+    const bool crowds = std::fmod(taken.pitch_bytes, first.bytes / first.ways) == 0;
+    if (unpacks && crowds && 2 * taken.runs > first.ways) return 0;
     const double longest_row = unpacks ? core_.caches[0].bytes : core_.page_bytes;
     if (rows.runs == 1) {
       // A long combiner keeps too few loads in flight.

@@ -218,6 +218,10 @@ Value lane_of(Value value, unsigned lane) {
 }
 
 Value pick_lanes(Value a, Value b, const std::vector<int64_t>& picks) {
+  // LLVM 19 aborts on some shuffles of a mask that is wider than a mask register.
+  constexpr size_t kLanesOfAMask = 64;
+  if (a.element() == a.builder->int_type(1) && picks.size() > kLanesOfAMask)
+    return pick_lanes(resize(a, 8, true), resize(b, 8, true), picks) < 0;
   const Value order = a.builder->integers(picks, 32);
   return {a.builder, LLVMBuildShuffleVector(a.builder->raw(), a.ref, b.ref, order.ref, "")};
 }
