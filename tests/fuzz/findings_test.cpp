@@ -238,6 +238,15 @@ TEST_CASE_METHOD(Finding, "found: LLVM aborted on the mask of a wide load with g
   is_right(s, Y, Target::cpu("znver4", "x86_64-linux-gnu"));
 }
 
+TEST_CASE_METHOD(Finding, "found: auto_schedule put a ragged loop outside a loop of one step") {
+  const int64_t rows = GENERATE(0, 1);
+  const Tensor X = input({rows}), L = input({rows});
+  const Axis row = reduce_axis(rows, "row"), k = reduce_axis(cast(i64, L(row)), "k");
+  const Axis column = reduce_axis(rows, "column");
+  const Tensor Y = scatter({4, 4}, {row, k, column}, {k, column}, X(row));
+  is_right(auto_schedule({Y}), Y);
+}
+
 TEST_CASE_METHOD(Finding, "found: a box from the whole range of i64 had an extent that wrapped") {
   const Tensor L = input({4}, i64), X = input({4, 2});
   const Tensor Y = compute(

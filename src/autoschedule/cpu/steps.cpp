@@ -59,6 +59,7 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
   // loop of one iteration, or of more if a region turns out larger than its estimate.
   std::vector<std::optional<Axis>> serial(candidate.loops.size());
   std::vector<Axis> innermost, spare_spatial, spare_reduce;
+  AxisSet spare_reduce_axes = 0;
   for (size_t axis = 0; axis < space.axes.size(); ++axis) {
     const Extent& extent = space.axes[axis];
     std::vector<size_t> levels;
@@ -75,17 +76,24 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
     const std::vector<Axis> parts = factors.empty() ? std::vector{reshaped.axes[axis]}
                                                     : stage.split(reshaped.axes[axis], factors);
     for (size_t part = 0; part < levels.size(); ++part) serial[levels[part]] = parts[part];
-    if (levels.empty() && (size == 1 || !is_exact))
+    if (levels.empty() && (size == 1 || !is_exact)) {
       (extent.is_reduce ? spare_reduce : spare_spatial).push_back(parts[0]);
+      if (extent.is_reduce) spare_reduce_axes |= only(axis);
+    }
     innermost.push_back(parts.back());
   }
 
   Nest nest{candidate, reshaped.tensor, {}};
   for (const std::optional<Axis>& loop : serial) nest.loops.push_back(*loop);
   std::vector<Axis> order = nest.loops;
-  order.insert(order.begin() + static_cast<ptrdiff_t>(candidate.first_reduce()),
-               spare_reduce.begin(), spare_reduce.end());
   order.insert(order.begin(), spare_spatial.begin(), spare_spatial.end());
+  // In a scatter, a spatial loop's extent may follow a reduce axis.
+  const bool comes_first = std::ranges::any_of(space.axes, [&](const Extent& extent) {
+    return !extent.is_reduce && (extent.after & spare_reduce_axes) != 0;
+  });
+  const size_t place = comes_first ? 0 : spare_spatial.size() + candidate.first_reduce();
+  order.insert(order.begin() + static_cast<ptrdiff_t>(place), spare_reduce.begin(),
+               spare_reduce.end());
   const std::vector<Axis> in_tile = loops_of_tile(stage, candidate, innermost);
   order.insert(order.end(), in_tile.begin(), in_tile.end());
   if (!std::ranges::equal(order, stage.loops(), ir::ByIdentity())) stage.reorder(order);
