@@ -199,7 +199,11 @@ class CpuTile {
     const Var step("step");
     const Stmt body =
         one_step(product, step * unit_->terms, facts.assuming(product.runs).with_loop(step, count));
-    return ir::when(product.runs, loop_of(LoopKind::Unrolled, step, count, body));
+    // LLVM's time grows with the square of a block's length.
+    constexpr int64_t kMostInstructionsInARow = 256;
+    const bool is_long = count > 1 && count * down_ * across_ > kMostInstructionsInARow;
+    return ir::when(product.runs,
+                    loop_of(is_long ? LoopKind::Serial : LoopKind::Unrolled, step, count, body));
   }
 
   // The fetches of one step, and the registers that they fill.

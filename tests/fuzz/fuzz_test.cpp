@@ -64,6 +64,19 @@ TEST_CASE("fuzz: narrow products keep the answer on every matrix instruction") {
   fuzz_seeds({.automatic = true, .quick = true, .narrow = true}, 9);
 }
 
+TEST_CASE("fuzz: a tile of thousands of instructions compiles") {
+  const Tensor A = placeholder({33, 64}, i16, "A"), B = placeholder({64, 19}, i16, "B");
+  const Axis k = reduce_axis(64, "k");
+  const Tensor C = compute(
+      {33, 19}, [&](Var i, Var j) { return sum(cast(i32, A(i, k)) * cast(i32, B(k, j)), k); }, "C");
+  Schedule s(C);
+  const auto [down, across, row, column] = s[C].tile(s[C].axes()[0], s[C].axes()[1], 32, 24);
+  s[C].tensorize(row, column, k);
+  const Program program{
+      {C}, {{A, testing::random_array({33, 64}, i16)}, {B, testing::random_array({64, 19}, i16)}}};
+  CHECK(check(program, s, Target::host()).reason == "");
+}
+
 TEST_CASE("fuzz: a schedule of another definition is found wrong") {
   const Tensor X = placeholder({5}, i32, "X");
   const Tensor Y = compute({5}, [&](Var i) { return X(i) + 1; }, "Y");
