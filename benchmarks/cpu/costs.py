@@ -9,7 +9,6 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import rows
-from growth import growth
 from native import native_side
 from report import figure, times
 from session import Session
@@ -82,6 +81,8 @@ def beside_halide(session: Session) -> None:
 
 def compile_costs(session: Session) -> None:
     """time to schedule, compile and call, and peak extra memory, beside Halide's JIT"""
+    from growth import growth  # here, so that the fresh processes do not load Tenter's package
+
     beside_halide(session)
     growth(session)
     table = session.table("Building each workload, in ms", "workload", "auto_schedule",

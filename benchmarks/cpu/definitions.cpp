@@ -3,7 +3,6 @@
 
 #include <stdexcept>
 
-#include "bridge.h"
 #include "by_hand.h"
 #include "matmul_schedule.h"
 #include "models.h"
@@ -98,7 +97,6 @@ std::vector<Tensor> Definition::arguments() const {
 
 Definition define(const Job& job) {
   if (job.is("model")) return define_model(job);
-  if (*job.definition) return read_definition(job);
   if (!job.wants("backward")) return define_forward(job, job.inputs);
   Definition forward = define_forward(job, job.inputs - 1);
   const Tensor head = placeholder(forward.outputs[0].shape(), f32, "head");

@@ -3,8 +3,6 @@
 
 #include <tenter/tenter.h>
 
-#include <set>
-
 #include "job.h"
 
 namespace benchmark {
@@ -13,7 +11,6 @@ namespace benchmark {
 struct Definition {
   std::vector<tenter::Tensor> inputs, outputs;     ///< those in place come last
   std::function<tenter::Schedule()> by_hand = {};  ///< where there is a schedule written by hand
-  std::set<int64_t> constants = {};  ///< the places of the job's inputs that are no arguments
 
   /// The inputs and then the outputs.
   std::vector<tenter::Tensor> arguments() const;

@@ -1,4 +1,4 @@
-"""A draw's arrays, and the sides that compute it."""
+"""A draw's arrays, and the peers that compute it."""
 
 import copy
 import ctypes
@@ -9,7 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import bridge as te
 import numpy as np
 import torch
 from draws.draw import Draw, Function
@@ -31,22 +30,12 @@ def as_array(tensor: Any) -> Any:
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-def described(draw: Draw, define: Function) -> str:
-    inputs = [
-        te.constant(x.shape, x.dtype, x.name, place) if x.constant else
-        te.placeholder([te.size(f"n{d}") if d in x.symbolic else n for d, n in enumerate(x.shape)],
-                       x.dtype, x.name) for place, x in enumerate(draw.inputs)]
-    outputs = listed(define(*inputs))
-    in_place = [te.in_place(inputs[place], y) for place, y in zip(draw.updates, outputs)]
-    return te.describe(inputs, in_place or outputs)
-
-
 class DrawnData(Data):
     """Its outputs are shaped as those of `reference`, the side of PyTorch's plain call."""
 
     def __init__(self, name: str, draw: Draw) -> None:
         self.draw = draw
-        self.row = Row(name, "", (), (), 0, "", definition=described(draw, draw.tenter))
+        self.row = Row(name, "", (), (), 0, "")
         self.inputs = [allocate(tuple(x.shape), BFLOAT16 if x.dtype == "bfloat16" else x.dtype)
                        for x in draw.inputs]
         random = np.random.default_rng(0)
@@ -58,6 +47,11 @@ class DrawnData(Data):
     def with_row(self, **changes: Any) -> "DrawnData":
         other = copy.copy(self)
         other.row = replace(self.row, **changes)
+        return other
+
+    def defined_by(self, define: Function) -> "DrawnData":
+        other = copy.copy(self)
+        other.draw = replace(self.draw, tenter=define)
         return other
 
     def our_side(self, make: Callable[[Data], Side | None]) -> Side | None:

@@ -9,7 +9,6 @@ from draw_sides import (
     DrawnData,
     blas_sides,
     compiled_sides,
-    described,
     eager_sides,
     halide_sides,
     loop_sides,
@@ -41,8 +40,7 @@ def peers_of(session: Session, data: DrawnData, threads: int) -> list[Side]:
     if data.draw.streams:
         return [stream_side(data)] * (threads == 1)
     if data.draw.rival:
-        rival = session.ours(data.with_row(definition=described(data.draw, data.draw.rival)),
-                             threads, "operator")
+        rival = session.ours(data.defined_by(data.draw.rival), threads, "operator")
         assert rival
         compare(data, [data.reference, rival])
         return [rival]

@@ -35,9 +35,11 @@ class Measured:
 
 
 def in_worker(options: argparse.Namespace, limit: int, task: str, *arguments: Any) -> Any:
-    import draw_worker  # imports PyTorch, which only the worker needs
+    # These import PyTorch and Tenter's package, which only the worker needs.
+    import draw_worker
+    from draw_tenter import tenter_side
 
-    session = Session(options)
+    session = Session(options, tenter_side)
     signal.alarm(limit)  # ends the process, even in the middle of a kernel
     try:
         return getattr(draw_worker, task)(session, *arguments), session.versions, session.failures

@@ -35,10 +35,10 @@ struct Operand {
 struct Job {
   const char* operation;
   const char* layout;
-  const char* variant;     ///< which of a side's ways to take
-  const char* records;     ///< where tuning keeps its results
-  const char* target;      ///< the CPU that Tenter compiles for, if not the host
-  const char* definition;  ///< from bridge.py, in place of an operation; or a model's folder
+  const char* variant;  ///< which of a side's ways to take
+  const char* records;  ///< where tuning keeps its results
+  const char* target;   ///< the CPU that Tenter compiles for, if not the host
+  const char* folder;   ///< of a model's weights
   const Operand* arrays;
   int64_t inputs, outputs;  ///< how many of `arrays` are each, inputs first
   int64_t stride, padding, threads, tune_seconds, tune_trials;

@@ -54,7 +54,7 @@ class ModelData(Data):
     bytes_read = 0  # by a call, where that sets the limit
 
     def __init__(self, model: str, inputs: list[Any], peers: list[Side]) -> None:
-        self.row = Row(model, "model", (), (), 0, "", layout=model, definition=folder_of(model))
+        self.row = Row(model, "model", (), (), 0, "", layout=model, folder=folder_of(model))
         self.inputs, self.peers = [copied(tensor) for tensor in inputs], peers
         self.outputs = [allocate(y.shape) for y in peers[0].results()]
 

@@ -10,7 +10,7 @@ using namespace tenter;
 
 Definition define_model(const Job& job) {
   const std::string_view model = job.layout;
-  models::Weights weights(job.definition, job.wants("backward"));
+  models::Weights weights(job.folder, job.wants("backward"));
   const std::vector<int64_t> extents = job.arrays[0].shape();
   Shape shape(extents.begin(), extents.end());
   if (job.wants("symbolic")) shape[0] = size("tokens");

@@ -20,7 +20,7 @@ class Operand(ctypes.Structure):
 class Job(ctypes.Structure):
     _fields_ = [
         *((name, c_char_p) for name in ("operation", "layout", "variant", "records")),
-        *((name, c_char_p) for name in ("target", "definition")),
+        *((name, c_char_p) for name in ("target", "folder")),
         ("arrays", POINTER(Operand)),
         *((name, c_int64) for name in ("inputs", "outputs", "stride", "padding", "threads")),
         *((name, c_int64) for name in ("tune_seconds", "tune_trials")),
@@ -57,7 +57,7 @@ def native_side(name: str, data: Data, threads: int, variant: str = "",
     operands = [Operand(a.ctypes.data, a.itemsize, a.ndim, a.shape,
                         tuple(stride // a.itemsize for stride in a.strides))
                 for a in data.inputs + data.outputs]
-    texts = (row.operation, row.layout, variant, tuning.records, target, row.definition)
+    texts = (row.operation, row.layout, variant, tuning.records, target, row.folder)
     job = Job(*(text.encode() for text in texts),
               (Operand * len(operands))(*operands), len(data.inputs), len(data.outputs),
               row.stride, row.padding, threads, tuning.seconds, tuning.trials)

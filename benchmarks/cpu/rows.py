@@ -21,7 +21,7 @@ class Row:
     layout: str = "NCHW"
     stride: int = 1  # of a correlation: between displacements
     padding: int = 0  # of a correlation: also the largest displacement
-    definition: str = ""  # from bridge.py, in place of an operation
+    folder: str = ""  # of a model's weights
 
 
 def matmul(m: int, n: int, k: int, target: float = 0.97, rival: str = "OpenBLAS") -> Row:

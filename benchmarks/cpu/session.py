@@ -21,12 +21,14 @@ PEERS: dict[str, Callable[[Data, int], Side | None]] = {
     "ORT": ort_side,
     "NumPy": numpy_side,
 }
+IN_CPP = partial(native_side, "Tenter")
 MANY_TRIALS = 100_000
 
 
 class Session:
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options = options
+    def __init__(self, options: argparse.Namespace,
+                 tenter: Callable[..., Side | None] = IN_CPP) -> None:
+        self.options, self.tenter = options, tenter
         self.tables: list[Table] = []
         self.versions: dict[str, str] = {}  # "missing" for a peer that is not installed
         self.failures: list[str] = []
@@ -52,7 +54,7 @@ class Session:
 
     def ours(self, data: Data, threads: int, variant: str = "",
              tuning: Tuning | None = None) -> Side | None:
-        side = native_side("Tenter", data, threads, variant, tuning, self.options.target)
+        side = self.tenter(data, threads, variant, tuning, self.options.target)
         if side:
             self.versions["Tenter"] = side.note("version")
             for form in self.options.show:

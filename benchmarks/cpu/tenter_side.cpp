@@ -1,6 +1,5 @@
-// Tenter's side of the benchmark. The variants "hand", "plain", "tuned" and "random" say where the
-// schedule comes from; every other one takes auto_schedule's.
-#include <fmt/ranges.h>
+// Tenter's side of the fixed rows and the models. The variants "hand", "tuned" and "random" say
+// where the schedule comes from; every other one takes auto_schedule's.
 #include <tenter/threads.h>
 #include <unistd.h>
 
@@ -14,19 +13,13 @@ using namespace tenter;
 Schedule schedule_for(const Job& job, const Definition& definition, const Target& target,
                       Call& call) {
   if (job.wants("hand")) return definition.by_hand();
-  if (job.wants("plain")) return Schedule(definition.outputs);
   if (!job.wants("tuned") && !job.wants("random")) return auto_schedule(definition.outputs, target);
   TuneOptions options{.trials = static_cast<int>(job.tune_trials),
                       .records = job.records,
                       .search = job.wants("random") ? Search::Random : Search::Guided};
   if (job.tune_seconds > 0) options.time_limit = std::chrono::seconds(job.tune_seconds);
-  std::vector<double> curve;  // the best time after each trial
-  options.on_progress = [&](const TuneProgress& now) {
-    curve.resize(now.measured, now.best_seconds.value_or(0));
-  };
   Tuned tuned = auto_tune(definition.outputs, definition.arguments(), target, options);
   call.notes["trials"] = fixed(std::to_string(tuned.measured));
-  call.notes["curve"] = fixed(fmt::to_string(fmt::join(curve, " ")));
   return std::move(tuned.schedule);
 }
 
@@ -61,14 +54,13 @@ std::optional<Call> prepare(const Job& job) {
 
   std::vector<Array> arrays;
   for (int64_t place = 0; const Tensor& tensor : definition.arguments()) {
-    while (definition.constants.contains(place)) ++place;
     if (place == job.inputs + job.outputs) break;
     const Operand& operand = job.arrays[place++];
     arrays.push_back(Array::view({operand.data, operand.shape(), tensor.dtype()}));
   }
   call.run = [kernel, arrays] { kernel->call(arrays); };
   // Here a refusal of the arrays is still caught, and reported.
-  if (*job.definition) call.run();
+  if (job.is("model")) call.run();
   call.notes["version"] = fixed("for " + target.name());
   call.notes["scheduling"] = fixed(std::to_string(scheduling));
   call.notes["compiling"] = fixed(std::to_string(compiling));

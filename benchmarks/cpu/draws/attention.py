@@ -4,7 +4,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch.nn.functional as F
 
 from .draw import Draw, Input, Variant, between, by
@@ -20,8 +20,8 @@ def attention(random: Random, kind: str = "", tokens: tuple[int, int] = (128, 10
     inputs = [Input("Q", queries), Input("K", keys), Input("V", keys)]
     inputs += [Input("bias", (1, heads, length, length))] * (kind == "bias")
 
-    def define(*x: te.Call) -> Any:
-        y = te.attention(*x[:3], is_causal, x[3] if kind == "bias" else None)
+    def define(*x: te.Tensor) -> Any:
+        y = te.ops.attention(*x[:3], causal=is_causal, mask=x[3] if kind == "bias" else None)
         return [y, *te.gradient(y, x[:3], x[-1])] if backward else y
 
     def fused(q: Any, k: Any, v: Any, bias: Any = None) -> Any:

@@ -7,7 +7,7 @@ from functools import partial, reduce
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 
 from .draw import Draw, Function, Input, Variant, axes, by, lettered, order, pick
@@ -59,15 +59,16 @@ class Convolution:
                           *(f"{name} {n}" for name, n in options.items() if n > 1),
                           *["ops::conv2d"] * self.by_operator])
 
-    def define(self, x: te.Call, w: te.Call, widened: Function = lambda value: value) -> te.Call:
+    def define(self, x: te.Tensor, w: te.Tensor,
+               widened: Function = lambda value: value) -> te.Tensor:
         if self.by_operator:
-            return te.conv2d(x, w, "NHWC" if self.last else "NCHW", self.stride, self.padding,
-                             self.dilation, self.groups)
+            return te.ops.conv2d(x, w, layout="NHWC" if self.last else "NCHW", stride=self.stride,
+                                 padding=self.padding, dilation=self.dilation, groups=self.groups)
         border = [self.padding * (letter in self.pixels) for letter in self.image]
-        padded = te.pad(x, border, border, te.PAD_MODES["constant"]) if self.padding else x
+        padded = te.ops.pad(x, border, border) if self.padding else x
         depthwise = self.groups == self.channels
 
-        def body(at: dict[str, Any]) -> te.Call:
+        def body(at: dict[str, Any]) -> te.Expr:
             summed = axes(self.extents, ("" if depthwise else "c") + self.window)
             at |= {"c": 0} | summed
             source = at | {pixel: at[pixel] * self.stride + at[tap] * self.dilation
@@ -76,8 +77,8 @@ class Convolution:
                 source["c"] = at["o"]
             elif self.groups > 1:
                 source["c"] += at["o"] // (self.filters // self.groups) * self.extents["c"]
-            term = widened(padded(*pick(source, self.image))) * widened(w(*pick(at, self.weights)))
-            return te.total(term, *summed.values())
+            term = widened(padded[pick(source, self.image)]) * widened(w[pick(at, self.weights)])
+            return te.sum(term, [*summed.values()])
 
         return lettered(self.extents, self.result, body, "conv")
 
@@ -141,10 +142,10 @@ def forward(random: Random, **given: Any) -> Draw:
         y = torch.mkldnn_convolution(x, w, bias, padding, stride, dilation, c.groups)
         return c.stored(y if bias is None else y.relu_())
 
-    def with_epilogue(x: te.Call, w: te.Call, bias: te.Call) -> te.Call:
+    def with_epilogue(x: te.Tensor, w: te.Tensor, bias: te.Tensor) -> te.Tensor:
         y = c.define(x, w)
         return lettered(c.extents, c.result,
-                        lambda at: te.maximum(y(*pick(at, c.result)) + bias(at["o"]), 0), "relu")
+                        lambda at: te.maximum(y[pick(at, c.result)] + bias[at["o"]], 0), "relu")
 
     if random.random() < 0.3:
         return c.draw(f"{c}, bias, ReLU", [c.x, c.w, Input("bias", [c.filters])], with_epilogue,
@@ -155,7 +156,7 @@ def forward(random: Random, **given: Any) -> Draw:
 def backward(random: Random, of_weights: bool, **given: Any) -> Draw:
     c = convolution(random, taps_first=False, **given)
 
-    def define(x: te.Call, w: te.Call, head: te.Call) -> list[te.Call]:
+    def define(x: te.Tensor, w: te.Tensor, head: te.Tensor) -> list[te.Tensor]:
         return te.gradient(c.define(x, w), [w if of_weights else x], head)
 
     def by_torch(x: Any, w: Any, head: Any) -> Any:
@@ -172,18 +173,18 @@ def transposed(random: Random, rank: int) -> Draw:
                     side=2 * random.choice(SIDES[rank]), by_operator=False)
     by_select = random.random() < 0.5
 
-    def define(y: te.Call, w: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(y: te.Tensor, w: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             summed = axes(c.extents, "o" + c.window)
             at |= summed
             spread = {p: at[p] + c.padding - at[tap] for p, tap in zip(c.pixels, c.window)}
-            hits = reduce(operator.and_, (te.equal(i % 2, 0) & (i >= 0) & (i // 2 < c.out_side)
+            hits = reduce(operator.and_, ((i % 2 == 0) & (i >= 0) & (i // 2 < c.out_side)
                                           for i in spread.values()))
             source = at | {pixel: i // 2 for pixel, i in spread.items()}
-            term = y(*pick(source, c.result)) * w(*pick(at, c.weights))
+            term = y[pick(source, c.result)] * w[pick(at, c.weights)]
             if by_select:
-                return te.total(te.select(hits, term, 0), *summed.values())
-            return te.total(term, *summed.values(), where=hits)
+                return te.sum(te.select(hits, term, 0), [*summed.values()])
+            return te.sum(term, [*summed.values()], where=hits)
 
         return lettered(c.whole, c.image, body, "transposed")
 

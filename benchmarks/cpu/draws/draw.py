@@ -8,7 +8,7 @@ from functools import reduce
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 
 # From the inputs to an output or a list of them.
 Function = Callable[..., Any]
@@ -101,16 +101,16 @@ def order(stored: str, wanted: str) -> list[int]:
     return [stored.index(letter) for letter in wanted]
 
 
-def axes(extents: dict[str, Any], letters: str) -> dict[str, te.Call]:
+def axes(extents: dict[str, Any], letters: str) -> dict[str, te.Expr]:
     return {letter: te.reduce_axis(extents[letter], letter) for letter in letters}
 
 
 def lettered(extents: dict[str, Any], letters: str, body: Callable[[dict[str, Any]], Any],
-             name: str) -> te.Call:
+             name: str) -> te.Tensor:
     """A `compute` in any layout: the body gets its indices by their letters."""
     return te.compute(pick(extents, letters), lambda *at: body(dict(zip(letters, at))), name,
-                      letters)
+                      axes=[*letters])
 
 
-def elementwise(body: Function, name: str, *tensors: te.Call) -> te.Call:
-    return te.compute(tensors[0].shape, lambda *at: body(*(x(*at) for x in tensors)), name)
+def elementwise(body: Function, name: str, *tensors: te.Tensor) -> te.Tensor:
+    return te.compute(tensors[0].shape, lambda *at: body(*(x[at] for x in tensors)), name)

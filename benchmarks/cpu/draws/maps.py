@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 import torch.nn.functional as F
 
@@ -20,7 +20,7 @@ def adam(random: Random) -> Draw:
     """So late in training that the corrections for bias are 1."""
     shape, step = matrix(random), torch.tensor(1e6)
 
-    def define(p: te.Call, g: te.Call, m: te.Call, v: te.Call) -> list[te.Call]:
+    def define(p: te.Tensor, g: te.Tensor, m: te.Tensor, v: te.Tensor) -> list[te.Tensor]:
         m = elementwise(lambda m, g: FIRST * m + (1 - FIRST) * g, "new_m", m, g)
         v = elementwise(lambda v, g: SECOND * v + (1 - SECOND) * g * g, "new_v", v, g)
         p = elementwise(lambda p, m, v: p * (1 - RATE * DECAY) - RATE * m / (te.sqrt(v) + EPSILON),
@@ -68,20 +68,20 @@ def momentum(random: Random) -> Draw:
                 updates=[*range(count), *range(2 * count, 3 * count)])
 
 
-def sigmoid(x: te.Call) -> te.Call:
+def sigmoid(x: te.Expr) -> te.Expr:
     return 1 / (1 + te.exp(0 - x))
 
 
 def lstm_cell(random: Random) -> Draw:
     m, n = between(random, 16, 1024), random.choice(WIDTHS)
 
-    def define(gates: te.Call, cell: te.Call) -> list[te.Call]:
-        def kept(i: te.Call, j: te.Call) -> te.Call:
-            fresh = sigmoid(gates(i, j)) * te.tanh(gates(i, j + 2 * n))
-            return sigmoid(gates(i, j + n)) * cell(i, j) + fresh
+    def define(gates: te.Tensor, cell: te.Tensor) -> list[te.Tensor]:
+        def kept(i: te.Expr, j: te.Expr) -> te.Expr:
+            fresh = sigmoid(gates[i, j]) * te.tanh(gates[i, j + 2 * n])
+            return sigmoid(gates[i, j + n]) * cell[i, j] + fresh
 
         c = te.compute((m, n), kept, "c")
-        h = te.compute((m, n), lambda i, j: sigmoid(gates(i, j + 3 * n)) * te.tanh(c(i, j)), "h")
+        h = te.compute((m, n), lambda i, j: sigmoid(gates[i, j + 3 * n]) * te.tanh(c[i, j]), "h")
         return [c, h]
 
     def by_torch(gates: Any, cell: Any) -> list[Any]:
@@ -96,7 +96,7 @@ def swiglu(random: Random) -> Draw:
     """The gate of a feed-forward layer, with its gradients."""
     shape = matrix(random)
 
-    def define(gate: te.Call, x: te.Call, head: te.Call) -> list[te.Call]:
+    def define(gate: te.Tensor, x: te.Tensor, head: te.Tensor) -> list[te.Tensor]:
         y = elementwise(lambda gate, x: gate * sigmoid(gate) * x, "Y", gate, x)
         return [y, *te.gradient(y, [gate, x], head)]
 
@@ -109,11 +109,11 @@ def rotary(random: Random) -> Draw:
     half = random.choice((32, 40, 64))
     shape = (between(random, 64, 2048), random.choice((8, 12, 16, 32)), 2 * half)
 
-    def define(q: te.Call, k: te.Call, cos: te.Call, sin: te.Call) -> list[te.Call]:
-        def rotated(x: te.Call, name: str) -> te.Call:
-            def body(t: te.Call, h: te.Call, d: te.Call) -> te.Call:
-                other = te.select(d < half, 0 - x(t, h, d + half), x(t, h, d - half))
-                return x(t, h, d) * cos(t, d) + other * sin(t, d)
+    def define(q: te.Tensor, k: te.Tensor, cos: te.Tensor, sin: te.Tensor) -> list[te.Tensor]:
+        def rotated(x: te.Tensor, name: str) -> te.Tensor:
+            def body(t: te.Expr, h: te.Expr, d: te.Expr) -> te.Expr:
+                other = te.select(d < half, 0 - x[t, h, d + half], x[t, h, d - half])
+                return x[t, h, d] * cos[t, d] + other * sin[t, d]
 
             return te.compute(shape, body, name)
 

@@ -6,17 +6,24 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 import torch.nn.functional as F
 
 from .draw import WIDTHS, Draw, Input, Variant, added, between, by, lettered, order, pick, shuffled
 
+# By PyTorch's names.
+PAD_MODES = {"constant": te.ops.PadMode.Constant, "replicate": te.ops.PadMode.Edge,
+             "reflect": te.ops.PadMode.Reflect}
+INTERPOLATIONS = {"nearest": te.ops.Interpolation.Nearest, "bilinear": te.ops.Interpolation.Linear,
+                  "bicubic": te.ops.Interpolation.Cubic}
+
 
 def joined(shapes: Sequence[Sequence[int]], axis: int) -> Draw:
     return Draw(f"{len(shapes)} parts such as {by(shapes[0])}, along {axis}",
                 [Input(f"part{i}", shape) for i, shape in enumerate(shapes)],
-                lambda *parts: te.concatenate(parts, axis), lambda *parts: torch.cat(parts, axis))
+                lambda *parts: te.ops.concatenate(parts, axis),
+                lambda *parts: torch.cat(parts, axis))
 
 
 def concatenate(random: Random, least: int, most: int) -> Draw:
@@ -35,7 +42,7 @@ def image(random: Random) -> tuple[str, dict[str, int]]:
 
 def pad(random: Random) -> Draw:
     layout, n = image(random)
-    mode, reach = random.choice(list(te.PAD_MODES)), random.randint(1, 4)
+    mode, reach = random.choice(list(PAD_MODES)), random.randint(1, 4)
     border = [reach * (letter in "yx") for letter in layout]
 
     def by_torch(x: Any) -> Any:
@@ -43,7 +50,7 @@ def pad(random: Random) -> Draw:
         return y.permute(order("ncyx", layout))
 
     return Draw(f"{layout} {by(pick(n, layout))}, {mode} {reach}", [Input("X", pick(n, layout))],
-                lambda x: te.pad(x, border, border, te.PAD_MODES[mode]), by_torch)
+                lambda x: te.ops.pad(x, border, border, mode=PAD_MODES[mode]), by_torch)
 
 
 def sliced(random: Random) -> Draw:
@@ -52,9 +59,9 @@ def sliced(random: Random) -> Draw:
                    random.choice((1, 1, 2))) for n in shape]
     slices = tuple(slice(span.start, span.stop, span.step) for span in spans)
 
-    def define(x: te.Call) -> te.Call:
+    def define(x: te.Tensor) -> te.Tensor:
         return te.compute([len(span) for span in spans],
-                          lambda *at: x(*(i * s.step + s.start for i, s in zip(at, spans))), "Y")
+                          lambda *at: x[[i * s.step + s.start for i, s in zip(at, spans)]], "Y")
 
     text = ", ".join(f"{span.start}:{span.stop}:{span.step}" for span in spans)
     return Draw(f"{by(shape)} [{text}]", [Input("X", shape)], define, lambda x: x[slices])
@@ -66,7 +73,7 @@ def transpose(random: Random, letters: str, most: int) -> Draw:
         result = shuffled(random, letters)
     turn = order(letters, result)
     return Draw(f"{letters}->{result} {by(shape)}", [Input("X", shape)],
-                lambda x: te.transpose(x, turn), lambda x: x.permute(turn))
+                lambda x: te.ops.transpose(x, turn), lambda x: x.permute(turn))
 
 
 def gather(random: Random) -> Draw:
@@ -75,10 +82,10 @@ def gather(random: Random) -> Draw:
     index = Input("index", [count], "int64", 0, rows)
     if random.random() < 0.7:
         return Draw(f"{count} rows of {rows}x{width}", [Input("X", (rows, width)), index],
-                    lambda x, at: te.compute((count, width), lambda i, j: x(at(i), j), "rows"),
+                    lambda x, at: te.compute((count, width), lambda i, j: x[at[i], j], "rows"),
                     lambda x, at: x.index_select(0, at), 50 * count * width)
     return Draw(f"{count} columns of {width}x{rows}", [Input("X", (width, rows)), index],
-                lambda x, at: te.compute((width, count), lambda i, j: x(i, at(j)), "columns"),
+                lambda x, at: te.compute((width, count), lambda i, j: x[i, at[j]], "columns"),
                 lambda x, at: x.index_select(1, at), 50 * count * width,
                 ways={"gather": lambda x, at: x.gather(1, at.expand(width, count))})
 
@@ -87,9 +94,9 @@ def scatter(random: Random) -> Draw:
     rows, count = between(random, 64, 8192), between(random, 512, 65536)
     width = random.choice((16, 32, 64, 100, 128, *WIDTHS[:5]))
 
-    def define(x: te.Call, at: te.Call) -> te.Call:
+    def define(x: te.Tensor, at: te.Tensor) -> te.Tensor:
         i, j = te.reduce_axis(count, "i"), te.reduce_axis(width, "j")
-        return te.scatter((rows, width), (i, j), (at(i), j), x(i, j))
+        return te.scatter((rows, width), (i, j), (at[i], j), x[i, j])
 
     def expanded(x: Any, at: Any) -> Any:
         return x.new_zeros(rows, width).scatter_add_(0, at[:, None].expand(count, width), x)
@@ -100,8 +107,8 @@ def scatter(random: Random) -> Draw:
                 ways={"scatter_add": expanded})
 
 
-def cubic_weight(distance: te.Call) -> te.Call:
-    d, a = te.magnitude(distance), -0.75
+def cubic_weight(distance: te.Expr) -> te.Expr:
+    d, a = abs(distance), -0.75
     return te.select(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d - 4) * a)
 
 
@@ -109,7 +116,7 @@ def resize(random: Random, mode: str, layout: str, scales: Sequence[float]) -> D
     n, scale = image(random)[1], random.choice(scales)
     out = n | {letter: round(n[letter] * scale) for letter in "yx"}
 
-    def taps(at: dict[str, Any], letter: str) -> list[tuple[te.Call, Any]]:
+    def taps(at: dict[str, Any], letter: str) -> list[tuple[te.Expr, Any]]:
         """The pixels to read along one dimension, and their weights."""
         position = (te.cast("float32", at[letter]) + 0.5) * (n[letter] / out[letter]) - 0.5
         first = te.floor(position + 0.5 if mode == "nearest" else position)
@@ -119,11 +126,11 @@ def resize(random: Random, mode: str, layout: str, scales: Sequence[float]) -> D
         return [(te.clamp(te.cast("int64", first) + i, 0, n[letter] - 1), weight)
                 for i, weight in weights.items()]
 
-    def define(source: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(source: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             across = taps(at, "x")
             return added(
-                added(source(*pick(at | {"y": y, "x": x}, layout)) * wx for x, wx in across) * wy
+                added(source[pick(at | {"y": y, "x": x}, layout)] * wx for x, wx in across) * wy
                 for y, wy in taps(at, "y"))
 
         return lettered(out, layout, body, "resized")
@@ -133,9 +140,9 @@ def resize(random: Random, mode: str, layout: str, scales: Sequence[float]) -> D
                           mode="nearest-exact" if mode == "nearest" else mode)
         return y.permute(order("ncyx", layout))
 
-    def by_operator(x: te.Call) -> te.Call:
+    def by_operator(x: te.Tensor) -> te.Tensor:
         name = "NCHW" if layout == "ncyx" else "NHWC"
-        return te.resize(x, out["y"], out["x"], name, te.INTERPOLATIONS[mode])
+        return te.ops.resize(x, out["y"], out["x"], layout=name, method=INTERPOLATIONS[mode])
 
     return Draw(f"{layout} {by(pick(n, layout))} to {by(pick(out, 'yx'))}",
                 [Input("X", pick(n, layout))], define, by_torch, 80 * math.prod(out.values()),
@@ -157,5 +164,5 @@ WHOLE, ANY = (2, 3, 4), (0.4, 0.75, 1.5, 2, 2, 3)
 RESIZE: dict[str, Variant] = {
     f"{mode}-{name}": partial(resize, mode=mode, layout=layout,
                               scales=WHOLE if mode == "nearest" else ANY)
-    for mode in te.INTERPOLATIONS for name, layout in (("nchw", "ncyx"), ("nhwc", "nyxc"))
+    for mode in INTERPOLATIONS for name, layout in (("nchw", "ncyx"), ("nhwc", "nyxc"))
 }

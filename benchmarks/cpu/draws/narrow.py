@@ -6,7 +6,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 import torch.nn.functional as F
 
@@ -52,12 +52,12 @@ class Types:
                     Input("bias", [columns], low=100, high=150)]
         return arrays + [Input("bias", [columns])] * (self.result == "bfloat16")
 
-    def widened(self, value: te.Call) -> te.Call:
+    def widened(self, value: te.Expr) -> te.Expr:
         return te.cast(self.sums, value)
 
-    def finished(self, total: te.Call, *by_column: te.Call) -> te.Call:
+    def finished(self, total: te.Expr, *by_column: te.Expr) -> te.Expr:
         if self.result == "uint8":
-            total = te.nearest(te.cast("float32", total) * by_column[0] + by_column[1])
+            total = te.round(te.cast("float32", total) * by_column[0] + by_column[1])
         elif by_column:
             total += by_column[0]
         return te.cast(self.result, total)
@@ -81,11 +81,11 @@ def product(random: Random, data: str, narrows: bool = False, rows: tuple[int, i
     left, right, out = batch + "mk", batch + shuffled(random, "kn"), batch + "mn"
     turn = order(right, batch + "kn")
 
-    def define(x: te.Call, w: te.Call, *vectors: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(x: te.Tensor, w: te.Tensor, *vectors: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             at |= axes(n, "k")
-            term = types.widened(x(*pick(at, left))) * types.widened(w(*pick(at, right)))
-            return types.finished(te.total(term, at["k"]), *(v(at["n"]) for v in vectors))
+            term = types.widened(x[pick(at, left)]) * types.widened(w[pick(at, right)])
+            return types.finished(te.sum(term, at["k"]), *(v[at["n"]] for v in vectors))
 
         return lettered(n, out, body, "Y")
 
@@ -113,10 +113,10 @@ def convolved(random: Random, data: str, **given: Any) -> Draw:
     c = convolution(random, by_operator=False, **given)
     types = Types(data, narrows=True)
 
-    def define(x: te.Call, w: te.Call, *vectors: te.Call) -> te.Call:
+    def define(x: te.Tensor, w: te.Tensor, *vectors: te.Tensor) -> te.Tensor:
         y = c.define(x, w, types.widened)
         return lettered(c.extents, c.result, lambda at: types.finished(
-            y(*pick(at, c.result)), *(v(at["o"]) for v in vectors)), "Y")
+            y[pick(at, c.result)], *(v[at["o"]] for v in vectors)), "Y")
 
     def by_torch(x: Any, w: Any, *vectors: Any) -> Any:
         y = torch.convolution(x.float(), w.float(), None, *c.arguments())
@@ -149,20 +149,22 @@ def quantised(random: Random, bits: int, apart: int = 1, integers: bool = False,
     k = random.choice(LAYER_SIDES[:2] if is_large else LAYER_SIDES)
     scales = random.choice(("float16", "float32"))
 
-    def define(x: te.Call, q: te.Call, s: te.Call) -> te.Call:
+    def define(x: te.Tensor, q: te.Tensor, s: te.Tensor) -> te.Tensor:
         if integers:
-            return te.quantized_linear(x, q, s, BLOCK, int(apart > 1))
+            nibbles = te.ops.NibbleOrder.Halves if apart > 1 else te.ops.NibbleOrder.Adjacent
+            weights = te.ops.Quantized(q, s, BLOCK, nibbles)
+            return te.ops.quantized_linear(te.ops.quantize(x), weights)
 
-        def weight(j: te.Call, i: te.Call) -> te.Call:
-            scale = te.cast("float32", s(j, i // BLOCK))
+        def weight(j: te.Expr, i: te.Expr) -> te.Expr:
+            scale = te.cast("float32", s[j, i // BLOCK])
             if bits == 8:
-                return te.cast("float32", q(j, i)) * scale
-            byte = q(j, i // (2 * apart) * apart + i % apart)
-            nibble = te.select(te.equal(i // apart % 2, 0), byte % 16, byte // 16)
+                return te.cast("float32", q[j, i]) * scale
+            byte = q[j, i // (2 * apart) * apart + i % apart]
+            nibble = te.select(i // apart % 2 == 0, byte % 16, byte // 16)
             return (te.cast("float32", nibble) - 8) * scale
 
         w, r = te.compute((n, k), weight, "W"), te.reduce_axis(k, "k")
-        return te.compute((n,), lambda j: te.total(x(r) * w(j, r), r), "Y")
+        return te.compute((n,), lambda j: te.sum(x[r] * w[j, r], r), "Y")
 
     def by_torch(x: Any, q: Any, s: Any) -> Any:
         if bits == 4:

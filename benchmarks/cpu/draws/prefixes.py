@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 
 from .draw import Draw, Input, Variant, between, by, lettered, pick
@@ -15,16 +15,18 @@ def running(shape: Sequence[int], along: int, form: str = "bound") -> Draw:
     letters = "ijl"[: len(shape)]
     extents, index = dict(zip(letters, shape)), letters[along]
 
-    def define(x: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(x: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             ends = {"reverse": (at[index], shape[along]), "where": (0, shape[along])}
-            k = te.reduce_range(*ends.get(form, (0, at[index] + 1)))
-            term = x(*pick(at | {index: k}, letters))
+            k = te.reduce_axis(*ends.get(form, (0, at[index] + 1)))
+            term = x[pick(at | {index: k}, letters)]
             if form == "max":
-                return te.largest(term, k)
-            return te.total(term, k, where=k <= at[index] if form == "where" else None)
+                return te.max(term, k)
+            return te.sum(term, k, where=k <= at[index] if form == "where" else None)
 
-        return te.cumsum(x, along) if form == "operator" else lettered(extents, letters, body, "Y")
+        if form == "operator":
+            return te.ops.cumsum(x, along)
+        return lettered(extents, letters, body, "Y")
 
     def plain(x: Any) -> Any:
         if form == "reverse":
@@ -50,8 +52,8 @@ def any_axis(random: Random, form: str) -> Draw:
 def gradient(random: Random) -> Draw:
     shape, along = [between(random, 32, 8192) for _ in range(2)], random.randrange(2)
 
-    def define(x: te.Call, head: te.Call) -> list[te.Call]:
-        y = te.cumsum(x, along)
+    def define(x: te.Tensor, head: te.Tensor) -> list[te.Tensor]:
+        y = te.ops.cumsum(x, along)
         return [y, *te.gradient(y, [x], head)]
 
     return Draw(f"{by(shape)} along {along}", [Input("X", shape), Input("head", shape)], define,

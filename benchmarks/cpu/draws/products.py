@@ -5,7 +5,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 import torch.nn.functional as F
 
@@ -16,11 +16,11 @@ def product(random: Random, a: str, b: str, c: str, dtype: str, extents: dict[st
     """Sums over k, for rows m, columns n and the batch dimensions b and h."""
     swapped = random.random() < 0.5
 
-    def define(left: te.Call, right: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(left: te.Tensor, right: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             at |= axes(extents, "k")
-            x, y = left(*pick(at, a)), right(*pick(at, b))
-            return te.total(y * x if swapped else x * y, at["k"])
+            x, y = left[pick(at, a)], right[pick(at, b)]
+            return te.sum(y * x if swapped else x * y, at["k"])
 
         return lettered(extents, c, body, "C")
 
@@ -62,10 +62,10 @@ def projection(random: Random) -> Draw:
     m, n, k = between(random, 48, 1024), random.choice(WIDTHS), random.choice(WIDTHS)
     heads = (m, n // 64, 64)
 
-    def define(x: te.Call, w: te.Call, bias: te.Call) -> te.Call:
+    def define(x: te.Tensor, w: te.Tensor, bias: te.Tensor) -> te.Tensor:
         r = te.reduce_axis(k, "k")
-        y = te.compute((m, n), lambda i, j: te.total(x(i, r) * w(j, r), r) + bias(j), "Y")
-        return te.transpose(te.reshape(te.gelu(y), heads), (1, 0, 2))
+        y = te.compute((m, n), lambda i, j: te.sum(x[i, r] * w[j, r], r) + bias[j], "Y")
+        return te.ops.transpose(te.ops.reshape(te.ops.gelu(y), heads), (1, 0, 2))
 
     def fused(x: Any, w: Any, bias: Any) -> Any:
         y = torch.ops.mkldnn._linear_pointwise(x, w, bias, "gelu", [], "none")
@@ -94,21 +94,21 @@ def attention(random: Random, mask: str = "", tokens: tuple[int, int] = (64, 768
     values, out = keys.replace("d", "e"), layout.replace("d", "e")
     added = {"bias": "hij", "padding": "bj"}.get(mask, "")
 
-    def define(q: te.Call, k: te.Call, v: te.Call, *bias: te.Call) -> te.Call:
-        def score(at: dict[str, Any]) -> te.Call:
+    def define(q: te.Tensor, k: te.Tensor, v: te.Tensor, *bias: te.Tensor) -> te.Tensor:
+        def score(at: dict[str, Any]) -> te.Expr:
             at |= axes(n, "d")
-            s = te.total(q(*pick(at, layout)) * k(*pick(at, keys)), at["d"]) * depth**-0.5
+            s = te.sum(q[pick(at, layout)] * k[pick(at, keys)], at["d"]) * depth**-0.5
             if mask == "causal":
-                return te.select(at["j"] <= at["i"], s, te.MINUS_INFINITY)
+                return te.select(at["j"] <= at["i"], s, -math.inf)
             if mask == "padding":
-                return te.select(bias[0](*pick(at, added)) < 1, s, te.MINUS_INFINITY)
-            return s + bias[0](*pick(at, added)) if bias else s
+                return te.select(bias[0][pick(at, added)] < 1, s, -math.inf)
+            return s + bias[0][pick(at, added)] if bias else s
 
-        def mix(at: dict[str, Any]) -> te.Call:
+        def mix(at: dict[str, Any]) -> te.Expr:
             at |= axes(n, "j")
-            return te.total(p(*pick(at, "bhij")) * v(*pick(at, values)), at["j"])
+            return te.sum(p[pick(at, "bhij")] * v[pick(at, values)], at["j"])
 
-        p = te.softmax(lettered(n, "bhij", score, "S"), -1)
+        p = te.ops.softmax(lettered(n, "bhij", score, "S"), -1)
         return lettered(n, out, mix, "O")
 
     def fused(*x: Any) -> Any:

@@ -3,14 +3,14 @@
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 
 from .draw import Draw, Input, Variant, between, by, lettered, pick
 
 
-def zeros(*shape: int) -> te.Call:
-    return te.compute(shape, lambda *_: te.cast("float32", 0), "zeros", "ijk"[: len(shape)])
+def zeros(*shape: int) -> te.Tensor:
+    return te.compute(shape, lambda *_: te.cast("float32", 0), "zeros")
 
 
 def moving_average(layout: str) -> Variant:
@@ -19,12 +19,13 @@ def moving_average(layout: str) -> Variant:
              "d": between(random, 16, 1024)}
         position = layout.index("t")
 
-        def define(x: te.Call) -> te.Call:
-            def step(t: te.Call, h: te.Call) -> list[te.Call]:
-                return [lettered(n, "bd", lambda at: 0.9 * h(at["b"], at["d"])
-                                 + 0.1 * x(*pick(at | {"t": t}, layout)), "next")]
+        def define(x: te.Tensor) -> te.Tensor:
+            def step(t: te.Expr, previous: list[te.Tensor]) -> list[te.Tensor]:
+                (h,) = previous
+                return [lettered(n, "bd", lambda at: 0.9 * h[at["b"], at["d"]]
+                                 + 0.1 * x[pick(at | {"t": t}, layout)], "next")]
 
-            return te.scan(n["t"], [zeros(n["b"], n["d"])], step, position)[0]
+            return te.scan(n["t"], [zeros(n["b"], n["d"])], step, position=position)[0]
 
         def by_torch(x: Any) -> Any:
             y, h = torch.empty_like(x), x.new_zeros(n["b"], n["d"])
@@ -44,16 +45,17 @@ def selective_scan(random: Random) -> Draw:
     batch, steps = between(random, 1, 8), between(random, 64, 2048)
     width, states = random.choice((256, 512, 768, 1024, 1536, 2048)), random.choice((8, 16, 16, 32))
 
-    def define(u: te.Call, dt: te.Call, a: te.Call, into: te.Call, out: te.Call,
-               skip: te.Call) -> te.Call:
-        def step(t: te.Call, h: te.Call) -> list[te.Call]:
-            return [te.compute(h.shape, lambda b, d, n: te.exp(dt(b, t, d) * a(d, n)) * h(b, d, n)
-                               + dt(b, t, d) * u(b, t, d) * into(b, t, n), "next")]
+    def define(u: te.Tensor, dt: te.Tensor, a: te.Tensor, into: te.Tensor, out: te.Tensor,
+               skip: te.Tensor) -> te.Tensor:
+        def step(t: te.Expr, previous: list[te.Tensor]) -> list[te.Tensor]:
+            (h,) = previous
+            return [te.compute(h.shape, lambda b, d, n: te.exp(dt[b, t, d] * a[d, n]) * h[b, d, n]
+                               + dt[b, t, d] * u[b, t, d] * into[b, t, n], "next")]
 
-        h = te.scan(steps, [zeros(batch, width, states)], step, 1)[0]
+        h = te.scan(steps, [zeros(batch, width, states)], step, position=1)[0]
         n = te.reduce_axis(states, "n")
-        return te.compute(u.shape, lambda b, t, d: te.total(h(b, t, d, n) * out(b, t, n), n)
-                          + skip(d) * u(b, t, d), "Y")
+        return te.compute(u.shape, lambda b, t, d: te.sum(h[b, t, d, n] * out[b, t, n], n)
+                          + skip[d] * u[b, t, d], "Y")
 
     def by_torch(u: Any, dt: Any, a: Any, into: Any, out: Any, skip: Any) -> Any:
         h, y = u.new_zeros(batch, width, states), []
@@ -79,20 +81,21 @@ def lstm(batches: tuple[int, int]) -> Variant:
         steps, batch = between(random, 16, 256), between(random, *batches)
         m, n = (random.choice((64, 128, 200, 256, 384, 512, 650)) for _ in range(2))
 
-        def define(x: te.Call, wx: te.Call, wh: te.Call, bias: te.Call) -> te.Call:
+        def define(x: te.Tensor, wx: te.Tensor, wh: te.Tensor, bias: te.Tensor) -> te.Tensor:
             i, k = te.reduce_axis(m, "i"), te.reduce_axis(n, "k")
             given = te.compute((steps, batch, 4 * n), lambda t, b, g:
-                               te.total(x(t, b, i) * wx(g, i), i) + bias(g), "given")
+                               te.sum(x[t, b, i] * wx[g, i], i) + bias[g], "given")
 
-            def step(t: te.Call, h: te.Call, c: te.Call) -> list[te.Call]:
+            def step(t: te.Expr, previous: list[te.Tensor]) -> list[te.Tensor]:
+                h, c = previous
                 z = te.compute((batch, 4 * n), lambda b, g:
-                               te.total(h(b, k) * wh(g, k), k) + given(t, b, g), "gates")
-                cell = te.compute(c.shape, lambda b, j: te.sigmoid(z(b, n + j)) * c(b, j)
-                                  + te.sigmoid(z(b, j)) * te.tanh(z(b, 2 * n + j)), "cell")
-                return [te.compute(h.shape, lambda b, j: te.sigmoid(z(b, 3 * n + j))
-                                   * te.tanh(cell(b, j)), "hidden"), cell]
+                               te.sum(h[b, k] * wh[g, k], k) + given[t, b, g], "gates")
+                cell = te.compute(c.shape, lambda b, j: te.sigmoid(z[b, n + j]) * c[b, j]
+                                  + te.sigmoid(z[b, j]) * te.tanh(z[b, 2 * n + j]), "cell")
+                return [te.compute(h.shape, lambda b, j: te.sigmoid(z[b, 3 * n + j])
+                                   * te.tanh(cell[b, j]), "hidden"), cell]
 
-            return te.scan(steps, [zeros(batch, n)] * 2, step, 0)[0]
+            return te.scan(steps, [zeros(batch, n)] * 2, step)[0]
 
         def by_torch(x: Any, wx: Any, wh: Any, bias: Any) -> Any:
             start = x.new_zeros(1, batch, n)

@@ -7,7 +7,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch
 import torch.nn.functional as F
 
@@ -19,12 +19,14 @@ def reduction(kind: str, shape: Sequence[int], over: Sequence[int]) -> Draw:
     extents = dict(zip(letters, shape))
     reduced = "".join(letters[d] for d in over)
     kept = "".join(letter for letter in letters if letter not in reduced)
-    fold: Any = {"amax": te.largest, "argmax": te.argmax}.get(kind, te.total)
 
-    def define(x: te.Call) -> te.Call:
-        def body(at: dict[str, Any]) -> te.Call:
+    def define(x: te.Tensor) -> te.Tensor:
+        def body(at: dict[str, Any]) -> te.Expr:
             folded = axes(extents, reduced)
-            value = fold(x(*pick(at | folded, letters)), *folded.values())
+            term = x[pick(at | folded, letters)]
+            if kind == "argmax":
+                return te.argmax(term, folded[reduced])
+            value = (te.max if kind == "amax" else te.sum)(term, [*folded.values()])
             return value / math.prod(pick(extents, reduced)) if kind == "mean" else value
 
         return lettered(extents, kept, body, kind)
@@ -59,16 +61,17 @@ def rows(random: Random) -> tuple[int, int]:
 def layer_norm(random: Random) -> Draw:
     shape = rows(random)
     return Draw(by(shape), [Input("X", shape), Input("gamma", shape[1:]), Input("beta", shape[1:])],
-                te.layer_norm, lambda x, gamma, beta: F.layer_norm(x, shape[1:], gamma, beta))
+                te.ops.layer_norm,
+                lambda x, gamma, beta: F.layer_norm(x, shape[1:], gamma, beta))
 
 
 def rms_norm(random: Random) -> Draw:
     m, n = rows(random)
 
-    def define(x: te.Call, gamma: te.Call) -> te.Call:
+    def define(x: te.Tensor, gamma: te.Tensor) -> te.Tensor:
         k = te.reduce_axis(n, "k")
-        square = te.compute([m], lambda i: te.total(x(i, k) * x(i, k), k) / n, "square")
-        return te.compute((m, n), lambda i, j: x(i, j) / te.sqrt(square(i) + 1e-5) * gamma(j), "Y")
+        square = te.compute([m], lambda i: te.sum(x[i, k] * x[i, k], k) / n, "square")
+        return te.compute((m, n), lambda i, j: x[i, j] / te.sqrt(square[i] + 1e-5) * gamma[j], "Y")
 
     return Draw(by((m, n)), [Input("X", (m, n)), Input("gamma", [n])], define,
                 lambda x, gamma: F.rms_norm(x, [n], gamma, 1e-5))
@@ -82,20 +85,20 @@ def image_norm(random: Random) -> Draw:
     layout, kept = random.choice(("ncyx", "nyxc")), random.choice(("c", "nc"))
     reduced = "yx" if kept == "nc" else "nyx"
 
-    def define(x: te.Call, gamma: te.Call, beta: te.Call) -> te.Call:
-        def average(term: Any, name: str) -> te.Call:
+    def define(x: te.Tensor, gamma: te.Tensor, beta: te.Tensor) -> te.Tensor:
+        def average(term: Any, name: str) -> te.Tensor:
             over, count = axes(n, reduced), math.prod(pick(n, reduced))
-            return lettered(n, kept, lambda at: te.total(term(at | over), *over.values()) / count,
+            return lettered(n, kept, lambda at: te.sum(term(at | over), [*over.values()]) / count,
                             name)
 
-        def centred(at: dict[str, Any]) -> te.Call:
-            return x(*pick(at, layout)) - mean(*pick(at, kept))
+        def centred(at: dict[str, Any]) -> te.Expr:
+            return x[pick(at, layout)] - mean[pick(at, kept)]
 
-        def body(at: dict[str, Any]) -> te.Call:
-            deviation = te.sqrt(variance(*pick(at, kept)) + 1e-5)
-            return centred(at) / deviation * gamma(at["c"]) + beta(at["c"])
+        def body(at: dict[str, Any]) -> te.Expr:
+            deviation = te.sqrt(variance[pick(at, kept)] + 1e-5)
+            return centred(at) / deviation * gamma[at["c"]] + beta[at["c"]]
 
-        mean = average(lambda at: x(*pick(at, layout)), "mean")
+        mean = average(lambda at: x[pick(at, layout)], "mean")
         variance = average(lambda at: centred(at) * centred(at), "variance")
         return lettered(n, layout, body, "Y")
 
@@ -113,18 +116,18 @@ def image_norm(random: Random) -> Draw:
 
 def softmax(random: Random, axis: int = 2) -> Draw:
     shape = [between(random, 2, 64), between(random, 16, 1024), between(random, 16, 4096)]
-    return Draw(f"{by(shape)} along {axis}", [Input("X", shape)], lambda x: te.softmax(x, axis),
+    return Draw(f"{by(shape)} along {axis}", [Input("X", shape)], lambda x: te.ops.softmax(x, axis),
                 lambda x: torch.softmax(x, axis))
 
 
 def cross_entropy(random: Random) -> Draw:
     m, n = between(random, 16, 8192), random.choice((10, 100, 1000, 21843, 32000, 50257))
 
-    def define(x: te.Call, label: te.Call) -> te.Call:
+    def define(x: te.Tensor, label: te.Tensor) -> te.Tensor:
         j, k = te.reduce_axis(n, "j"), te.reduce_axis(n, "k")
-        top = te.compute([m], lambda i: te.largest(x(i, j), j), "top")
-        mass = te.compute([m], lambda i: te.total(te.exp(x(i, k) - top(i)), k), "mass")
-        return te.compute([m], lambda i: te.log(mass(i)) + top(i) - x(i, label(i)), "loss")
+        top = te.compute([m], lambda i: te.max(x[i, j], j), "top")
+        mass = te.compute([m], lambda i: te.sum(te.exp(x[i, k] - top[i]), k), "mass")
+        return te.compute([m], lambda i: te.log(mass[i]) + top[i] - x[i, label[i]], "loss")
 
     return Draw(by((m, n)), [Input("X", (m, n)), Input("label", [m], "int64", 0, n)], define,
                 partial(F.cross_entropy, reduction="none"))
@@ -136,7 +139,7 @@ def with_backward(variant: Variant, leaves: int, like: int = 0) -> Variant:
     def make(random: Random) -> Draw:
         draw = variant(random)
 
-        def define(*inputs: te.Call) -> list[te.Call]:
+        def define(*inputs: te.Tensor) -> list[te.Tensor]:
             output = draw.tenter(*inputs[:-1])
             return [output, *te.gradient(output, inputs[:leaves], inputs[-1])]
 

@@ -10,7 +10,7 @@ from functools import partial
 from random import Random
 from typing import Any
 
-import bridge as te
+import tenter as te
 import torch.nn.functional as F
 
 from .draw import Draw, Function, Input, Variant, added, by
@@ -18,12 +18,20 @@ from .draw import Draw, Function, Input, Variant, added, by
 IMAGES = ((480, 640), (512, 512), (600, 800), (720, 1280), (1024, 1024), (1080, 1920), (1536, 2560))
 
 
+@dataclass
 class InTenter:
-    compute = staticmethod(te.compute)
+    tensor: te.Tensor
+
+    def __call__(self, *at: Any) -> te.Expr:
+        return self.tensor[at]
 
     @staticmethod
-    def extend(image: te.Call, reach: int) -> Function:
-        height, width = image.shape[-2:]
+    def compute(shape: Sequence[int], body: Function, name: str) -> "InTenter":
+        return InTenter(te.compute(shape, body, name))
+
+    @staticmethod
+    def extend(image: "InTenter", reach: int) -> Function:
+        height, width = image.tensor.shape[-2:]
         return lambda *at: image(*at[:-2], te.clamp(at[-2] - reach, 0, height - 1),
                                  te.clamp(at[-1] - reach, 0, width - 1))
 
@@ -62,11 +70,11 @@ class InTorch:
 
 
 def stencil(text: str, shape: Sequence[int], pipeline: Callable[[Any, Any], list[Any]]) -> Draw:
-    def by_torch(image: Any) -> list[Any]:
-        return [stage.tensor for stage in pipeline(InTorch, InTorch(image))]
+    def define(language: Any, image: Any) -> list[Any]:
+        return [stage.tensor for stage in pipeline(language, language(image))]
 
     return Draw(f"{by(shape)}{text}", [Input("image", shape, low=0.5, high=1.5)],
-                partial(pipeline, InTenter), by_torch, halide=pipeline)
+                partial(define, InTenter), partial(define, InTorch), halide=pipeline)
 
 
 def smoothed(read: Callable[[int], Any], taps: int) -> Any:
