@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
-project(Tenter VERSION 0.1.0 LANGUAGES C CXX
+project(Tenter VERSION 0.2.0 LANGUAGES C CXX
   DESCRIPTION "A tensor-expression compiler with a schedule language")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

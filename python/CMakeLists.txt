@@ -42,6 +42,7 @@ endif()
 file(GLOB bindings CONFIGURE_DEPENDS bindings/*.cpp)
 nanobind_add_module(_core NB_DOMAIN tenter NB_SUPPRESS_WARNINGS ${bindings})
 tenter_unity(_core)
+target_compile_definitions(_core PRIVATE TENTER_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE tenter-python Boost::headers)
 
 # An RPATH, unlike a RUNPATH, lets the interpreter's own take part. conda's finds a libstdc++ that

@@ -14,6 +14,12 @@ def words(code: str) -> str:
     return "".join(code.split())
 
 
+def anchors(page: Path) -> set[str]:
+    """What GitHub calls the page's headings in a link."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def problems(page: Path, sources: list[str]) -> Iterator[tuple[int, str]]:
     """Each fault of a page, with its offset."""
     text = page.read_text()
@@ -21,9 +27,12 @@ def problems(page: Path, sources: list[str]) -> Iterator[tuple[int, str]]:
         if not any(words(block[1]) in source for source in sources):
             yield block.start(), "this block is not an excerpt of any compiled file"
     prose = re.sub(r"```.*?```|`.*?`", lambda code: " " * len(code[0]), text, flags=re.DOTALL)
-    for link in re.finditer(r"\]\(([^):#]+)(#[^)]*)?\)", prose):
-        if not (page.parent / link[1]).exists():
+    for link in re.finditer(r"\]\(([^):#]*)(?:#([^)]*))?\)", prose):
+        target = page.parent / link[1] if link[1] else page
+        if not target.exists():
             yield link.start(), f"{link[1]} does not exist"
+        elif link[2] and link[2] not in anchors(target):
+            yield link.start(), f"{target.name} has no heading #{link[2]}"
 
 
 def main() -> int:

@@ -7,6 +7,7 @@ import sys as _sys
 
 from tenter import _setup
 from tenter._core import *
+from tenter._core import __version__ as __version__
 from tenter._core import cuda as cuda
 from tenter._core import ir as ir
 from tenter._core import ops as ops
