@@ -1,6 +1,6 @@
-// A bf16 matmul with bias and GELU on Hopper's own path: warpgroups, the tensor copy engine and
-// persistent blocks. It checks its result on an sm_90 GPU, or else on the emulator.
-// With --ptx, it prints the PTX of a product of 4096^3 instead.
+// A bf16 matmul with bias and GELU with the steps for Hopper: warpgroups, the tensor copy engine
+// and persistent blocks. It checks its result on an sm_90 GPU, or else on the emulator. With --ptx,
+// it prints the PTX of a product of 4096^3 instead.
 #include <tenter/tenter.h>
 
 #include <cmath>

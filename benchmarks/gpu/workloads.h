@@ -21,7 +21,7 @@ struct Workload {
 /// A schedule for the product `c` of two large square matrices.
 tenter::Schedule matmul_by_hand(const tenter::Tensor& c);
 
-/// The same on Hopper's own path, where `out` is the product or a map of it.
+/// The same with the steps for Hopper, where `out` is the product or a map of it.
 tenter::Schedule matmul_on_warpgroups(const tenter::Tensor& out);
 
 /// Every workload.

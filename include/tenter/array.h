@@ -42,15 +42,15 @@ constexpr DType dtype_of() {
 
 /// Memory that already exists, as `Array::view` takes it.
 struct ArrayView {
-  void* data;  ///< the element whose indices are all 0
-  std::vector<int64_t> shape;
-  DType dtype;
+  void* data;                         ///< the element whose indices are all 0
+  std::vector<int64_t> shape;         ///< the extent of each dimension
+  DType dtype;                        ///< of the elements
   std::vector<int64_t> strides = {};  ///< in elements; none for dense, row-major memory
-  Device device = Device::Cpu;
-  int device_index = 0;              ///< which GPU
-  bool read_only = false;            ///< no kernel may write it
-  std::shared_ptr<void> owner = {};  ///< kept alive while the array or a queued kernel needs it
-  bool managed = false;              ///< CUDA's managed memory, which every GPU may use
+  Device device = Device::Cpu;        ///< where the elements lie
+  int device_index = 0;               ///< which GPU
+  bool read_only = false;             ///< no kernel may write it
+  std::shared_ptr<void> owner = {};   ///< kept alive while the array or a queued kernel needs it
+  bool managed = false;               ///< CUDA's managed memory, which every GPU may use
 };
 
 /// A shared handle to elements in memory: copies of it see the same elements.

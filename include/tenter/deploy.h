@@ -15,7 +15,7 @@ namespace tenter {
 void export_kernel(const Function& function, const std::filesystem::path& file,
                    const Target& target = Target::host());
 
-/// Makes `compile` and `build` keep CPU kernels in `folder` and reuse them, across processes. An
+/// Makes `compile` and `build` keep their kernels in `folder` and reuse them, across processes. An
 /// empty path turns the cache off. At first it is TENTER_CACHE. A folder that cannot be written
 /// gives one warning on stderr. Whoever can write to the folder can run code in this process.
 void set_cache_folder(const std::filesystem::path& folder);

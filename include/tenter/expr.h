@@ -34,10 +34,13 @@ class Expr {
   /// Whether the two are the very same expression; `==` builds a comparison instead.
   bool same_as(const Expr& other) const { return node_ == other.node_; }
 
-  /// Short for `*this = *this + other`, and likewise below.
+  /// Short for `*this = *this + other`.
   Expr& operator+=(const Expr& other);
+  /// Short for `*this = *this - other`.
   Expr& operator-=(const Expr& other);
+  /// Short for `*this = *this * other`.
   Expr& operator*=(const Expr& other);
+  /// Short for `*this = *this / other`.
   Expr& operator/=(const Expr& other);
 
   /// Internal: see below.
@@ -226,8 +229,9 @@ Expr isinf(const Expr::Operand& x);
 
 /// Says that `begin <= variable < end`.
 struct Range {
-  Var variable;
-  int64_t begin, end;
+  Var variable;   ///< what the range bounds
+  int64_t begin;  ///< its lowest value
+  int64_t end;    ///< one past its highest
 };
 /// An expression with the same value wherever the `given` ranges hold.
 Expr simplify(const Expr& expr, const std::vector<Range>& given = {});

@@ -26,7 +26,9 @@ class Handle {
     }
     return pointer_.get();
   }
+  /// A member of what `get` returns.
   T* operator->() const { return get(); }
+  /// What `get` points to.
   T& operator*() const { return *get(); }
 
   /// Whether the two point to one thing.

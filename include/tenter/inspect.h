@@ -30,8 +30,8 @@ std::string ir_after(const std::string& pass, const Function& function,
 
 /// What a report is about, beside its schedule.
 struct ReportOptions {
-  std::string name = "kernel";
-  Target target = Target::host();
+  std::string name = "kernel";                      ///< of the kernel
+  Target target = Target::host();                   ///< what to compile for
   std::vector<std::pair<Var, int64_t>> sizes = {};  ///< to count work by; the others are 1024
 };
 /// Compiles the schedule and writes one self-contained HTML page on it: the dataflow, the work, the

@@ -23,7 +23,8 @@ struct Pair {
   /// A number for each.
   Pair(int64_t for_height, int64_t for_width) : height(for_height), width(for_width) {}
 
-  int64_t height, width;
+  int64_t height;  ///< the number along the height
+  int64_t width;   ///< and that along the width
 };
 
 /// How many pixels to add on each side of an image.
@@ -45,13 +46,13 @@ struct Padding {
 
 /// The attributes of `correlation`.
 struct CorrelationOptions {
-  int64_t kernel_size = 1;       ///< the side of the patches that are compared; odd
-  int64_t max_displacement = 1;  ///< how far the second patch moves, each way
-  int64_t stride1 = 1;           ///< between output pixels
-  int64_t stride2 = 1;           ///< between displacements
-  Padding padding = {};
-  bool multiply = true;  ///< products, or else absolute differences
-  std::string name = "correlation";
+  int64_t kernel_size = 1;           ///< the side of the patches that are compared; odd
+  int64_t max_displacement = 1;      ///< how far the second patch moves, each way
+  int64_t stride1 = 1;               ///< between output pixels
+  int64_t stride2 = 1;               ///< between displacements
+  Padding padding = {};              ///< the border around each image
+  bool multiply = true;              ///< products, or else absolute differences
+  std::string name = "correlation";  ///< of the result
 };
 /// The FlowNet cost volume of two NCHW images: one output channel for each displacement.
 Tensor correlation(const Tensor& first, const Tensor& second,
@@ -66,14 +67,14 @@ enum class Rounding : uint8_t { PreferFloor, PreferCeil, Floor, Ceil };
 
 /// The attributes of `resize`.
 struct ResizeOptions {
-  std::string layout = "NCHW";  ///< also NHWC, NCHW16c, NCHW4n8c and so on
-  Interpolation method = Interpolation::Linear;
-  Coordinates coordinates = Coordinates::HalfPixel;
-  Rounding rounding = Rounding::PreferFloor;  ///< for Nearest
-  double cubic_a = -0.75;                     ///< for Cubic
-  bool exclude_outside = false;               ///< for Cubic: pixels past the edge have no weight
-  std::optional<DType> dtype = {};            ///< of the result; the input's by default
-  std::string name = "resize";
+  std::string layout = "NCHW";                       ///< also NHWC, NCHW16c, NCHW4n8c and so on
+  Interpolation method = Interpolation::Linear;      ///< how a value between pixels is made
+  Coordinates coordinates = Coordinates::HalfPixel;  ///< where each output pixel lies in the input
+  Rounding rounding = Rounding::PreferFloor;         ///< for Nearest
+  double cubic_a = -0.75;                            ///< for Cubic
+  bool exclude_outside = false;     ///< for Cubic: pixels past the edge have no weight
+  std::optional<DType> dtype = {};  ///< of the result; the input's by default
+  std::string name = "resize";      ///< of the result
 };
 /// Images resampled to a new size.
 Tensor resize(const Tensor& image, const Expr& height, const Expr& width,
@@ -81,10 +82,10 @@ Tensor resize(const Tensor& image, const Expr& height, const Expr& width,
 
 /// The attributes of `upsample`.
 struct UpsampleOptions {
-  std::string layout = "NCHW";
-  Interpolation method = Interpolation::Nearest;
-  bool align_corners = false;
-  std::string name = "upsample";
+  std::string layout = "NCHW";                    ///< of the images
+  Interpolation method = Interpolation::Nearest;  ///< how a value between pixels is made
+  bool align_corners = false;     ///< the corner pixels of input and output coincide
+  std::string name = "upsample";  ///< of the result
 };
 /// Images resized to the whole size that is nearest to these multiples of theirs.
 Tensor upsample(const Tensor& image, double height_scale, double width_scale,
@@ -92,10 +93,10 @@ Tensor upsample(const Tensor& image, double height_scale, double width_scale,
 
 /// The attributes of `crop_and_resize`.
 struct CropOptions {
-  std::string layout = "NCHW";
-  Interpolation method = Interpolation::Linear;
-  double extrapolation_value = 0;  ///< for positions outside the image
-  std::string name = "crop_and_resize";
+  std::string layout = "NCHW";                   ///< of the images
+  Interpolation method = Interpolation::Linear;  ///< how a value between pixels is made
+  double extrapolation_value = 0;                ///< for positions outside the image
+  std::string name = "crop_and_resize";          ///< of the result
 };
 /// One image for each row `y1, x1, y2, x2` of `boxes`, cut from the image that `box_indices` names.
 Tensor crop_and_resize(const Tensor& image, const Tensor& boxes, const Tensor& box_indices,
@@ -105,9 +106,9 @@ Tensor crop_and_resize(const Tensor& image, const Tensor& boxes, const Tensor& b
 enum class PadMode : uint8_t { Constant, Edge, Reflect };
 /// The attributes of `pad`.
 struct PadOptions {
-  PadMode mode = PadMode::Constant;
-  Expr value = 0;  ///< for Constant; it is cast to the input's type
-  std::string name = "pad";
+  PadMode mode = PadMode::Constant;  ///< what fills the border
+  Expr value = 0;                    ///< for Constant; it is cast to the input's type
+  std::string name = "pad";          ///< of the result
 };
 /// `x` with a border. `before` and `after` have a count for each dimension.
 Tensor pad(const Tensor& x, const std::vector<int64_t>& before, const std::vector<int64_t>& after,
@@ -115,13 +116,13 @@ Tensor pad(const Tensor& x, const std::vector<int64_t>& before, const std::vecto
 
 /// The attributes of `avg_pool2d` and `max_pool2d`.
 struct PoolOptions {
-  std::string layout = "NCHW";
-  Pair stride = {1, 1};
-  Padding padding = {};
-  Pair dilation = {1, 1};
+  std::string layout = "NCHW";    ///< of the images
+  Pair stride = {1, 1};           ///< between windows
+  Padding padding = {};           ///< the border around each image
+  Pair dilation = {1, 1};         ///< between the taps of a window
   bool ceil_mode = false;         ///< keeps a last window that overhangs the padding
   bool count_include_pad = true;  ///< for the average
-  std::string name = "pool";
+  std::string name = "pool";      ///< of the result
 };
 /// The average of each window.
 Tensor avg_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options = {});
@@ -130,12 +131,12 @@ Tensor max_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options =
 
 /// The attributes of `conv2d`.
 struct ConvOptions {
-  std::string layout = "NCHW";
-  Pair stride = {1, 1};
-  Padding padding = {};
-  Pair dilation = {1, 1};
-  int64_t groups = 1;
-  std::string name = "conv2d";
+  std::string layout = "NCHW";      ///< of the images
+  Pair stride = {1, 1};             ///< between windows
+  Padding padding = {};             ///< the border around each image
+  Pair dilation = {1, 1};           ///< between the taps of a window
+  int64_t groups = 1;               ///< of channels, which are convolved apart
+  std::string name = "conv2d";      ///< of the result
   std::optional<DType> dtype = {};  ///< as in MatmulOptions
   std::optional<Tensor> bias = {};  ///< `[O]`, in the type of the result
   /// If 2 or 4, Winograd's method on tiles of so many pixels each way. It multiplies 2.25 or 4
@@ -148,14 +149,14 @@ Tensor conv2d(const Tensor& data, const Tensor& weight, const ConvOptions& optio
 
 /// The attributes of `conv_transpose2d`.
 struct ConvTransposeOptions {
-  std::string layout = "NCHW";
-  Pair stride = {1, 1};
-  Padding padding = {};          ///< what is cut from each side of the result
-  Pair output_padding = {0, 0};  ///< what is then added below and to the right
-  Pair dilation = {1, 1};
-  int64_t groups = 1;
-  std::optional<Tensor> bias = {};  ///< `[O]`
-  std::string name = "conv_transpose2d";
+  std::string layout = "NCHW";            ///< of the images
+  Pair stride = {1, 1};                   ///< between windows
+  Padding padding = {};                   ///< what is cut from each side of the result
+  Pair output_padding = {0, 0};           ///< what is then added below and to the right
+  Pair dilation = {1, 1};                 ///< between the taps of a window
+  int64_t groups = 1;                     ///< of channels, which are convolved apart
+  std::optional<Tensor> bias = {};        ///< `[O]`
+  std::string name = "conv_transpose2d";  ///< of the result
 };
 /// Each pixel spread over a window, as by the gradient of `conv2d`. `weight` is
 /// `[C, O / groups, KH, KW]` for every layout.
@@ -177,17 +178,17 @@ enum class NibbleOrder : uint8_t {
 struct Quantized {
   /// `[..., K]` of i8; or `[..., K / 2]` of u8, which hold two values of 4 bits, each plus 8.
   Tensor values;
-  Tensor scales;  ///< `[..., K / block]`, of floats
-  int64_t block = 32;
-  NibbleOrder order = NibbleOrder::Adjacent;
+  Tensor scales;                              ///< `[..., K / block]`, of floats
+  int64_t block = 32;                         ///< how many values share a scale
+  NibbleOrder order = NibbleOrder::Adjacent;  ///< for values of 4 bits
 };
 /// The attributes of `quantize`.
 struct QuantizeOptions {
-  int64_t bits = 8;    ///< or 4
-  int64_t block = 32;  ///< it must divide the last dimension
-  NibbleOrder order = NibbleOrder::Adjacent;
-  DType scale_dtype = f32;
-  std::string name = "quantize";
+  int64_t bits = 8;                           ///< or 4
+  int64_t block = 32;                         ///< it must divide the last dimension
+  NibbleOrder order = NibbleOrder::Adjacent;  ///< for values of 4 bits
+  DType scale_dtype = f32;                    ///< a float type
+  std::string name = "quantize";              ///< of the result
 };
 /// `x` in steps of its block's scale, which brings the largest magnitude there to 127, or to 7.
 template <class = void>
@@ -215,7 +216,7 @@ struct MatmulOptions {
   /// Of the products, their sum and the result. It must hold every value of both inputs, which may
   /// then differ in type.
   std::optional<DType> dtype = {};
-  std::string name = "matmul";
+  std::string name = "matmul";  ///< of the result
 };
 /// The same, in a wider type if asked.
 template <class = void>
@@ -236,9 +237,9 @@ Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon = 1e-6,
                 const std::string& name = "rms_norm");
 /// The attributes of `batch_norm`.
 struct BatchNormOptions {
-  int64_t axis = 1;  ///< of the channels
-  double epsilon = 1e-5;
-  std::string name = "batch_norm";
+  int64_t axis = 1;                 ///< of the channels
+  double epsilon = 1e-5;            ///< added to the variance
+  std::string name = "batch_norm";  ///< of the result
 };
 /// Each channel normalised by a given mean and variance, as in inference, times `gamma`, plus
 /// `beta`.
@@ -255,7 +256,7 @@ struct AttentionOptions {
   std::optional<Tensor> mask = {};
   std::optional<int64_t> window = {};  ///< a query sees only the keys that are nearer than this
   Expr offset = 0;  ///< the position of the first query among the keys; `Lk - Lq` after a cache
-  std::string name = "attention";
+  std::string name = "attention";  ///< of the result
 };
 /// `softmax(scale * query * key^T) * value`, for `[..., H, Lq, D]`, `[..., G, Lk, D]` and
 /// `[..., G, Lk, E]`. Each run of H / G heads shares one head of keys and values. A query that sees
@@ -271,8 +272,8 @@ enum class LossReduction : uint8_t { Mean, Sum, Unreduced };
 struct CrossEntropyOptions {
   std::optional<int64_t> axis = {};  ///< of the classes; 1 by default, or 0 if there is no other
   int64_t ignore_index = -100;       ///< a sample with this label has no loss, and is not counted
-  LossReduction reduction = LossReduction::Mean;
-  std::string name = "cross_entropy";
+  LossReduction reduction = LossReduction::Mean;  ///< over the samples
+  std::string name = "cross_entropy";             ///< of the result
 };
 /// Minus the `log_softmax` of `logits` at each sample's class. `labels` holds integers, in the
 /// shape of `logits` without the axis of classes. One that is no class makes the call throw
@@ -291,8 +292,8 @@ struct ReductionOptions {
   /// Of the work and the result. It must hold every value of the input; but a Mean of integers or
   /// booleans may be any float.
   std::optional<DType> dtype = {};
-  bool keepdims = false;
-  std::string name = "reduce";
+  bool keepdims = false;        ///< reduced dimensions stay, with extent 1
+  std::string name = "reduce";  ///< of the result
 };
 /// The same, in a wider type if asked.
 template <class = void>
@@ -304,7 +305,7 @@ struct CumsumOptions {
   bool exclusive = false;           ///< an element's own value is left out
   bool reverse = false;             ///< the sums start from the far end
   std::optional<DType> dtype = {};  ///< of the sums and the result; it must hold every input
-  std::string name = "cumsum";
+  std::string name = "cumsum";      ///< of the result
 };
 /// The running sums of `x` along `axis`. They take linear time under `auto_schedule`.
 template <class = void>

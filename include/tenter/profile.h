@@ -11,8 +11,8 @@ namespace tenter {
 
 /// The elapsed time of one stage in one call, without the stages inside it.
 struct StageTime {
-  std::string stage;
-  double seconds;
+  std::string stage;  ///< its name
+  double seconds;     ///< its time
 };
 
 /// Compiles `function`, calls it on `arguments` once to warm up, and times `calls` more calls. Then

@@ -13,9 +13,9 @@ namespace tenter {
 
 /// How a scan runs, and how its results are laid out.
 struct ScanOptions {
-  std::string name = "scan";
-  size_t position = 0;   ///< where the dimension of the steps stands in each result
-  bool reverse = false;  ///< whether `t` runs from `steps - 1` down to 0
+  std::string name = "scan";  ///< of the results
+  size_t position = 0;        ///< where the dimension of the steps stands in each result
+  bool reverse = false;       ///< whether `t` runs from `steps - 1` down to 0
 };
 
 /// Defines the next states from `t` and the previous states, by any tensors. It is called once,

@@ -13,7 +13,7 @@ namespace tenter {
 
 /// How a scatter's values meet.
 struct ScatterOptions {
-  std::string name = "scatter";
+  std::string name = "scatter";  ///< of the result
   /// Only the points at which this holds take part. It guards the indices and the value.
   std::optional<Expr> where = {};
   /// A reducer of one component. The default is the sum.

@@ -34,7 +34,7 @@ struct CallSite {
 
   std::source_location location;  ///< of a call from C++
   std::string file;               ///< with `line`, in place of `location` unless it is empty
-  int64_t line = 0;
+  int64_t line = 0;               ///< in `file`
 };
 
 /// An axis and the place of the call, for calls that have no room for a CallSite. Pass an Axis.
@@ -42,8 +42,8 @@ struct AxisAt {
   /// Records where the call that needs it stands.
   AxisAt(Axis given, std::source_location here = std::source_location::current())
       : axis(std::move(given)), site(here) {}
-  Axis axis;
-  CallSite site;
+  Axis axis;      ///< the axis
+  CallSite site;  ///< where it was named
 };
 
 /// The loops and storage of one tensor. A handle into its Schedule, whose state it keeps alive.
@@ -188,10 +188,13 @@ class Schedule {
   /// The same, for several outputs.
   explicit Schedule(const std::vector<Tensor>& outputs);
 
-  /// A copy has the steps so far, and none of the later ones. A Stage follows a move.
+  /// A copy has the steps so far, and none of the later ones.
   Schedule(const Schedule& other);
+  /// The same, by assignment.
   Schedule& operator=(const Schedule& other);
+  /// A Stage follows a move.
   Schedule(Schedule&&) noexcept = default;
+  /// The same, by assignment.
   Schedule& operator=(Schedule&&) noexcept = default;
   ~Schedule() = default;
 
@@ -238,6 +241,7 @@ class Schedule {
 
   /// Internal: the state, which is opaque outside the compiler.
   scheduling::State* operator->() { return state_.get(); }
+  /// Internal: the same, to read.
   const scheduling::State* operator->() const { return state_.get(); }
 
  private:

@@ -151,9 +151,9 @@ class Body {
 
 /// What a computed tensor is called in messages and in the printed IR.
 struct ComputeOptions {
-  std::string name = "compute";
+  std::string name = "compute";        ///< of the result
   std::vector<std::string> axes = {};  ///< a loop name for each dimension
-  Attrs attrs = {};
+  Attrs attrs = {};                    ///< notes, which `Tensor::attrs` returns
 };
 
 /// The tensor whose element at each index is `body` of that index.

@@ -27,8 +27,9 @@ class Trial {
   /// One of `options`, of which the first is the default. They may depend on earlier knobs.
   int64_t choose(const std::string& knob, std::vector<int64_t> options);
 
-  /// Factors for `Stage::split`, each at most `largest` and 1 by default: divisors of the extent,
-  /// and round numbers that need not divide it. They are the knobs `knob.0`, `knob.1` and so on.
+  /// Factors for `Stage::split`, each at most `largest` and 1 by default: divisors of the extent
+  /// that the inner factors leave, and round numbers that need not divide it. They are the knobs
+  /// `knob.0`, `knob.1` and so on.
   template <size_t N>
   std::array<int64_t, N> factors(const std::string& knob, const Axis& axis,
                                  int64_t largest = 1024) {

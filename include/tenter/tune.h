@@ -44,7 +44,7 @@ enum class Search : uint8_t {
 /// How long to search, and on what data.
 struct TuneOptions {
   int trials = 200;  ///< new candidates to run; with 0, the best in `records` is returned
-  std::optional<std::chrono::seconds> time_limit = {};
+  std::optional<std::chrono::seconds> time_limit = {};  ///< for the whole search
   std::filesystem::path records = {};  ///< JSON Lines, appended to and resumed from
   uint64_t seed = 0;                   ///< picks the candidates
 
@@ -52,7 +52,7 @@ struct TuneOptions {
   std::vector<std::pair<Var, int64_t>> sizes = {};    ///< for those that `inputs` do not show
   /// The most that one candidate may take to compile, and to run once.
   std::chrono::milliseconds timeout = std::chrono::seconds(30);
-  Search search = Search::Guided;
+  Search search = Search::Guided;  ///< how candidates are picked
   /// Called after each candidate, in place of the line that a terminal would show.
   std::function<void(const TuneProgress&)> on_progress = {};
   /// Called after each candidate too. To stop the search, throw: `records` keeps what was measured.
@@ -61,7 +61,7 @@ struct TuneOptions {
 
 /// The result of a search. It unpacks as `auto [schedule, seconds, measured]`.
 struct Tuned {
-  Schedule schedule;
+  Schedule schedule;                    ///< the fastest
   double seconds;                       ///< for one call
   int measured;                         ///< candidates that this search ran
   Knobs knobs = {};                     ///< the setting that gave `schedule`
@@ -97,7 +97,7 @@ Schedule auto_schedule_from(const std::filesystem::path& records,
 
 /// Something for `measure_candidate` to do, on any machine.
 struct TuneRequest {
-  int64_t id;
+  int64_t id;           ///< to give back to `tell` or `lose`
   std::string message;  ///< bytes that hold the definition, its data and the schedules
   double patience;      ///< the seconds after which its machine may be taken to hang
 };

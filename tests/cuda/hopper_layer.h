@@ -1,4 +1,4 @@
-// A dense layer, and its schedule on Hopper's own path.
+// A dense layer, and its schedule with the steps for Hopper.
 #pragma once
 
 #include <functional>

@@ -1,4 +1,4 @@
-// Where tests run CUDA kernels: on the emulator, or on the GPU if ON_GPU is set.
+// Where tests run CUDA kernels: on the emulator, or on the GPU with ON_GPU=1.
 #pragma once
 
 #include <cstdlib>
@@ -11,7 +11,10 @@
 namespace tenter::testing {
 
 /// Whether the tests were asked to use the GPU.
-inline bool on_gpu() { return std::getenv("ON_GPU") != nullptr; }
+inline bool on_gpu() {
+  const char* value = std::getenv("ON_GPU");
+  return value != nullptr && *value != '\0' && *value != '0';
+}
 
 /// The target for a test of CUDA code.
 inline Target cuda_target() { return on_gpu() ? Target::cuda() : Target::cuda_emulator(); }
