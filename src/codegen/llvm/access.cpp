@@ -5,6 +5,8 @@
 #include <bit>
 #include <optional>
 
+#include "codegen/llvm/shuffles.h"
+
 namespace tenter::codegen {
 namespace {
 
@@ -12,8 +14,7 @@ namespace {
 constexpr uint64_t kMaxSpread = 4;
 
 Value tagged(Value instruction, const Access& access) {
-  const unsigned kind = LLVMGetMDKindIDInContext(instruction.builder->context(), "tbaa", 4);
-  LLVMSetMetadata(instruction.ref, kind, access.alias_tag);
+  set_metadata(instruction, "tbaa", access.alias_tag);
   return instruction;
 }
 
@@ -27,8 +28,8 @@ Value address(const Access& access, int64_t offset) {
 
 unsigned lanes_of(const Access& access) { return access.pattern.size() + access.offsets.size(); }
 
-// With AVX masks, LLVM 19 can take a piece of a mask that it finds late to be all off for all on,
-// and so touch memory past the end of an array. A fence keeps it from looking.
+// Works around a bug in LLVM 19: with AVX masks, it can treat part of a mask that is all off as all
+// on, and so touch memory past the end of an array. The fence hides the mask's value from it.
 Value opaque(Value mask, const target::Machine& machine) {
   if (LLVMIsConstant(mask.ref) || !target::has_feature(machine, "avx")) return mask;
   return as_bits(intrinsic("llvm.arithmetic.fence", {as_float(resize(mask, 32, true))})) < 0;
@@ -104,8 +105,7 @@ Value load_dense(const Access& access, int64_t first, Value mask, const target::
       all_lanes(mask), [&] { return load_dense(access, first, mask.lanes()); }, masked);
 }
 
-// A store around the caches needs an aligned address, and any element's address is a legal
-// argument.
+// A non-temporal store needs an aligned address, which a caller's array need not have.
 void store_streamed(const Access& access, Value pointer, Value value) {
   Builder& b = *pointer.builder;
   const Value is_aligned =
@@ -113,33 +113,26 @@ void store_streamed(const Access& access, Value pointer, Value value) {
   const auto streamed = [&] {
     const Value instruction = tagged(store(value, pointer), access);
     LLVMSetAlignment(instruction.ref, kStreamedBytes);
-    LLVMMetadataRef yes = LLVMValueAsMetadata(b.integer(1, 32).ref);
-    LLVMSetMetadata(instruction.ref, LLVMGetMDKindIDInContext(b.context(), "nontemporal", 11),
-                    LLVMMetadataAsValue(b.context(), LLVMMDNodeInContext2(b.context(), &yes, 1)));
-    return Value{};
+    set_metadata(instruction, "nontemporal",
+                 b.md_node({LLVMValueAsMetadata(b.integer(1, 32).ref)}));
   };
-  // Were the arms alike, LLVM would merge them into one plain store.
-  b.branch(is_aligned & ~equal(access.streams, 0), streamed, [&] {
-    LLVMSetVolatile(store(value, pointer).ref, true);
-    return Value{};
-  });
+  // Volatile, or LLVM would merge the two arms into one plain store.
+  const auto plain = [&] { LLVMSetVolatile(store(value, pointer).ref, true); };
+  b.if_else(is_aligned & ~equal(access.streams, 0), streamed, plain);
 }
 
 void store_dense(const Access& access, int64_t first, Value value, Value mask,
                  const target::Machine& machine) {
-  const auto plain = [&] { return tagged(store(value, address(access, first)), access); };
+  const auto plain = [&] { tagged(store(value, address(access, first)), access); };
+  const auto streamed = [&] { store_streamed(access, address(access, first), value); };
   const auto masked = [&] {
-    return tagged(call_masked("llvm.masked.store", LLVMTypeOf(value.ref),
-                              {value, address(access, first)}, {opaque(mask, machine)}),
-                  access);
+    tagged(call_masked("llvm.masked.store", LLVMTypeOf(value.ref), {value, address(access, first)},
+                       {opaque(mask, machine)}),
+           access);
   };
   if (access.streams && value.lanes() * value.bits() >= 8 * kStreamedBytes) {
-    const auto streamed = [&] {
-      store_streamed(access, address(access, first), value);
-      return Value{};
-    };
     // A whole vector is streamed even in an edge tile, or it would share a line with one that is.
-    mask ? mask.builder->branch(all_lanes(mask), streamed, masked) : streamed();
+    mask ? mask.builder->if_else(all_lanes(mask), streamed, masked) : streamed();
   } else if (!mask) {
     plain();
   } else if (target::has_feature(machine, "avx512bw")) {
@@ -151,7 +144,7 @@ void store_dense(const Access& access, int64_t first, Value value, Value mask,
     }
   } else {
     // Before AVX-512 a masked store can cost as much as sixteen plain ones.
-    mask.builder->branch(all_lanes(mask), plain, masked);
+    mask.builder->if_else(all_lanes(mask), plain, masked);
   }
 }
 
@@ -217,12 +210,10 @@ Value load_lane(const Access& access, unsigned lane, Value mask) {
 
 Value load_by_lane(const Access& access, Value mask) {
   Builder& b = *access.pointer.builder;
-  LLVMValueRef result = LLVMGetPoison(with_lanes(access.element, lanes_of(access)));
-  for (unsigned lane = 0; lane < lanes_of(access); ++lane) {
-    const Value element = load_lane(access, lane, mask);
-    result = LLVMBuildInsertElement(b.raw(), result, element.ref, b.integer(lane).ref, "");
-  }
-  return {&b, result};
+  Value result = b.poison(with_lanes(access.element, lanes_of(access)));
+  for (unsigned lane = 0; lane < lanes_of(access); ++lane)
+    result = insert_lane(result, lane, load_lane(access, lane, mask));
+  return result;
 }
 
 // Where each register's lanes lie within one register's worth of elements, as they do when an image
@@ -248,9 +239,7 @@ Value load_cluster(const Access& access, Value mask) {
           tagged(load(floats, advance(access.pointer, access.element, firsts[p])), access);
       parts.push_back(b.call(floats, b.declare("llvm.x86.avx2.permps", {}), {window, picks[p]}));
     }
-    for (size_t p = 0; p + 1 < parts.size(); p += 2)
-      parts.push_back(pick_lanes(parts[p], parts[p + 1], counting(2 * parts[p].lanes())));
-    const Value all = convert(LLVMBitCast, parts.back(), access.element);
+    const Value all = convert(LLVMBitCast, concatenated(parts), access.element);
     return mask ? choose(mask, all, zero_of(access)) : all;
   };
   return b.branch(is_inside & all_lanes(equal(spread & -kWidth, 0)), permuted,

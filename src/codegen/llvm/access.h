@@ -8,21 +8,21 @@
 
 namespace tenter::codegen {
 
-/// The least that a store around the caches writes, and the alignment that it needs.
+/// The least that a streamed (non-temporal) store writes, and the alignment that it needs.
 constexpr int kStreamedBytes = 16;
 
 /// Offsets that are known only as the kernel runs, but may well lie close together.
 struct Cluster {
   Value offsets;  ///< a vector of i32
-  Value before,
-      after;  ///< how many of the buffer's elements lie before the pointer, and from it on
+  Value before;   ///< how many of the buffer's elements lie before the pointer
+  Value after;    ///< and how many from it on
 };
 
 /// Where the lanes of a load or store lie. With no offsets, all lie at `pointer`.
 struct Access {
   LLVMTypeRef element;
   Value pointer;
-  LLVMValueRef alias_tag;               ///< tells LLVM that different buffers never overlap
+  LLVMMetadataRef alias_tag;            ///< tells LLVM that different buffers never overlap
   std::vector<int64_t> pattern = {};    ///< each lane's offset in elements, if all are constants
   std::vector<Value> offsets = {};      ///< or else these scalars
   std::optional<Cluster> cluster = {};  ///< the same as `offsets`, for a load

@@ -81,6 +81,14 @@ Value Builder::stack(LLVMTypeRef element, uint64_t count) {
   return {this, memory};
 }
 
+LLVMMetadataRef Builder::md_string(std::string_view text) const {
+  return LLVMMDStringInContext2(context(), text.data(), text.size());
+}
+
+LLVMMetadataRef Builder::md_node(std::vector<LLVMMetadataRef> parts) const {
+  return LLVMMDNodeInContext2(context(), parts.data(), parts.size());
+}
+
 LLVMValueRef Builder::declare(std::string_view intrinsic, std::vector<LLVMTypeRef> overloads) {
   const unsigned id = LLVMLookupIntrinsicID(intrinsic.data(), intrinsic.size());
   return LLVMGetIntrinsicDeclaration(module(), id, overloads.data(), overloads.size());
@@ -127,12 +135,9 @@ Value Builder::branch(Value condition, const std::function<Value()>& then,
   LLVMBasicBlockRef merge = new_block("merge");
   LLVMValueRef fork = LLVMBuildCondBr(raw(), condition.ref, arms[0], arms[1]);
   if (odds == Odds::Usual) {
-    constexpr std::string_view kWeights = "branch_weights";
-    LLVMMetadataRef parts[] = {LLVMMDStringInContext2(context(), kWeights.data(), kWeights.size()),
-                               LLVMValueAsMetadata(integer(1000, 32).ref),
-                               LLVMValueAsMetadata(integer(1, 32).ref)};
-    LLVMSetMetadata(fork, LLVMGetMDKindIDInContext(context(), "prof", 4),
-                    LLVMMetadataAsValue(context(), LLVMMDNodeInContext2(context(), parts, 3)));
+    const auto weight = [&](int64_t w) { return LLVMValueAsMetadata(integer(w, 32).ref); };
+    set_metadata({this, fork}, "prof",
+                 md_node({md_string("branch_weights"), weight(1000), weight(1)}));
   }
   LLVMValueRef results[2];
   for (int arm : {0, 1}) {
@@ -142,18 +147,23 @@ Value Builder::branch(Value condition, const std::function<Value()>& then,
     LLVMBuildBr(raw(), merge);
   }
   continue_in(merge);
-  if (!results[0] || LLVMTypeOf(results[0]) == void_type()) return {};
+  if (!results[0]) return {};
   LLVMValueRef merged = LLVMBuildPhi(raw(), LLVMTypeOf(results[0]), "");
   LLVMAddIncoming(merged, results, arms, 2);
   return {this, merged};
 }
 
-void Builder::when(Value condition, const std::function<void()>& then) {
-  const auto arm = [&] {
-    then();
+void Builder::if_else(Value condition, const std::function<void()>& then,
+                      const std::function<void()>& otherwise, Odds odds) {
+  const auto run = [](const std::function<void()>& arm) {
+    arm();
     return Value{};
   };
-  branch(condition, arm, [] { return Value{}; });
+  branch(condition, [&] { return run(then); }, [&] { return run(otherwise); }, odds);
+}
+
+void Builder::when(Value condition, const std::function<void()>& then) {
+  if_else(condition, then, [] {});
 }
 
 void Builder::repeat(const std::function<Value()>& body) {
@@ -204,17 +214,19 @@ LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes) {
 
 Value splat(Value value, unsigned lanes) {
   if (lanes == 0 || value.lanes() != 0) return value;
-  Builder& b = *value.builder;
-  const Value empty{&b, LLVMGetPoison(with_lanes(value.element(), lanes))};
-  const Value first{&b,
-                    LLVMBuildInsertElement(b.raw(), empty.ref, value.ref, b.integer(0).ref, "")};
-  return pick_lanes(first, empty, std::vector<int64_t>(lanes, 0));
+  const Value empty = value.builder->poison(with_lanes(value.element(), lanes));
+  return pick_lanes(insert_lane(empty, 0, value), empty, std::vector<int64_t>(lanes, 0));
 }
 
 Value lane_of(Value value, unsigned lane) {
   if (value.lanes() == 0) return value;
   Builder& b = *value.builder;
   return {&b, LLVMBuildExtractElement(b.raw(), value.ref, b.integer(lane).ref, "")};
+}
+
+Value insert_lane(Value vector, unsigned lane, Value scalar) {
+  Builder& b = *vector.builder;
+  return {&b, LLVMBuildInsertElement(b.raw(), vector.ref, scalar.ref, b.integer(lane).ref, "")};
 }
 
 Value pick_lanes(Value a, Value b, const std::vector<int64_t>& picks) {
@@ -244,7 +256,7 @@ Value first_lane(Value mask) {
   Builder& b = *mask.builder;
   if (mask.lanes() == 0) return b.integer(0);
   LLVMTypeRef word = b.int_type(mask.lanes());
-  const Value bits{&b, LLVMBuildBitCast(b.raw(), mask.ref, word, "")};
+  const Value bits = bitcast(word, mask);
   return resize(b.call(word, b.declare("llvm.cttz", {word}), {bits, b.integer(0, 1)}), 64, false);
 }
 
@@ -278,6 +290,10 @@ Value convert(LLVMOpcode opcode, Value value, LLVMTypeRef element) {
 Value resize(Value value, unsigned bits, bool is_signed) {
   const LLVMOpcode extend = is_signed ? LLVMSExt : LLVMZExt;
   return convert(bits < value.bits() ? LLVMTrunc : extend, value, value.builder->int_type(bits));
+}
+
+Value bitcast(LLVMTypeRef type, Value value) {
+  return {value.builder, LLVMBuildBitCast(value.builder->raw(), value.ref, type, "")};
 }
 
 Value as_bits(Value value) {
@@ -317,6 +333,12 @@ Value store(Value value, Value pointer) {
   LLVMValueRef instruction = LLVMBuildStore(value.builder->raw(), value.ref, pointer.ref);
   LLVMSetAlignment(instruction, value.bits() / 8);
   return {value.builder, instruction};
+}
+
+void set_metadata(Value instruction, std::string_view kind, LLVMMetadataRef node) {
+  LLVMContextRef context = instruction.builder->context();
+  LLVMSetMetadata(instruction.ref, LLVMGetMDKindIDInContext(context, kind.data(), kind.size()),
+                  LLVMMetadataAsValue(context, node));
 }
 
 Value operator-(Value x) {

@@ -72,10 +72,16 @@ class Builder {
   Value integer(int64_t number, unsigned bits = 64);
   /// A vector of integer constants.
   Value integers(const std::vector<int64_t>& numbers, unsigned bits);
+  /// A value of `type` whose lanes are still to be set.
+  Value poison(LLVMTypeRef type) { return {this, LLVMGetPoison(type)}; }
   /// The address of eight bytes of zeros.
   Value zeros() { return {this, zeros_}; }
   /// The address of memory in the present function's frame.
   Value stack(LLVMTypeRef element, uint64_t count = 1);
+
+  /// Metadata: a string, and a node of other metadata.
+  LLVMMetadataRef md_string(std::string_view text) const;
+  LLVMMetadataRef md_node(std::vector<LLVMMetadataRef> parts) const;
 
   /// The declaration of an intrinsic, such as "llvm.sqrt", for the given overloaded types.
   LLVMValueRef declare(std::string_view intrinsic, std::vector<LLVMTypeRef> overloads);
@@ -86,9 +92,12 @@ class Builder {
   /// another function is being built.
   Value function(const std::string& name, std::vector<LLVMTypeRef> parameters,
                  const std::function<void(const std::vector<Value>&)>& body);
-  /// Branches on a scalar, and merges the values of the arms, if they give any.
+  /// Branches on a scalar, and merges the values of the two arms.
   Value branch(Value condition, const std::function<Value()>& then,
                const std::function<Value()>& otherwise, Odds odds = Odds::Even);
+  /// The same for arms that give no value.
+  void if_else(Value condition, const std::function<void()>& then,
+               const std::function<void()>& otherwise, Odds odds = Odds::Even);
   /// Runs `then` only if a scalar `condition` holds.
   void when(Value condition, const std::function<void()>& then);
   /// Runs `body` once, and again while what it returns holds.
@@ -106,7 +115,7 @@ class Builder {
   bool has_fma_;
 };
 
-/// The numbers of `count` lanes in a row.
+/// `count` consecutive numbers, from `first` on.
 std::vector<int64_t> counting(size_t count, int64_t first = 0);
 /// `element`, or a vector of it if `lanes` is not 0.
 LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
@@ -114,7 +123,9 @@ LLVMTypeRef with_lanes(LLVMTypeRef element, unsigned lanes);
 Value splat(Value value, unsigned lanes);
 /// One lane of a vector; a scalar as it is.
 Value lane_of(Value value, unsigned lane);
-/// The lanes `picks` of `a` followed by `b`.
+/// `vector` with one lane replaced by `scalar`.
+Value insert_lane(Value vector, unsigned lane, Value scalar);
+/// A shuffle: the lanes `picks` of `a` followed by `b`.
 Value pick_lanes(Value a, Value b, const std::vector<int64_t>& picks);
 /// Combines the halves of a vector until it has at most `lanes`.
 Value fold_halves(Value value, unsigned lanes, const std::function<Value(Value, Value)>& combine);
@@ -137,6 +148,8 @@ Value choose(Value condition, Value then, Value otherwise);
 Value convert(LLVMOpcode opcode, Value value, LLVMTypeRef element);
 /// An integer truncated or extended to `bits`.
 Value resize(Value value, unsigned bits, bool is_signed);
+/// The same bits as another whole `type`, which may have another number of lanes.
+Value bitcast(LLVMTypeRef type, Value value);
 /// The bits of a float, as an integer.
 Value as_bits(Value value);
 /// The float that has these bits.
@@ -152,6 +165,8 @@ Value advance(Value pointer, LLVMTypeRef element, Value index);
 Value load(LLVMTypeRef type, Value pointer);
 /// Stores to an address that is aligned to one lane, and returns the instruction.
 Value store(Value value, Value pointer);
+/// Attaches metadata of a `kind` such as "tbaa" to an instruction.
+void set_metadata(Value instruction, std::string_view kind, LLVMMetadataRef node);
 
 /// The right side of an operator: a value, or a number that takes the left side's type.
 template <class T>

@@ -12,7 +12,7 @@ namespace tenter::codegen {
 struct Memory {
   Value base;
   Value offset;  ///< in bytes
-  LLVMValueRef alias_tag;
+  LLVMMetadataRef alias_tag;
   Value streams = {};        ///< see Access
   bool is_in_frame = false;  ///< on the stack of the function that is being built
   bool is_argument = false;

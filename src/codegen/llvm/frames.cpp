@@ -130,17 +130,11 @@ Frames::Task Frames::outline(const std::string& symbol, const ir::Stmt& uses,
 // Each buffer is a type of its own to LLVM's alias analysis. Unlike `noalias` on a parameter, that
 // also tells apart the buffers of an arena or a closure.
 Memory& Frames::bind(const ir::Buffer& buffer, Value base, Value offset) {
-  const auto node = [&](std::vector<LLVMMetadataRef> parts) {
-    return LLVMMDNodeInContext2(b_.context(), parts.data(), parts.size());
-  };
-  const auto text = [&](const std::string& name) {
-    return LLVMMDStringInContext2(b_.context(), name.data(), name.size());
-  };
   LLVMMetadataRef zero = LLVMValueAsMetadata(b_.integer(0).ref);
   const std::string name = symbol_text(buffer.name()) + '.' + std::to_string(buffers_bound_++);
-  LLVMMetadataRef type = node({text(name), node({text("buffers")}), zero});
-  LLVMValueRef tag = LLVMMetadataAsValue(b_.context(), node({type, type, zero}));
-  return bindings().buffers[buffer] = {base, offset, tag};
+  LLVMMetadataRef root = b_.md_node({b_.md_string("buffers")});
+  LLVMMetadataRef type = b_.md_node({b_.md_string(name), root, zero});
+  return bindings().buffers[buffer] = {base, offset, b_.md_node({type, type, zero})};
 }
 
 Value Frames::call_service(size_t offset, LLVMTypeRef result, const std::vector<Value>& arguments) {
@@ -163,9 +157,8 @@ void Frames::fail_if(Value condition, int64_t failure,
     const Value offset = resize(~is_first, 64, false) * ir::kMaxReportedValues;
     const Value place = advance(frame_.failure_values, integer, offset);
     for (size_t at = 0; const Value value : values()) store(value, word(place, at++));
-    return Value{};
   };
-  b_.branch(~condition, [] { return Value{}; }, record, Odds::Usual);
+  b_.if_else(~condition, [] {}, record, Odds::Usual);
 }
 
 // Of the threads that fail, the first to get here gives the call its message.

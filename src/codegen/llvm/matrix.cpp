@@ -56,9 +56,9 @@ class MatrixEmitter {
     if (shape_.has_tiles()) {
       const Value terms = b_.integer(kTileRowBytes, 16);
       const Value tile = on_tiles(shape_.intrinsic, {terms, to_tile(sums), left, right});
-      return as(sums_type(), call("llvm.x86.cast.tile.to.vector", {tile}, {tile_words()}));
+      return bitcast(sums_type(), call("llvm.x86.cast.tile.to.vector", {tile}, {tile_words()}));
     }
-    if (shape_.rows == 1) left = splat(as(b_.int_type(32), left), shape_.columns);
+    if (shape_.rows == 1) left = splat(bitcast(b_.int_type(32), left), shape_.columns);
     if (unit_.name == "vpmaddwd") return sums + call(shape_.intrinsic, {left, right});
     // These take their unsigned operand first.
     if (unit_.input == i8 && shape_.right == u8) std::swap(left, right);
@@ -103,15 +103,12 @@ class MatrixEmitter {
     return call(intrinsic, arguments);
   }
 
-  Value as(LLVMTypeRef type, Value value) const {
-    return {&b_, LLVMBuildBitCast(b_.raw(), value.ref, type, "")};
-  }
   // The types in which an intrinsic takes its bytes differ between versions of LLVM.
   Value call(std::string_view intrinsic, std::vector<Value> arguments,
              std::vector<LLVMTypeRef> overloads = {}) {
     LLVMValueRef callee = b_.declare(intrinsic, std::move(overloads));
     for (unsigned at = 0; at < arguments.size(); ++at)
-      arguments[at] = as(LLVMTypeOf(LLVMGetParam(callee, at)), arguments[at]);
+      arguments[at] = bitcast(LLVMTypeOf(LLVMGetParam(callee, at)), arguments[at]);
     return b_.call(LLVMGetReturnType(LLVMGlobalGetValueType(callee)), callee, arguments);
   }
 

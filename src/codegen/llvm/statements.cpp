@@ -24,8 +24,8 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
-// After an arena. A tile at the end of a buffer can then load whole vectors, which is quicker than
-// masking.
+// Padding after an arena, so that a tile at the end of a buffer can load whole vectors with no
+// mask.
 constexpr int64_t kSlackBytes = 512;
 
 std::string entry_symbol(const Function& function) {
@@ -106,7 +106,7 @@ class Statements {
           decide_streaming(buffer, function->body);
         }
       }
-      in_frame([&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
+      with_stage_slot([&] { emit(function->body, {arith::facts_of(*function.operator->())}); });
     });
   }
 
@@ -124,7 +124,7 @@ class Statements {
       const auto& [kernel, buffers, stage] = graph_->calls.at(stmt.operator->());
       if (is_profiled_) {
         stage_ = stage;
-        in_frame([] {});
+        with_stage_slot([] {});  // asking for the slot is what `clock_stages` times
       }
       return frames_.call_entry(kernel_symbol(*graph_, kernel), buffers, graph_->caller->sizes);
     }
@@ -182,7 +182,7 @@ class Statements {
                           : site.facts.with_loop(loop.variable, loop.extent)};
     const auto iterate = [&](Value begin, Value end) {
       ++loop_depth_;
-      b_.loop(begin, end, [&](Value index) { emit_with(loop, index, inside); });
+      b_.loop(begin, end, [&](Value index) { emit_body(loop, index, inside); });
       --loop_depth_;
     };
     if (loop.kind != ir::LoopKind::Parallel) return iterate(b_.integer(0), extent);
@@ -197,7 +197,7 @@ class Statements {
     if (count > kMaxLanes || !std::has_single_bit<uint64_t>(count)) {
       return emit(in_chunks(loop), site);
     }
-    emit_with(loop, b_.integers(counting(count), 64),
+    emit_body(loop, b_.integers(counting(count), 64),
               {site.facts.with_loop(loop.variable, loop.extent),
                Lanes{loop.variable, static_cast<unsigned>(count)}});
   }
@@ -221,7 +221,7 @@ class Statements {
     return ir::sequence({whole, piece(ir::constant(i64, count / width * width), count % width)});
   }
 
-  void emit_with(const ir::For& loop, Value index, const Site& inside) {
+  void emit_body(const ir::For& loop, Value index, const Site& inside) {
     const DType dtype = loop.variable.dtype();
     frames_.bindings().variables[loop.variable] = resize(index, dtype.bits(), true);
     emit(loop.body, inside);
@@ -230,34 +230,31 @@ class Statements {
 
   void emit(const ir::If& branch, const Site& site) {
     const Value holds = expressions(site).value(branch.condition);
-    const auto arm = [&](const Stmt& body, bool is_then) {
-      if (ir::is_nothing(body)) return Value{};
-      Site inside = site;
-      if (holds.lanes() == 0) {
-        if (!branch.condition->reads_memory()) {
-          inside.facts = site.facts.assuming(is_then ? branch.condition : !branch.condition);
-        }
-        emit(body, inside);
-      } else {
-        // Masked-off lanes compute too, so the condition is no fact. What is the same in every
-        // lane is computed unmasked, so one lane must be on.
-        Value& mask = inside.lanes->mask;
-        const Value taken = is_then ? holds : ~holds;
-        mask = mask ? mask & taken : taken;
-        b_.when(any_lane(mask), [&] { emit(body, inside); });
-      }
-      return Value{};
-    };
-    const auto then = [&] { return arm(branch.then, true); };
-    const auto otherwise = [&] { return arm(branch.otherwise, false); };
-    if (holds.lanes() == 0) {
-      b_.branch(holds, then, otherwise);
-    } else {
-      then();
-      otherwise();
+    if (holds.lanes() != 0) {
+      if (!ir::is_nothing(branch.then)) emit_masked(branch.then, holds, site);
+      if (!ir::is_nothing(branch.otherwise)) emit_masked(branch.otherwise, ~holds, site);
+      return;
     }
+    const auto arm = [&](const Stmt& body, const Expr& known) {
+      if (ir::is_nothing(body)) return;
+      Site inside = site;
+      if (!branch.condition->reads_memory()) inside.facts = site.facts.assuming(known);
+      emit(body, inside);
+    };
+    b_.if_else(
+        holds, [&] { arm(branch.then, branch.condition); },
+        [&] { arm(branch.otherwise, !branch.condition); });
   }
 
+  // Masked-off lanes compute too, so the condition adds no fact. Values that are the same in every
+  // lane are computed with no mask, so the body is skipped unless some lane is on.
+  void emit_masked(const Stmt& body, Value taken, Site site) {
+    Value& mask = site.lanes->mask;
+    mask = mask ? mask & taken : taken;
+    b_.when(any_lane(mask), [&] { emit(body, site); });
+  }
+
+  // A block of very many stages is outlined into functions of kStagesPerFunction each.
   void emit(const ir::Block& block, const Site& site, bool reuses_memory = false) {
     const std::span<const Stmt> all = block.statements;
     const auto in_order = [&](std::span<const Stmt> statements) {
@@ -345,14 +342,15 @@ class Statements {
   }
 
   Frames::Task outline(const Stmt& uses, const std::function<void(Value, Value)>& body) {
-    // A graph's kernel takes every size, of which its passes may use more than its nest shows.
+    // A graph's kernels take every size, so a part of the caller needs them all.
     const std::vector<Var> sizes = graph_ != nullptr ? graph_->caller->sizes : std::vector<Var>();
-    return frames_.outline(symbol_ + '.' + symbol_text(stage_.value_or("part")), uses, sizes,
-                           [&](Value begin, Value end) { in_frame([&] { body(begin, end); }); });
+    return frames_.outline(
+        symbol_ + '.' + symbol_text(stage_.value_or("part")), uses, sizes,
+        [&](Value begin, Value end) { with_stage_slot([&] { body(begin, end); }); });
   }
 
   // In a profiling build, each LLVM function first asks for the slot of the thread that runs it.
-  void in_frame(const std::function<void()>& body) {
+  void with_stage_slot(const std::function<void()>& body) {
     if (!is_profiled_) return body();
     const Value outer = std::exchange(
         stage_slot_, frames_.call_service(offsetof(CpuContext, stage_slot), b_.pointer_type(), {}));

@@ -134,25 +134,21 @@ class RowMover {
   LLVMTypeRef words(int64_t columns) const {
     return with_lanes(stride_.builder->int_type(columns * bits_), lanes_ / columns);
   }
-  static Value as(LLVMTypeRef type, Value value) {
-    return {value.builder, LLVMBuildBitCast(value.builder->raw(), value.ref, type, "")};
-  }
 
   Value joined(const Vectors& rows) const {
     const int64_t columns = rows[0].lanes();
     if (!is_word(columns)) return concatenated(rows);
     Builder& b = *stride_.builder;
-    LLVMValueRef all = LLVMGetPoison(words(columns));
-    for (int64_t place = 0; place < std::ssize(rows); ++place) {
-      const Value word = as(b.int_type(columns * bits_), rows[place]);
-      all = LLVMBuildInsertElement(b.raw(), all, word.ref, b.integer(place).ref, "");
-    }
-    return as(with_lanes(start_.element, lanes_), {&b, all});
+    Value all = b.poison(words(columns));
+    for (int64_t place = 0; place < std::ssize(rows); ++place)
+      all = insert_lane(all, place, bitcast(b.int_type(columns * bits_), rows[place]));
+    return bitcast(with_lanes(start_.element, lanes_), all);
   }
 
   Value row_from(Value vector, int64_t place, int64_t columns) const {
     if (!is_word(columns)) return lanes_from(vector, place * columns, columns);
-    return as(with_lanes(start_.element, columns), lane_of(as(words(columns), vector), place));
+    return bitcast(with_lanes(start_.element, columns),
+                   lane_of(bitcast(words(columns), vector), place));
   }
 
   Vectors load_block(int64_t first, int64_t columns) const {
@@ -186,6 +182,41 @@ class RowMover {
   const Machine& machine_;
 };
 
+// The lanes that one RowMover takes.
+int64_t lanes_per_register(const ir::Store& store, int64_t count, const Machine& machine) {
+  return std::min<int64_t>(count, machine.vector_bytes / store.writes[0].buffer.dtype().bytes());
+}
+
+void copy_from_rows(const ir::Store& store, const Rows& rows, int64_t count, Expressions& exprs,
+                    const Machine& machine) {
+  const int64_t width = lanes_per_register(store, count, machine);
+  std::vector<Vectors> parts(store.writes.size());
+  for (int64_t lane = 0; lane < count; lane += width) {
+    const Vectors columns = RowMover(rows, lane, width, exprs, machine).load();
+    for (size_t c = 0; c < columns.size(); ++c) parts[c].push_back(columns[c]);
+  }
+  std::vector<Access> places;
+  for (const ir::Write& write : store.writes)
+    places.push_back(exprs.access(write.buffer, write.indices));
+  for (size_t c = 0; c < parts.size(); ++c)
+    emit_store(places[c], concatenated(parts[c]), {}, machine);
+}
+
+void copy_to_rows(const ir::Store& store, const Rows& rows, int64_t count, Expressions& exprs,
+                  const Machine& machine) {
+  const int64_t width = lanes_per_register(store, count, machine);
+  Vectors whole;
+  for (const ir::Write& write : store.writes) {
+    const Access access = exprs.access(write.value->buffer(), write.value->args);
+    whole.push_back(splat(emit_load(access, {}, machine), count));
+  }
+  for (int64_t lane = 0; lane < count; lane += width) {
+    Vectors columns;
+    for (const Value column : whole) columns.push_back(lanes_from(column, lane, width));
+    RowMover(rows, lane, width, exprs, machine).store(columns);
+  }
+}
+
 }  // namespace
 
 std::optional<Rows> rows_written(const ir::Store& store, const Var& lane) {
@@ -203,37 +234,13 @@ bool is_one_run(const Rows& rows) {
 bool emit_transpose(const ir::Store& store, const Lanes& lanes, Expressions& exprs,
                     const Machine& machine) {
   if (lanes.mask) return false;
-  const std::optional<Rows> source = rows_read(store, lanes.variable);
-  const std::optional<Rows> target = source ? std::nullopt : rows_written(store, lanes.variable);
-  if (!source && !target) return false;
-  const int64_t count = lanes.count;
-  const int64_t width =
-      std::min<int64_t>(count, machine.vector_bytes / store.writes[0].buffer.dtype().bytes());
-
-  if (source) {
-    std::vector<Vectors> parts(store.writes.size());
-    for (int64_t lane = 0; lane < count; lane += width) {
-      const Vectors columns = RowMover(*source, lane, width, exprs, machine).load();
-      for (size_t c = 0; c < columns.size(); ++c) parts[c].push_back(columns[c]);
-    }
-    std::vector<Access> places;
-    for (const ir::Write& write : store.writes)
-      places.push_back(exprs.access(write.buffer, write.indices));
-    for (size_t c = 0; c < parts.size(); ++c)
-      emit_store(places[c], concatenated(parts[c]), {}, machine);
+  if (const std::optional<Rows> rows = rows_read(store, lanes.variable)) {
+    copy_from_rows(store, *rows, lanes.count, exprs, machine);
     return true;
   }
-  Vectors whole;
-  for (const ir::Write& write : store.writes) {
-    const Access access = exprs.access(write.value->buffer(), write.value->args);
-    whole.push_back(splat(emit_load(access, {}, machine), count));
-  }
-  for (int64_t lane = 0; lane < count; lane += width) {
-    Vectors columns;
-    for (const Value column : whole) columns.push_back(lanes_from(column, lane, width));
-    RowMover(*target, lane, width, exprs, machine).store(columns);
-  }
-  return true;
+  const std::optional<Rows> rows = rows_written(store, lanes.variable);
+  if (rows) copy_to_rows(store, *rows, lanes.count, exprs, machine);
+  return rows.has_value();
 }
 
 }  // namespace tenter::codegen
