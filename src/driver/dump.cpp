@@ -1,8 +1,7 @@
 // A kernel at each step of its making: as text for the caller, or as files in TENTER_DUMP.
 #include <fmt/ranges.h>
 
-#include <algorithm>
-
+#include "codegen/symbol_text.h"
 #include "driver/compile.h"
 #include "driver/kernel_node.h"
 #include "ir/operation.h"
@@ -20,17 +19,9 @@ namespace tenter {
 namespace {
 
 namespace fs = std::filesystem;
+using codegen::symbol_text;
 
 support::FolderVariable dump_variable("TENTER_DUMP");
-
-std::string as_file_name(const std::string& name) {
-  std::string safe = name.substr(0, 64);
-  const auto is_odd = [](char c) {
-    return (c < 'a' || c > 'z') && (c < 'A' || c > 'Z') && (c < '0' || c > '9');
-  };
-  std::ranges::replace_if(safe, is_odd, '_');
-  return safe;
-}
 
 // The IR's hash tells functions of one name apart, and lets `lower` and `compile` find one folder.
 std::optional<fs::path> dump_folder(const Function& function, const std::string& part = "") {
@@ -38,7 +29,7 @@ std::optional<fs::path> dump_folder(const Function& function, const std::string&
   if (root.empty()) return std::nullopt;
   const std::string hash = support::digest(to_string(function)).substr(0, 8);
   const fs::path folder =
-      root / fmt::format("{}-{}", as_file_name(function->name), hash) / as_file_name(part);
+      root / fmt::format("{}-{}", symbol_text(function->name), hash) / symbol_text(part);
   std::error_code error;
   fs::create_directories(folder, error);
   if (error) {

@@ -43,11 +43,11 @@ inline Whole nearest(Value x, double factor, int offset) {
   return {shifted - shift, as_bits(shifted)};
 }
 
-/// A number with more digits than one float has: the sum of the two.
+/// Double-word arithmetic: a number held as the unevaluated sum of two floats.
 struct Pair {
   Value high, low;
 };
-/// `a + b` and its rounding error, which is exact if `a` is 0 or no smaller than `b`.
+/// Fast2Sum: `a + b` and its rounding error, which is exact if `a` is 0 or no smaller than `b`.
 inline Pair exact_sum(Value a, Value b) {
   const Value sum = a + b;
   return {sum, (a - sum) + b};

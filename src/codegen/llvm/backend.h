@@ -1,8 +1,7 @@
 // The CPU back end, as the rest of Tenter sees it. No LLVM type appears here.
 //
 // A back end translates finished loop IR one statement at a time, and decides nothing about order
-// or storage. Its one large job is to widen the body of a Vector loop. cuda/ does the same into
-// text.
+// or storage. Its one large job is to widen the body of a Vector loop. Start with steps.h.
 #pragma once
 
 #include <algorithm>
@@ -51,15 +50,15 @@ enum class Profiling : uint8_t { Off, On };
 CpuObject compile_object(const Function& finished, const Machine& machine,
                          Profiling profiling = Profiling::Off);
 
-/// Compiles the caller of a graph. The object lacks the files of the kernels. With profiling, it
-/// asks for its thread's slot before each call, and marks the stage.
+/// Compiles the function that calls a graph's kernels, but not the kernels. With profiling, it
+/// marks the stage before each call, as `runtime::clock_stages` needs.
 CpuObject compile_caller(const lowering::Graph& graph, const Machine& machine,
                          Profiling profiling = Profiling::Off);
 /// Compiles some `kernels` of a graph into one file, given the `finished` IR of each.
 ObjectFile compile_kernels(const lowering::Graph& graph, std::span<const size_t> kernels,
                            std::span<const Function> finished, const Machine& machine);
 
-/// An ELF object file with its hidden symbols made local, so that they meet no other file's.
+/// An ELF object file with its hidden symbols made local, so they cannot clash with another's.
 std::string localize_hidden_symbols(const std::string& object);
 
 /// Loads `object` into this process. Its `source` is made from `finished` on demand. Code that the

@@ -20,7 +20,7 @@ class UsingLlvm {
   support::HoldExit hold_;
 };
 
-/// What the host lacks to run its code, which may use AMX's tiles; empty if nothing.
+/// What the host lacks to run code for `machine`, which uses AMX if `has_tiles`; empty if nothing.
 std::string missing_on_host(const target::Machine& machine, bool has_tiles);
 /// LLVM's code generator for `triple`.
 LLVMTargetRef llvm_target(const std::string& triple);

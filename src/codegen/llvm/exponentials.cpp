@@ -16,13 +16,13 @@ struct Format {
 };
 
 const Format& format_of(Value x) {
-  static const Format single{127,
-                             -104,
-                             89,
-                             10,
-                             {0.49999997, 0.166665435, 0.0416672044, 0.00836655218, 0.00138823339},
-                             {0.666667759, 0.399775118, 0.29872483}};
-  static const Format twice{
+  static const Format for_f32{127,
+                              -104,
+                              89,
+                              10,
+                              {0.49999997, 0.166665435, 0.0416672044, 0.00836655218, 0.00138823339},
+                              {0.666667759, 0.399775118, 0.29872483}};
+  static const Format for_f64{
       1023,
       -746,
       710,
@@ -32,29 +32,29 @@ const Format& format_of(Value x) {
        2.762621818425574e-07, 2.5059639734733172e-08},
       {0.6666666666666735, 0.39999999999412666, 0.2857142874282147, 0.22222198528973539,
        0.1818356664241532, 0.15313990266738833, 0.14796566611502324}};
-  return x.bits() == 32 ? single : twice;
+  return x.bits() == 32 ? for_f32 : for_f64;
 }
 
-// `x - n * ln(2)`.
-Value less_doublings(Value x, Value n) {
+// Range reduction: `x - n * ln(2)`.
+Value reduced_by_ln2(Value x, Value n) {
   const Pair ln2 = ln2_like(x);
   return mul_add(n, -ln2.low, mul_add(n, -ln2.high, x));
 }
 
-// exp(x) over 2^n.
+// exp(x) / 2^n.
 Value exp_of_rest(Value x, const Whole& n) {
-  const Value r = less_doublings(x, n.real);
+  const Value r = reduced_by_ln2(x, n.real);
   return mul_add(mul_add(horner(r, format_of(x).exp), r, 1), r, 1);
 }
 
-// exp(x) over 2^n, less 1.
+// exp(x) / 2^n - 1.
 Value expm1_of_rest(Value x, const Whole& n) {
-  const Value r = less_doublings(x, n.real);
+  const Value r = reduced_by_ln2(x, n.real);
   return mul_add(r * r, horner(r, format_of(x).exp), r);
 }
 
-// `rest` gives the result over 2^n.
-Value exp_of_any(Value x, const std::function<Value(Value, const Whole&)>& rest = exp_of_rest) {
+// exp, with overflow and denormal results. `rest` gives the result divided by 2^n.
+Value exp_full_range(Value x, const std::function<Value(Value, const Whole&)>& rest = exp_of_rest) {
   const Format& format = format_of(x);
   // Lanes that vanish compute exp(0) instead, since an underflow is slow on some CPUs.
   const Value vanishes = x < format.exp_low;
@@ -77,8 +77,8 @@ Pair ln2_like(Value x) {
 }
 
 Value emit_exp(Value x) {
-  if (x.lanes() == 0) return exp_of_any(x);  // with no branch, LLVM can take it out of a loop
-  // Where the result is a normal number, one step scales it to the same bits.
+  if (x.lanes() == 0) return exp_full_range(x);  // with no branch, LLVM can take it out of a loop
+  // Where every result is a normal number, adding n to the exponent field gives the same bits.
   const int most = format_of(x).bias - 2;
   const Whole n = nearest(x, std::numbers::log2e, 0);
   const Value above_least = n.bits - as_bits(x.like(std::ldexp(1.5, mantissa_bits(x)) - most));
@@ -90,14 +90,14 @@ Value emit_exp(Value x) {
                                    [](Value a, Value b) { return intrinsic("llvm.umax", {a, b}); });
   return x.builder->branch(
       all_lanes(compare(LLVMIntULE, widest, widest.like(2 * most))), ordinary,
-      [&] { return exp_of_any(x); }, Odds::Usual);
+      [&] { return exp_full_range(x); }, Odds::Usual);
 }
 
 Value exp_of_pair(Pair x) {
   const Format& format = format_of(x.high);
   const Pair ln2 = ln2_like(x.high);
   const Value low = choose(magnitude(x.high) < -format.exp_low, x.low, x.low.like(0));
-  return exp_of_any(x.high, [&](Value high, const Whole& n) {
+  return exp_full_range(x.high, [&](Value high, const Whole& n) {
     const Pair r = exact_sum(mul_add(n.real, -ln2.high, high), mul_add(n.real, -ln2.low, low));
     const Pair linear = exact_sum(high.like(1), r.high);
     const Value small = mul_add(r.low, linear.high, linear.low);

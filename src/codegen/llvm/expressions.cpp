@@ -13,7 +13,7 @@ namespace tenter::codegen {
 namespace {
 
 using ir::Op;
-using Half = std::numeric_limits<int32_t>;
+using Int32 = std::numeric_limits<int32_t>;
 
 // Bounds are sought for each node, so seeking them in deep ones would take quadratic time.
 constexpr uint32_t kMaxBoundedDepth = 48;
@@ -71,10 +71,10 @@ Value Expressions::compute(const Expr& expr) {
   const DType dtype = args[0].dtype();
   if (dtype == i64 && varies(expr)) {
     if (const Value mask = lane_mask(expr)) return mask;
-    if (is_comparison(expr->op) && fits_in_half(args)) {
-      return operation(expr, i32, {low_half(args[0]), low_half(args[1])});
+    if (is_comparison(expr->op) && fits_32_bits(args)) {
+      return operation(expr, i32, {low_32_bits(args[0]), low_32_bits(args[1])});
     }
-    if (keeps_range(expr->op) && fits_in_half(args)) return resize(low_half(expr), 64, true);
+    if (keeps_range(expr->op) && fits_32_bits(args)) return resize(low_32_bits(expr), 64, true);
   }
   std::vector<Value> operands;
   for (const Expr& arg : args) operands.push_back(value(arg));
@@ -90,9 +90,9 @@ Value Expressions::constant(const Expr& expr) {
   return emit_cast(real, held, dtype, machine_);
 }
 
-// A padded buffer may be read where it is unwritten, and LLVM lets such a value differ at each
-// use. It is frozen before it can reach an address, a mask or a divisor: an integer here, and a
-// float where it is cast or compared, which keeps `freeze` out of the loops of accumulators.
+// A padded buffer may be read where it was never written. That is `undef` to LLVM, which may differ
+// at each use, so it must be frozen before it reaches an address, a mask or a divisor. An integer
+// is frozen here, and a float only where it is cast or compared, to keep accumulator loops clean.
 Value Expressions::read(const Expr& expr) {
   Tuple indices = expr->args;
   Value mask = site_.lanes && varies(expr) ? site_.lanes->mask : Value{};
@@ -110,8 +110,8 @@ Value Expressions::cast(const Expr& expr) {
   const Expr& source = expr->args[0];
   const DType to = expr.dtype();
   if (source.dtype() == i64 && varies(source) &&
-      ((to.is_integer() && to.bits() <= 32) || fits_in_half({source}))) {
-    return emit_cast(low_half(source), i32, to, machine_);
+      ((to.is_integer() && to.bits() <= 32) || fits_32_bits({source}))) {
+    return emit_cast(low_32_bits(source), i32, to, machine_);
   }
   Value from = value(source);
   if (from.is_float() && !to.is_float() && source->reads_memory()) from = freeze(from);
@@ -130,7 +130,7 @@ Value Expressions::lane_mask(const Expr& comparison) {
   const std::vector<int64_t> steps = pattern(parts.varying);
   if (steps.empty()) return {};
   const auto [low, high] = std::ranges::minmax(steps);
-  if (low <= Half::min() || high >= Half::max()) return {};
+  if (low <= Int32::min() || high >= Int32::max()) return {};
   Value room = value(parts.uniform);
   room = emit_operation(Op::Max, i64, {room, room.like(-high - 1)}, machine_);
   room = emit_operation(Op::Min, i64, {room, room.like(-low)}, machine_);
@@ -152,27 +152,27 @@ Value Expressions::operation(const Expr& expr, DType dtype, std::vector<Value> o
   return emit_operation(expr->op, dtype, std::move(operands), machine_);
 }
 
-// The low 32 bits of an i64, computed in 32 bits as far as possible: twice the lanes a register.
-Value Expressions::low_half(const Expr& expr) {
-  return memoised(low_halves_, expr, [&] { return compute_low_half(expr); });
+// Computes an i64 in 32 bits as far as possible, since a register then holds twice the lanes.
+Value Expressions::low_32_bits(const Expr& expr) {
+  return memoised(low_32_bits_, expr, [&] { return compute_low_32_bits(expr); });
 }
 
-Value Expressions::compute_low_half(const Expr& expr) {
+Value Expressions::compute_low_32_bits(const Expr& expr) {
   const Op op = expr->op;
   const Tuple& args = expr->args;
   if (!varies(expr)) return resize(value(expr), 32, true);
-  if (op == Op::Cast && (!args[0].dtype().is_float() || fits_in_half({expr}))) {
+  if (op == Op::Cast && (!args[0].dtype().is_float() || fits_32_bits({expr}))) {
     return emit_cast(value(args[0]), args[0].dtype(), i32, machine_);
   }
   if (op == Op::Blend) {
     const Value condition = value(args[0]);
-    const Value then = low_half(args[1]);
-    return choose(condition, then, low_half(args[2]));
+    const Value then = low_32_bits(args[1]);
+    return choose(condition, then, low_32_bits(args[2]));
   }
   const bool wraps = op == Op::Add || op == Op::Sub || op == Op::Mul || op == Op::And ||
                      op == Op::Or || op == Op::Xor;
-  if (wraps || (keeps_range(op) && fits_in_half(args))) {
-    return operation(expr, i32, {low_half(args[0]), low_half(args[1])});
+  if (wraps || (keeps_range(op) && fits_32_bits(args))) {
+    return operation(expr, i32, {low_32_bits(args[0]), low_32_bits(args[1])});
   }
   return resize(value(expr), 32, true);
 }
@@ -200,17 +200,17 @@ Access Expressions::access(const ir::Buffer& buffer, const Tuple& indices) {
     if (result.pattern.empty()) result.offsets = lane_offsets(parts.varying);
     if (result.pattern.empty() && may_cluster(parts.varying)) {
       const Value before = value(parts.uniform);
-      result.cluster = {low_half(parts.varying), before,
+      result.cluster = {low_32_bits(parts.varying), before,
                         index(ir::product(buffer.shape())) - before};
     }
   }
   return result;
 }
 
-// Indices from a table are scattered if it is shorter than their range, and likely to be if the
-// caller supplies it.
+// Whether a gather's lanes are likely to lie close together. Not if the indices are loaded from an
+// argument, or from a table that is shorter than their range.
 bool Expressions::may_cluster(const Expr& varying) const {
-  if (arith::affine_in(varying, site_.lanes->variable) || !fits_in_half({varying})) return false;
+  if (arith::affine_in(varying, site_.lanes->variable) || !fits_32_bits({varying})) return false;
   const int64_t range = *site_.facts.highest(varying) - *site_.facts.lowest(varying);
   return std::ranges::none_of(ir::post_order({varying}), [&](const Expr& e) {
     return (e->op == Op::Load || e->op == Op::MaskedLoad) &&
@@ -222,7 +222,7 @@ bool Expressions::may_cluster(const Expr& varying) const {
 std::vector<Value> Expressions::lane_offsets(const Expr& varying) {
   const std::optional<arith::Affine> affine = arith::affine_in(varying, site_.lanes->variable);
   Value all;
-  if (!affine) all = fits_in_half({varying}) ? low_half(varying) : value(varying);
+  if (!affine) all = fits_32_bits({varying}) ? low_32_bits(varying) : value(varying);
   std::vector<Value> offsets;
   for (unsigned lane = 0; lane < site_.lanes->count; ++lane) {
     const Value step = affine ? value(affine->stride) * lane : lane_of(all, lane);
@@ -246,9 +246,9 @@ bool Expressions::is_within(const Expr& expr, int64_t low, int64_t high) const {
          site_.facts.highest(expr).value_or(std::numeric_limits<int64_t>::max()) <= high;
 }
 
-bool Expressions::fits_in_half(const Tuple& exprs) const {
+bool Expressions::fits_32_bits(const Tuple& exprs) const {
   return std::ranges::all_of(
-      exprs, [&](const Expr& expr) { return is_within(expr, Half::min() + 1, Half::max()); });
+      exprs, [&](const Expr& expr) { return is_within(expr, Int32::min() + 1, Int32::max()); });
 }
 
 Expressions::Parts Expressions::split(const Expr& index) {

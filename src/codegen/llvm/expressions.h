@@ -68,15 +68,15 @@ class Expressions {
   Value lane_mask(const Expr& comparison);
   Value operation(const Expr& expr, DType dtype, std::vector<Value> operands);
   Value from_table(const Expr& expr);
-  Value low_bits(const Expr& code);
-  Value low_half(const Expr& expr);
-  Value compute_low_half(const Expr& expr);
+  Value table_index(const Expr& code);
+  Value low_32_bits(const Expr& expr);
+  Value compute_low_32_bits(const Expr& expr);
   std::vector<Value> lane_offsets(const Expr& varying);
 
   bool varies(const Expr& expr);
   bool may_cluster(const Expr& varying) const;
   bool is_within(const Expr& expr, int64_t low, int64_t high) const;
-  bool fits_in_half(const Tuple& exprs) const;
+  bool fits_32_bits(const Tuple& exprs) const;
   Parts split(const Expr& index);
   std::vector<int64_t> pattern(const Expr& varying);
 
@@ -84,7 +84,7 @@ class Expressions {
   const target::Machine& machine_;
   const Bindings& bindings_;
   const Site& site_;
-  ir::ExprMap<Value> values_, low_halves_;
+  ir::ExprMap<Value> values_, low_32_bits_;
   ir::ExprMap<bool> varies_;
   bool is_table_ = false;  // whether its lanes are the entries of a table: see tables.cpp
 };

@@ -1,10 +1,11 @@
-// The LLVM functions of a kernel: their arguments, their closures, and their way to the runtime.
+// The LLVM functions of a kernel: their arguments, their closures, and their calls to the runtime.
 #include "codegen/llvm/frames.h"
 
 #include <algorithm>
 #include <cstddef>
 #include <utility>
 
+#include "codegen/symbol_text.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "runtime/cpu_context.h"
@@ -43,15 +44,6 @@ std::vector<Value*> capture(const ir::Stmt& uses, const std::vector<Var>& also,
 }
 
 }  // namespace
-
-std::string symbol_text(std::string_view name) {
-  std::string text(name.substr(0, 64));
-  const auto is_plain = [](char c) {
-    return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || (c >= '0' && c <= '9');
-  };
-  std::ranges::replace_if(text, std::not_fn(is_plain), '_');
-  return text;
-}
 
 Value compare_exchange(Value pointer, Value expected, Value desired) {
   constexpr LLVMAtomicOrdering kRelaxed = LLVMAtomicOrderingMonotonic;

@@ -1,12 +1,10 @@
-// The LLVM functions of a kernel: their arguments, their closures, and their way to the runtime.
+// The LLVM functions of a kernel: their arguments, their closures, and their calls to the runtime.
 #pragma once
 
 #include "codegen/llvm/expressions.h"
 
 namespace tenter::codegen {
 
-/// A user's name, cut short and with only letters, digits and underscores.
-std::string symbol_text(std::string_view name);
 /// Atomically replaces `expected` with `desired`, and says whether it did.
 Value compare_exchange(Value pointer, Value expected, Value desired);
 
@@ -28,7 +26,7 @@ class Frames {
   struct Task {
     Value function, closure;
   };
-  /// Defines a task. `body` is given its range, and finds bound whatever `uses` needs, and `also`.
+  /// Defines a task, whose closure captures all that `uses` refers to and the variables in `also`.
   Task outline(const std::string& symbol, const ir::Stmt& uses, const std::vector<Var>& also,
                const std::function<void(Value begin, Value end)>& body);
 

@@ -1,5 +1,4 @@
-// Loading object files into this process, with ORC. Those of each function have a library of their
-// own.
+// Loads object files into this process, with ORC. Each kernel gets a JITDylib of its own.
 #include <llvm-c/Core.h>
 #include <llvm-c/LLJIT.h>
 #include <llvm-c/LLJITUtils.h>
@@ -20,9 +19,9 @@ namespace tenter::codegen {
 namespace {
 
 // Lists the functions of an object where `perf` looks for the names of code made at run time.
-void tell_perf(const std::string& object, const std::string& symbol, void* address) {
+void tell_perf(const ObjectFile& object, void* address) {
   const auto bytes = own<LLVMDisposeMemoryBuffer>(
-      LLVMCreateMemoryBufferWithMemoryRange(object.data(), object.size(), "", false));
+      LLVMCreateMemoryBufferWithMemoryRange(object.bytes.data(), object.bytes.size(), "", false));
   char* message = nullptr;
   const auto file = own<LLVMDisposeBinary>(LLVMCreateBinary(bytes.get(), nullptr, &message));
   if (!file) internal_error(take_message(message));
@@ -33,7 +32,7 @@ void tell_perf(const std::string& object, const std::string& symbol, void* addre
     if (!name.starts_with("tenter.") || LLVMGetSymbolSize(at.get()) == 0) continue;
     functions[name] = {LLVMGetSymbolAddress(at.get()), LLVMGetSymbolSize(at.get())};
   }
-  const uint64_t section = reinterpret_cast<uintptr_t>(address) - functions.at(symbol).first;
+  const uint64_t section = reinterpret_cast<uintptr_t>(address) - functions.at(object.symbol).first;
   std::ofstream map(fmt::format("/tmp/perf-{}.map", getpid()), std::ios::app);
   for (const auto& [name, place] : functions) {
     map << fmt::format("{:x} {:x} {}\n", section + place.first, place.second, name);
@@ -56,8 +55,8 @@ class Jit {
           jit_, library,
           LLVMCreateMemoryBufferWithMemoryRangeCopy(bytes.data(), bytes.size(), symbol.c_str())));
     }
-    for (const auto& [symbol, bytes, has_tiles] : files) {
-      if (shows_symbols_) tell_perf(bytes, symbol, look_up(library, symbol));
+    if (shows_symbols_) {
+      for (const ObjectFile& file : files) tell_perf(file, look_up(library, file.symbol));
     }
     return {owner, look_up(library, files[0].symbol)};
   }
@@ -92,7 +91,7 @@ class Jit {
     if (!hold.is_held()) return;
     const std::scoped_lock lock(mutex_);
     LLVMConsumeError(LLVMOrcJITDylibClear(library));
-    // Sweeping takes time for each live kernel, so it is done once in that many.
+    // A sweep takes time in proportion to the libraries, so it is amortised over that many frees.
     if (++unswept_ >= libraries_) {
       LLVMOrcSymbolStringPoolClearDeadEntries(LLVMOrcExecutionSessionGetSymbolStringPool(session_));
       unswept_ = 0;

@@ -55,8 +55,8 @@ LLVMValueRef home_of(LLVMValueRef value) {
   return LLVMGetBasicBlockParent(LLVMGetInstructionParent(value));
 }
 
-// Outlines the long blocks of one function, the caller. Each part's one parameter is the caller's
-// slots, in which a value that another function uses is stored as soon as it is made.
+// Outlines the long blocks of one function, the caller. Values that cross between functions are
+// spilled to slots in the caller's frame, whose address is each part's one parameter.
 class BlockOutliner {
  public:
   BlockOutliner(Builder& builder, LLVMValueRef caller)

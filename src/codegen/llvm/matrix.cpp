@@ -34,8 +34,8 @@ class MatrixEmitter {
         return;
       case ir::MatrixOp::Kind::MultiplyAdd: break;
     }
-    // Tile registers are not renamed. So each fragment is loaded one instruction ahead of its
-    // first use, which gives it a register that this instruction is not still reading.
+    // The CPU does not rename tile registers. So each fragment is loaded one instruction ahead of
+    // its first use, which gives it a register that this instruction is not still reading.
     const size_t across = op_.right.size();
     std::vector<Value> left(op_.left.size()), right(across);
     const auto load_for = [&](size_t at) {

@@ -11,6 +11,7 @@
 #include "codegen/llvm/steps.h"
 #include "codegen/llvm/streaming.h"
 #include "codegen/llvm/transposes.h"
+#include "codegen/symbol_text.h"
 #include "ir/stmt_walk.h"
 #include "runtime/cpu_context.h"
 #include "support/errors.h"

@@ -1,4 +1,4 @@
-// When an output's stores go around the caches.
+// Finds the conditions under which every store to an output is a whole, aligned vector.
 #include "codegen/llvm/streaming.h"
 
 #include <algorithm>

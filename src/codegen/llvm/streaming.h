@@ -1,4 +1,4 @@
-// When an output's stores go around the caches.
+// Decides when an output is streamed: written by non-temporal stores, which bypass the caches.
 #pragma once
 
 #include "ir/stmt.h"

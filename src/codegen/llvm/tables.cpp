@@ -1,4 +1,4 @@
-// Floats that are functions of 4 bits in each lane, as unpacked weights are.
+// Lookup tables in a register, for floats that depend on a 4-bit code, as dequantised weights do.
 //
 // The function is worked out for all 16 codes at once, in one register, and a permutation then
 // picks each lane's entry. The operations are the same, and so are the bits of the result.
@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kCodeBits = 4;
 constexpr int64_t kTableEntries = 1 << kCodeBits;
-// A table stands in for a conversion and at least one more operation, and is sought no deeper.
+// How many operations may lie between the code and the result. Fewer are not worth a table.
 constexpr int kFewestTabled = 2, kMostTabled = 12;
 
 }  // namespace
@@ -21,7 +21,7 @@ Value Expressions::from_table(const Expr& expr) {
       !expr->reads_memory() || !target::has_feature(machine_, "avx512f")) {
     return {};
   }
-  // The deepest integer of few values, of those that carry all that differs between the lanes.
+  // Follows the one operand that varies by lane, to the deepest integer with at most 16 values.
   std::optional<Expr> code;
   int64_t low = 0, high = 0;
   Expr e = expr;
@@ -46,16 +46,16 @@ Value Expressions::from_table(const Expr& expr) {
   const Value table = all.value(expr);
   return builder_.call(LLVMTypeOf(table.ref),
                        builder_.declare("llvm.x86.avx512.permvar.sf.512", {}),
-                       {table, low_bits(*code)});
+                       {table, table_index(*code)});
 }
 
 // A permutation heeds only the low bits of its indices, so they need no mask.
-Value Expressions::low_bits(const Expr& code) {
+Value Expressions::table_index(const Expr& code) {
   const ir::Op op = code->op;
   const int64_t number = code->args.size() == 2 ? code->args[1].as_int().value_or(-1) : -1;
   if ((op == ir::Op::And && number == kTableEntries - 1) ||
       (op == ir::Op::Mod && number == kTableEntries)) {
-    return low_bits(code->args[0]);
+    return table_index(code->args[0]);
   }
   const bool takes_high_half =
       (op == ir::Op::Shr && number == kCodeBits) || (op == ir::Op::Div && number == kTableEntries);

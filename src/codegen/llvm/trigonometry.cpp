@@ -15,14 +15,14 @@ struct AngleFits {
 };
 
 const AngleFits& angle_fits(Value x) {
-  static const AngleFits single{0x1.921fb6p+0,
-                                -0x1.777a5cp-25,
-                                {-0.166666552, 0.00833217334, -0.000195167115},
-                                {-0.5, 0.0416666232, -0.00138867565, 2.43897448e-05},
+  static const AngleFits for_f32{0x1.921fb6p+0,
+                                 -0x1.777a5cp-25,
+                                 {-0.166666552, 0.00833217334, -0.000195167115},
+                                 {-0.5, 0.0416666232, -0.00138867565, 2.43897448e-05},
 
-                                {-0.333332986, 0.19998534, -0.142641023, 0.109515019, -0.084015511,
-                                 0.0579264015, -0.0311478265, 0.010898958, -0.00179021119}};
-  static const AngleFits twice{
+                                 {-0.333332986, 0.19998534, -0.142641023, 0.109515019, -0.084015511,
+                                  0.0579264015, -0.0311478265, 0.010898958, -0.00179021119}};
+  static const AngleFits for_f64{
       0x1.921fb54442d18p+0,
       0x1.1a62633145c07p-54,
       {-0.16666666666666632, 0.008333333333322326, -0.00019841269829737906, 2.755731366723202e-06,
@@ -37,7 +37,7 @@ const AngleFits& angle_fits(Value x) {
        -0.0298994584144436,     0.021979537707680026,   -0.01389562615130391,
        0.007193054202580406,    -0.0028831629042629543, 0.0008307080154978382,
        -0.00015202908499035067, 1.3211983202897678e-05}};
-  return x.bits() == 32 ? single : twice;
+  return x.bits() == 32 ? for_f32 : for_f64;
 }
 
 // An angle as a number of quarter turns, and the sine and cosine of what is left.
@@ -45,7 +45,7 @@ struct Reduced {
   Value quadrant, sine, cosine;
 };
 
-// `x`, which is not negative, plus some quarter turns.
+// Cody-Waite range reduction of `x`, which is not negative, plus some quarter turns.
 Reduced reduced(Value x, int quarter_turns) {
   Builder& b = *x.builder;
   // Pi / 2 in parts of 33 bits, so that a count of quarter turns times each is exact in f64.
@@ -81,7 +81,7 @@ Value unless_huge(Value x, Value result, std::string_view exact) {
       [&] { return result; });
 }
 
-// The other leg of a right triangle whose hypotenuse is 1.
+// sqrt(1 - x^2), without cancellation near 1.
 Value other_leg(Value x) {
   const Value size = magnitude(x);
   const Value gap = x.like(1) - size;  // exact from 1/2 up

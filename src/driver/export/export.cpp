@@ -1,7 +1,7 @@
 // Links an exported kernel with the system's C compiler, and writes its files.
-#include <algorithm>
 #include <cstdlib>
 
+#include "codegen/symbol_text.h"
 #include "driver/export/c_source.h"
 #include "ir/print.h"
 #include "support/deep_stack.h"
@@ -19,11 +19,7 @@ constexpr size_t kMaxExportedName = 63;
 void check_export(const std::string& name, const std::filesystem::path& file,
                   const Target& target) {
   const auto is_letter = [](char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z'); };
-  const auto is_allowed = [&](char c) {
-    return is_letter(c) || (c >= '0' && c <= '9') || c == '_';
-  };
-  if (!is_letter(name[0]) || name.size() > kMaxExportedName ||
-      !std::ranges::all_of(name, is_allowed)) {
+  if (!is_letter(name[0]) || name.size() > kMaxExportedName || codegen::symbol_text(name) != name) {
     refuse<ArgumentError>(
         "The function {} cannot be exported, as its name becomes a C symbol. Give `lower` a name "
         "of up to {} letters, digits and underscores that starts with a letter.",
