@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "codegen/cuda/source.h"
+#include "codegen/cuda/prelude.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nvrtc.h"
 #include "runtime/cuda/tensor_map.h"

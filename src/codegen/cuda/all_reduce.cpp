@@ -39,6 +39,8 @@ std::string warp_mask(const std::array<int64_t, 3>& threads, const IndexTexts& i
 
 }  // namespace
 
+// A run is the threads of one warp that reduce together, by a butterfly of shuffles. If a group has
+// several runs, each writes its result to shared memory, and then reduces all of those.
 void KernelWriter::all_reduce(const AllReduce& reduce, ExprPrinter& outer) {
   const auto [run, runs, bytes] = lowering::plan_exchange(reduce, launch_.threads);
   if (run * runs == 1) return;
@@ -97,12 +99,12 @@ void KernelWriter::all_reduce(const AllReduce& reduce, ExprPrinter& outer) {
       source_.line("{} = {};", slot(i, fmt::format("rank / {}", run)), own_text(i));
     }
     source_.close();
-    meet();
+    sync_threads();
     assign(reduce.combiner.identity);  // every run now gathers all the results of its group
     combine_over(fmt::format("for (i32 run = rank % {0}; run < {1}; run += {0})", run, runs),
                  [&](size_t i) { return slot(i, "run"); });
     shuffle();
-    meet();
+    sync_threads();
   }
   source_.close();
 }

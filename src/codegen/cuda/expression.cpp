@@ -16,7 +16,7 @@ using ir::Op;
 using Text = ExprPrinter::Text;
 using enum ExprPrinter::Level;
 
-constexpr size_t kLongestText = 90;
+constexpr size_t kLongestText = 90;     // a longer expression gets a temporary
 constexpr uint32_t kDeepestIndex = 64;  // bounds are sought no deeper, so the work stays linear
 
 std::string operand(const Text& t, ExprPrinter::Level loosest) {

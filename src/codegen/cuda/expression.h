@@ -41,7 +41,7 @@ class ExprPrinter {
 
  private:
   bool fits_32_bits(const Expr& e);
-  Text exact(const Expr& e) const;
+  Text exact(const Expr& e) const;  // its text, converted back from any wrapping type
   Text translate(const Expr& e);
   Text load(const Expr& e);
   Text integer_operation(const Expr& e);

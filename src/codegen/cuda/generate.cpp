@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "codegen/cuda/kernel_writer.h"
+#include "codegen/cuda/prelude.h"
 #include "ir/stmt_walk.h"
 
 namespace tenter::codegen {

@@ -16,7 +16,7 @@ using Kind = runtime::CudaArgument::Kind;
 
 namespace {
 
-// The engine reads a tensor map where the launch put it, so no function may take a copy.
+// The copy engine (TMA) needs the address of the kernel's own parameter, so a map is never copied.
 std::string with_maps_by_reference(std::string signature) {
   for (size_t at = 0; (at = signature.find(kMapParameter)) != std::string::npos;)
     signature.replace(at, kMapParameter.size(), "const tn_tensor_map&");
@@ -42,6 +42,7 @@ void KernelWriter::add_buffer(const ir::Buffer& buffer, bool is_written) {
       function_->parameters[argument.index].is_output) {
     return add_parameter(type, name, argument);
   }
+  // A scalar input may lie on the CPU. Its address is then null, and its bits come by value.
   add_parameter(type, name + "address", argument);
   add_parameter("u64", name + "bits", {Kind::Scalar, argument.index});
   source_.line("const {0} {1}[] = {{{1}address ? *{1}address : tn_bit_cast<{0}>({1}bits)}};",
@@ -109,7 +110,7 @@ void KernelWriter::for_each_point(const ir::Stmt& stmt, ExprPrinter& print) {
   source_.close();
 }
 
-void KernelWriter::write(const std::string& symbol) {
+void KernelWriter::add_buffers() {
   const ir::Accesses touched = ir::accesses(launch_.body);
   const auto is_written = [&](const ir::Buffer& b) {
     return std::ranges::count(touched.written, b);
@@ -120,15 +121,23 @@ void KernelWriter::write(const std::string& symbol) {
   for (const ir::Buffer& buffer : touched.written) {
     if (origins_.contains(buffer)) add_buffer(buffer, true);
   }
+}
+
+void KernelWriter::write(const std::string& symbol) {
+  add_buffers();
   if (ir::contains<ir::Check>(launch_.body)) add_parameter("i32*", "failure", {Kind::Failure});
   shared_bytes_ = ir::constant(i64, lowering::exchange_bytes(launch_));
   ExprPrinter print = declare_indices();
   whole_body(print);
+  write_entry(symbol);
+  add_launch(symbol);
+}
 
+void KernelWriter::write_entry(const std::string& symbol) {
   const std::string signature = fmt::format("(\n    {})", fmt::join(parameters_, ",\n    "));
   std::string body = source_.text();
   if (!assumed_aligned_.empty()) {
-    // One test at the entry: a branch at each wide load would keep them from overlapping.
+    // Alignment is tested once, since a branch at each wide load would keep them from overlapping.
     program_.source += fmt::format("\ntemplate <bool kAligned> TN_INLINE void {}_body{} {{\n{}}}\n",
                                    symbol, with_maps_by_reference(signature), body);
     body = fmt::format(
@@ -137,13 +146,15 @@ void KernelWriter::write(const std::string& symbol) {
         fmt::join(assumed_aligned_, ") && tn_is_aligned<16>("), symbol,
         fmt::join(parameter_names_, ", "));
   }
-  const int64_t threads = lowering::launched_threads(launch_);
   program_.source +=
-      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}) {}{} {{\n{}}}\n", threads,
-                  symbol, signature, body);
+      fmt::format("\nextern \"C\" __global__ void __launch_bounds__({}) {}{} {{\n{}}}\n",
+                  lowering::launched_threads(launch_), symbol, signature, body);
+}
+
+void KernelWriter::add_launch(const std::string& symbol) {
   runtime::CudaLaunch launch{symbol,          launch_.name,  launch_.grid,
                              launch_.threads, shared_bytes_, arguments_};
-  if (has_loader_) launch.threads = {threads, 1, 1};
+  if (has_loader_) launch.threads = {lowering::launched_threads(launch_), 1, 1};
   if (launch_.persistence) {
     for (Expr& extent : launch.grid) extent = maximum(extent, 0);
     const Expr one = ir::constant(i64, 1);

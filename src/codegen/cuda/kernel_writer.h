@@ -21,8 +21,7 @@ std::vector<const ir::Handover*> rings_in(const ir::Stmt& root);
 /// The type of a kernel's parameter that is a tensor map.
 constexpr std::string_view kMapParameter = "const __grid_constant__ tn_tensor_map";
 
-/// Writes one kernel. Its parts are in kernel.cpp, statement.cpp, vector.cpp, all_reduce.cpp,
-/// loader.cpp and warpgroup.cpp.
+/// Writes one kernel.
 class KernelWriter {
  public:
   /// Prepares to add `launch` of `function` to `program`.
@@ -34,15 +33,19 @@ class KernelWriter {
   void write(const std::string& symbol);
 
  private:
+  // kernel.cpp
   void add_parameter(std::string_view type, const std::string& name, runtime::CudaArgument);
   void add_buffer(const ir::Buffer& buffer, bool is_written);
+  void add_buffers();
   ExprPrinter declare_indices();
   void declare_index(const Var& index, const std::string& value, ExprPrinter& print);
   void whole_body(ExprPrinter& print);
   void for_each_point(const ir::Stmt& stmt, ExprPrinter& print);
   std::string thread_index(size_t dimension) const;
-  void meet();
+  void write_entry(const std::string& symbol);
+  void add_launch(const std::string& symbol);
 
+  // statement.cpp
   void statement(const ir::Stmt& stmt, ExprPrinter& print);
   void scoped(const ir::Stmt& stmt, ExprPrinter& print);
   void store(const ir::Store& store, ExprPrinter& print);
@@ -50,9 +53,11 @@ class KernelWriter {
   void loop(const ir::For& loop, ExprPrinter& print);
   void declare(const ir::Allocate& allocate, ExprPrinter& print);
   void barrier(const ir::Barrier& barrier);
+  void sync_threads();
   void warp_op(const ir::WarpOp& op, ExprPrinter& print);
   void check(const ir::Check& check, ExprPrinter& print);
 
+  // vector.cpp
   void vector_loop(const ir::For& loop, ExprPrinter& print);
   void wide_store(const ir::For& loop, ir::Store store, ExprPrinter& print);
   void copy(const Expr& to, const Expr& from, int64_t count, ExprPrinter& print,
@@ -62,8 +67,10 @@ class KernelWriter {
   std::string is_aligned(const Expr& element, int64_t count, const std::string& address,
                          const arith::Facts& facts);
 
+  // all_reduce.cpp
   void all_reduce(const ir::AllReduce& reduce, ExprPrinter& print);
 
+  // loader.cpp
   void add_map(const ir::BoxCopy& copy);
   void both_roles(const ir::Stmt& body, ExprPrinter& print);
   void handover(const ir::Handover& turn, ExprPrinter& outer);
@@ -71,6 +78,7 @@ class KernelWriter {
   void use_slot(const ir::Handover& turn, ExprPrinter& print);
   void box_copy(const ir::BoxCopy& copy, ExprPrinter& print);
 
+  // warpgroup.cpp
   void in_flight(const ir::InFlight& flight, ExprPrinter& print);
   void warpgroup_op(const ir::WarpOp& op, ExprPrinter& print);
 
@@ -85,7 +93,7 @@ class KernelWriter {
   std::vector<runtime::CudaArgument> arguments_;
   Expr shared_bytes_ = ir::constant(i64, 0);
   std::unordered_map<ir::Buffer, int64_t> alignments_;  // in bytes, where known
-  std::vector<std::string> assumed_aligned_;            // parameters; see `write`
+  std::vector<std::string> assumed_aligned_;            // parameters; see `write_entry`
 
   const bool has_loader_ = ir::contains<ir::Handover>(launch_.body);
   const bool has_warpgroups_ = ir::contains<ir::InFlight>(launch_.body);

@@ -1,5 +1,6 @@
-// A kernel with a Handover has two roles, each with loops of its own: the loader fills slots, and
-// the other threads use them. They meet only at each slot's two mbarriers, "full" and "free".
+// Warp specialisation. A kernel with a Handover has two roles, each with loops of its own: the
+// loader warpgroup fills the slots of a ring, and the other threads use them. They synchronise only
+// through each slot's two mbarriers, "full" and "free".
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -22,7 +23,7 @@ Stmt loaders_part(const Stmt& stmt) {
   return as<Handover>(stmt) != nullptr ? stmt : map_children(stmt, loaders_part);
 }
 
-// The copies that the engine may do for one turn.
+// The copies that the copy engine (TMA) may do for one turn.
 std::vector<const BoxCopy*> boxes_of(const Handover& turn) {
   std::vector<const BoxCopy*> boxes;
   visit(turn.fill, [&](const Stmt& stmt) {
@@ -152,7 +153,7 @@ void KernelWriter::box_copy(const BoxCopy& copy, ExprPrinter& print) {
   source_.close();
 }
 
-// In flight, a slot is freed a turn late, so the unit has this turn's work while it ends the last.
+// Under an InFlight, a slot is freed one turn late, so that this turn's wgmmas overlap the last's.
 void KernelWriter::use_slot(const Handover& turn, ExprPrinter& print) {
   if (is_in_flight_) source_.line("tn_wgmma_fence();");
   statement(turn.use, print);

@@ -1,9 +1,12 @@
 // The types and small functions that kernels use in place of headers.
 #include "codegen/cuda/prelude.h"
 
+#include <fmt/core.h>
+
 #include <ranges>
 
-#include "codegen/cuda/source.h"
+#include "target/copy_engine.h"
+#include "target/gpu.h"
 
 namespace tenter::codegen::cuda {
 namespace {

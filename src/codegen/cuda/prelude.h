@@ -1,4 +1,4 @@
-// The parts of the prelude: the functions that kernels use in place of headers.
+// The prelude: the types and functions that kernels use in place of headers.
 #pragma once
 
 #include <span>
@@ -6,13 +6,15 @@
 
 namespace tenter::codegen::cuda {
 
-/// Text that a source gets if it has `name` in it.
+/// `kernels`, after the type names and helper functions that they use.
+std::string with_prelude(const std::string& kernels);
+
+/// A definition that is added to any source in which `name` occurs.
 struct Helper {
   std::string_view name, text;
 };
 
-/// Those for the copy engine, mbarriers and warpgroups. Each uses only those before it, and the
-/// common ones.
+/// The helpers for sm_90. Each uses only those before it, and the common ones.
 std::span<const Helper> hopper_helpers();
 /// A function for each type and width of `wgmma` that `kernels` call.
 std::string wgmma_definitions(const std::string& kernels);

@@ -55,7 +55,4 @@ class Source {
   size_t depth_ = 1;
 };
 
-/// `kernels`, after the type names and helper functions that they use.
-std::string with_prelude(const std::string& kernels);
-
 }  // namespace tenter::codegen::cuda

@@ -149,13 +149,13 @@ void KernelWriter::barrier(const Barrier& barrier) {
     source_.line("tn_cp_async_commit();");
     source_.line("tn_cp_async_wait<{}>();", *barrier.batches_left);
   }
-  // A warpgroup's unit may read what was written.
+  // Makes the writes so far visible to wgmma.
   if (has_warpgroups_) source_.line("tn_fence_proxy_async();");
-  meet();
+  sync_threads();
 }
 
 // Waits for every thread but the loader's.
-void KernelWriter::meet() {
+void KernelWriter::sync_threads() {
   if (!has_loader_) return source_.line("__syncthreads();");
   source_.line("tn_bar_sync(1, {});", target::thread_count(launch_.threads));
 }

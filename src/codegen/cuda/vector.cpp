@@ -158,8 +158,8 @@ void KernelWriter::wide_store(const For& vector, Store store, ExprPrinter& print
   for (const auto& [lanes, first] : results) copy(first, load(lanes, {0}), count, print);
 }
 
-// Writes `stmt` as an asynchronous copy of `count` lanes, if it is one whose mask keeps only the
-// first so many.
+// Writes `stmt` as a cp.async of `count` lanes, and says whether it could. A mask must keep a
+// prefix of the lanes.
 bool KernelWriter::copy_async(const Stmt& stmt, const std::optional<Var>& lane, int64_t count,
                               ExprPrinter& print) {
   const auto* store = as<Store>(stmt);
@@ -219,7 +219,7 @@ std::string KernelWriter::is_aligned(const Expr& element, int64_t count, const s
   if (count == 1 || buffer->scope == Scope::Local) return "true";
   const int64_t bytes = count * buffer->dtype.bytes();
   const auto known = alignments_.find(buffer);
-  // A stencil's neighbours never are, and with no branch NVRTC shares their loads.
+  // Known to be misaligned, as a stencil's neighbours are. With no branch, NVRTC shares the loads.
   arith::Linear start = arith::linear(element->args[0]);
   const int64_t offset = std::exchange(start.constant, 0);
   if (offset % count != 0 && facts.divisor(arith::to_expr(start)) % count == 0) return "false";
