@@ -51,7 +51,7 @@ Work copy_beside(const std::vector<Array>& arrays) {
   for (const Array& array : arrays) bytes += array.size() * array.dtype().bytes();
   const Array from = random_like(placeholder({bytes / 8}, f32, "from"), 0);
   return [from, to = Array(from.shape(), f32, Device::Cuda)] {
-    const runtime::cuda::Entered entered(runtime::cuda::gpu(0));
+    const runtime::cuda::ContextScope scope(runtime::cuda::gpu(0));
     runtime::cuda::driver().copy(to.data(), from.data(), from.size() * sizeof(float), nullptr);
   };
 }

@@ -72,7 +72,7 @@ class Runner {
  private:
   te::Device device_;
   std::optional<te::runtime::emulator::Module> emulated_;
-  std::optional<gpu::Entered> entered_;
+  std::optional<gpu::ContextScope> entered_;
   std::shared_ptr<void> module_;
   gpu::Handle function_ = nullptr;
 };

@@ -85,7 +85,7 @@ void write_entry(const std::filesystem::path& path, const nlohmann::json& entry)
   }
 }
 
-// The sound entry that `folder` has for `key`, or else a new one with the fields that `make` gives.
+// The good entry that `folder` has for `key`, or else a new one with the fields that `make` gives.
 nlohmann::json entry_for(const std::filesystem::path& folder, const std::string& key,
                          const std::function<nlohmann::json()>& make) {
   const std::filesystem::path path = folder / (support::digest(key) + ".kernel");

@@ -1,4 +1,4 @@
-// The disk cache, for what is not machine code.
+// The disk cache of texts, such as automatic schedules. That of machine code is in compile.h.
 #pragma once
 
 #include <functional>

@@ -1,3 +1,4 @@
+// Evicts the least recently used entries of the disk cache.
 #include "driver/cache_limit.h"
 
 #include <sys/stat.h>
@@ -14,7 +15,7 @@ namespace tenter {
 namespace {
 
 constexpr uint64_t kNoLimit = std::numeric_limits<uint64_t>::max();
-// Listing a folder is slow, so each listing makes room for this share of the limit.
+// Listing a folder is slow, so each trim frees an eighth of the limit for the entries to come.
 constexpr uint64_t kListingsPerLimit = 8;
 
 std::mutex limit_mutex;

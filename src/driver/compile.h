@@ -7,15 +7,15 @@
 
 namespace tenter::driver {
 
-/// In instructions. LLVM takes about as long to set up for a file as to compile a tenth of these.
+/// The fewest instructions worth an object file. LLVM's setup for one costs as much as 100 of them.
 constexpr double kLeastBulkOfAFile = 1000;
-/// Compiles `function`, which has had no pass and has no constants, for a CPU. If it has code for
-/// two files of `least_bulk`, its identical kernels compile once, and different ones on all cores.
+/// Compiles `function`, which has had no pass and has no constants, for a CPU. If it would fill two
+/// files, it is cut into kernels: identical ones compile once, and the rest in parallel.
 codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
                                      double least_bulk = kLeastBulkOfAFile);
 /// Files of single kernels, which later graphs may share.
 using KernelFiles = std::unordered_map<std::string, codegen::ObjectFile>;
-/// The same for `runtime::clock_stages`. It compiles only the kernels that `files` lacks.
+/// `compile_to_object` for `runtime::clock_stages`. Compiles only the kernels that `files` lacks.
 codegen::CpuObject compile_to_clocked_object(const Function& function,
                                              const target::Machine& machine, KernelFiles& files);
 /// `compile_to_object`, by way of the cache, and loaded.
@@ -25,7 +25,7 @@ std::shared_ptr<runtime::Executable> compile_cpu(const Function& function,
 std::shared_ptr<runtime::Executable> compile_cuda(const Function& finished,
                                                   const target::Machine& machine);
 
-/// The object for the unfinished `function`: from the cache if that is on and has a sound copy, and
+/// The object for the unfinished `function`: from the cache if that is on and has a good copy, and
 /// otherwise from `compile`.
 codegen::CpuObject cached_object(const Function& function, const target::Machine& machine,
                                  const std::function<codegen::CpuObject()>& compile);

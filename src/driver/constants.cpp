@@ -1,3 +1,4 @@
+// Makes constant tensors, and runs the setup that computes what a kernel holds.
 #include "driver/constants.h"
 
 #include <cstring>
@@ -8,16 +9,16 @@
 #include "ir/operation.h"
 #include "ir/stmt_walk.h"
 #include "runtime/array_node.h"
-#include "runtime/cuda/memory.h"
 #include "runtime/pages.h"
 #include "support/errors.h"
 #include "support/exported.h"
+#include "tenter/cuda.h"
 
 namespace tenter {
 namespace {
 
 std::shared_ptr<void> pages_for(const std::string& name, size_t bytes) {
-  std::shared_ptr<void> memory = runtime::take_pages(bytes);
+  std::shared_ptr<void> memory = runtime::allocate_pages(bytes);
   if (memory) return memory;
   refuse<DeviceError>("{}: there is not enough memory for {} bytes of constants.", name, bytes);
 }
@@ -60,7 +61,7 @@ Function for_any_cpu(const Function& function) {
   return ir::with_body(function, ir::replace_buffers(serial, unshared));
 }
 
-// LLVM takes longer over a copy's vectors and transposes than they save in one run.
+// The setup runs once, and vectors and transposes would take longer to compile than they save.
 Function with_copies_rolled(const Function& function) {
   const auto roll = [](const ir::Stmt& stmt) {
     const auto* loop = ir::as<ir::For>(stmt);
@@ -103,7 +104,7 @@ Tensor constant(const Array& values, std::string name) {
 }
 template TENTER_EXPORTED Tensor constant<>(const Array&, std::string);
 
-std::vector<Array> driver::set_up(const Function& function) {
+std::vector<Array> driver::run_setup(const Function& function) {
   const ir::Constants& constants = function->constants;
   std::vector<Array> all, held;
   for (const auto& [buffer, elements, is_held] : constants.given) {
@@ -121,7 +122,7 @@ std::vector<Array> driver::set_up(const Function& function) {
 const std::vector<Array>& driver::HeldArrays::on(Device device) const {
   if (device == Device::Cpu) return on_cpu_;
   const std::scoped_lock lock(copying_);
-  const int gpu = runtime::cuda::current_device();
+  const int gpu = cuda::device();
   if (!on_gpu_.contains(gpu)) {
     std::vector<Array> copies;
     for (const Array& array : on_gpu_.empty() ? on_cpu_ : on_gpu_.begin()->second)

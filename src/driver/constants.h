@@ -10,12 +10,12 @@
 namespace tenter::driver {
 
 /// Runs the setup of `function`, and returns an array on the CPU for each of its `held_buffers`.
-std::vector<Array> set_up(const Function& function);
+std::vector<Array> run_setup(const Function& function);
 
 /// Those arrays. A GPU kernel's leave the CPU at its first call, and each GPU gets a copy.
 class HeldArrays {
  public:
-  /// From what `set_up` returned.
+  /// From what `run_setup` returned.
   explicit HeldArrays(std::vector<Array> on_cpu) : on_cpu_(std::move(on_cpu)) {}
 
   /// The arrays on `device`; for a GPU, on the one that this thread uses.

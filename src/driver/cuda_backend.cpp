@@ -34,7 +34,7 @@ class EmulatedExecutable final : public runtime::cuda::CudaExecutable {
 
   void run(const Call& call) const override {
     const std::vector<runtime::cuda::Dispatch> dispatches = plan(call, machine_.shared_bytes);
-    const bool passes_checks = rehearse(call);
+    const bool passes_checks = interpret_first(call);
 
     // Full of junk, as a GPU's is.
     std::vector<std::byte> memory(workspace_bytes(call) + 2 * kWorkspaceAlignment, std::byte{0xff});
@@ -63,7 +63,7 @@ class EmulatedExecutable final : public runtime::cuda::CudaExecutable {
   }
 
   // Interprets the loop IR on copies of the outputs, and returns whether its data checks held.
-  bool rehearse(const Call& call) const {
+  bool interpret_first(const Call& call) const {
     std::vector<void*> data(call.data.begin(), call.data.end());
     std::vector<std::vector<std::byte>> copies;
     for (size_t i = 0; i < data.size(); ++i) {

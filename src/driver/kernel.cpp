@@ -42,11 +42,11 @@ Function with_inputs_alone(const Function& function) {
 Kernel driver::make_kernel(
     const Function& function,
     const std::function<std::shared_ptr<const runtime::Executable>()>& compile) {
-  // A thread's workspace ends with it, so the setup's temporaries are not kept either.
+  // The setup runs beside the compiler, on a thread whose workspace is freed when it ends.
   std::future<std::vector<Array>> held;
   if (!function->constants.empty()) {
     held = std::async(std::launch::async | std::launch::deferred,
-                      [&] { return support::on_deep_stack([&] { return set_up(function); }); });
+                      [&] { return support::on_deep_stack([&] { return run_setup(function); }); });
   }
   std::shared_ptr<const runtime::Executable> executable = compile();
   const Function bare = ir::without_elements(function);

@@ -10,9 +10,9 @@
 #include "ir/print.h"
 #include "ir/walk.h"
 #include "runtime/array_node.h"
-#include "runtime/cuda/memory.h"
 #include "support/deep_stack.h"
 #include "support/errors.h"
+#include "tenter/cuda.h"
 
 namespace tenter::driver {
 namespace {
@@ -109,10 +109,9 @@ void Signature::check_one(size_t parameter, const Argument& argument) const {
               ? "is on a GPU, but this kernel runs on the CPU. Copy it with to(Device::Cpu)"
               : "is on the CPU, but this kernel runs on a GPU. Copy it with to(Device::Cuda)");
   }
-  if (array->device == Device::Cuda && !array->managed &&
-      array->device_index != runtime::cuda::current_device()) {
+  if (array->device == Device::Cuda && !array->managed && array->device_index != cuda::device()) {
     wrong(fmt::format("is on GPU {}, but this thread uses GPU {}", array->device_index,
-                      runtime::cuda::current_device()));
+                      cuda::device()));
   }
   if (!array->is_dense && buffer->strides.empty()) {
     wrong(fmt::format(
@@ -132,7 +131,7 @@ void Signature::solve(Arguments arguments, std::span<int64_t> sizes) const {
     const ir::SizeEquation& equation = equations_[at];
     const Array& array = *array_in(arguments[equation.parameter]);
     if (equation.is_stride) {
-      // One that leads to no second element may be anything, and 1 is the fastest.
+      // The stride of a dimension with one element is arbitrary, and 1 gives the fastest code.
       const bool matters = array->size != 0 && array->shape[equation.dimension] > 1;
       sizes[equation.size] = matters ? array->strides[equation.dimension] : 1;
       continue;

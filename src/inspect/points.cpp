@@ -1,4 +1,5 @@
-// Loops that nothing ties together multiply, so only each group of tied loops is walked.
+// Counts the iterations of a loop nest. Loops are tied if one's extent uses the other, or a
+// condition uses both. Each group of tied loops is walked alone, and the groups' counts multiply.
 #include <algorithm>
 #include <cmath>
 #include <numeric>

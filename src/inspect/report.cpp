@@ -1,5 +1,4 @@
 // The HTML report, section by section.
-
 #include "inspect/html.h"
 #include "inspect/work.h"
 #include "ir/limits.h"

@@ -10,6 +10,7 @@
 #include "runtime/array_node.h"
 #include "runtime/cuda/memory.h"
 #include "support/errors.h"
+#include "tenter/cuda.h"
 
 namespace tenter {
 namespace {
@@ -45,7 +46,7 @@ Array new_array(std::vector<int64_t> shape, DType dtype, Device device) {
                       .shape = std::move(shape),
                       .dtype = dtype,
                       .device = device,
-                      .device_index = on_cpu ? 0 : runtime::cuda::current_device(),
+                      .device_index = on_cpu ? 0 : cuda::device(),
                       .owner = memory});
 }
 

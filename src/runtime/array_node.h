@@ -11,7 +11,8 @@ namespace tenter {
 struct Array::Node : ArrayView {
   int64_t size;  ///< elements
   bool is_dense;
-  int64_t before, span;  ///< in elements: from its lowest address to `data`, and past its highest
+  int64_t before;  ///< elements from its lowest address to `data`; 0 unless a stride is negative
+  int64_t span;    ///< elements from its lowest address to just past its highest
 
   /// Its memory and layout, from which to make another view.
   const ArrayView& view() const { return *this; }

@@ -10,7 +10,7 @@
 
 namespace tenter::runtime {
 
-/// Those of the affinity mask, within the CPU quota.
+/// The number of cores in the affinity mask, capped by the cgroup's CPU quota.
 int usable_cores();
 /// The number in a value of TENTER_NUM_THREADS. Refuses anything else.
 int parse_thread_count(std::string_view text);
@@ -23,7 +23,7 @@ void parallel_for(CpuContext* context, CpuTask task, const void* closure, int64_
 void* acquire_workspace(int64_t bytes) noexcept;
 /// Gives back what this thread acquired last.
 void release_workspace(void* memory) noexcept;
-/// Frees the very large blocks, which wait for any thread's next call. Call it when a kernel dies.
+/// Frees the very large blocks, which all threads share between calls. Call it when a kernel dies.
 void free_spare_workspaces() noexcept;
 
 /// A CpuContext's `stage_slot`.
@@ -32,8 +32,8 @@ std::atomic<int32_t>* stage_slot() noexcept;
 /// Repeats `call`, which runs a profiling build, while another thread samples this one's slot.
 /// Returns the share of the time that each of the `stages` had.
 std::vector<double> sample_stages(size_t stages, const std::function<void()>& call);
-/// Makes one `call` of code that asks for this thread's slot each time that it enters a stage, and
-/// returns the seconds of each of the `stages`.
+/// Makes one `call`, and returns the seconds of each of the `stages`. The code must call
+/// `stage_slot`, which reads the clock, each time that it enters a stage.
 std::vector<double> clock_stages(size_t stages, const std::function<void()>& call);
 
 }  // namespace tenter::runtime

@@ -60,7 +60,7 @@ struct CudaProgram {
   ir::Arena temporaries;  ///< device memory that lives for one call
   std::vector<std::string> messages;
   std::vector<CudaTensorMap> maps;
-  bool is_for_one_architecture = false;  ///< it has instructions that later ones lack
+  bool is_for_one_architecture = false;  ///< it uses wgmma, which later GPUs lack
 
   /// NVRTC's name for the code of `architecture`, such as "sm_90a" for "sm_90".
   std::string code_for(const std::string& architecture) const {

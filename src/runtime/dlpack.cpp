@@ -2,10 +2,10 @@
 #include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "runtime/array_node.h"
-#include "runtime/cuda/memory.h"
 #include "runtime/dlpack_abi.h"
 #include "support/errors.h"
 #include "support/exported.h"
+#include "tenter/cuda.h"
 
 namespace tenter::runtime::dlpack {
 namespace {
@@ -44,7 +44,7 @@ int device_index_of(const Tensor& tensor) {
   if (device_of(tensor) == Device::Cpu) return 0;
   // DLPack gives managed memory the index 0, which names no GPU.
   const bool is_unnamed = tensor.device_type == kCudaManaged && tensor.device_index == 0;
-  return is_unnamed ? cuda::current_device() : tensor.device_index;
+  return is_unnamed ? tenter::cuda::device() : tensor.device_index;
 }
 
 // An owner that calls the tensor's deleter.

@@ -17,7 +17,7 @@ namespace {
 constexpr std::string_view kNpyMagic = "\x93NUMPY";
 constexpr uint64_t kMaxNpyHeaderBytes = 1 << 20;
 
-// A file that knows how much of it is left, so that nothing is allocated on a false promise.
+// A file that knows how much of it is left, so that a damaged header causes no huge allocation.
 class InputFile {
  public:
   explicit InputFile(const std::filesystem::path& path) {

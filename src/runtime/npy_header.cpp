@@ -62,7 +62,8 @@ class LiteralReader {
   }
 
   std::string_view string() {
-    const char quote = take("\"") ? '"' : (expect("'"), '\'');
+    const char quote = take("\"") ? '"' : '\'';
+    if (quote == '\'') expect("'");
     const size_t end = rest_.find(quote);
     if (end == std::string_view::npos) fail("a closing quote");
     const std::string_view text = rest_.substr(0, end);

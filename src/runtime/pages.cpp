@@ -1,3 +1,4 @@
+// Maps files and anonymous memory.
 #include "runtime/pages.h"
 
 #include <sys/mman.h>
@@ -25,7 +26,7 @@ void page_out_if_mapped(const std::shared_ptr<void>& owner) {
   madvise(owner.get(), std::get_deleter<UnmapFile>(owner)->bytes, MADV_DONTNEED);
 }
 
-std::shared_ptr<void> take_pages(size_t bytes) {
+std::shared_ptr<void> allocate_pages(size_t bytes) {
   constexpr size_t kLine = 64, kLeastMapped = 64 << 10, kHugePage = 2 << 20;
   if (bytes < kLeastMapped) {
     void* small = std::aligned_alloc(kLine, (bytes / kLine + 1) * kLine);

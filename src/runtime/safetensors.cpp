@@ -103,7 +103,7 @@ Array view_of_entry(const nlohmann::json& entry, const MappedFile& data) {
                       .owner = data.owner});
 }
 
-void require_apart(const std::map<std::string, Array>& arrays) {
+void require_no_overlap(const std::map<std::string, Array>& arrays) {
   std::vector<std::pair<std::string, Array>> all(arrays.begin(), arrays.end());
   std::erase_if(all, [](const auto& named) { return named.second.size() == 0; });
   std::ranges::sort(all, {}, [](const auto& named) { return named.second->lowest(); });
@@ -125,7 +125,7 @@ std::map<std::string, Array> read_safetensors(MappedFile file) try {
       refuse<ArgumentError>("tensor {:?}: {}", name, error.what());
     }
   }
-  require_apart(arrays);
+  require_no_overlap(arrays);
   // Early writers did not pad the header, which leaves the elements misaligned.
   for (auto& [name, array] : arrays) {
     ArrayView aligned = array.dense()->view();

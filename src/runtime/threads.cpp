@@ -93,7 +93,7 @@ void runtime::parallel_for(CpuContext* context, CpuTask task, const void* closur
                            int64_t extent) noexcept {
   const int threads = chosen_threads;
   if (threads <= 1 || extent <= 1 || is_forked) return task(context, closure, 0, extent);
-  // Inside the arena, even this thread has the mode of the call that made the arena.
+  // oneTBB gives every thread in an arena the floating-point mode of the arena's first caller.
   const femode_t callers_mode = support::float_mode();
   arena_of(threads).execute([&] {
     tbb::parallel_for(tbb::blocked_range<int64_t>(0, extent), [&](const auto& range) {

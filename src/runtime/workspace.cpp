@@ -17,8 +17,8 @@ namespace tenter::runtime {
 namespace {
 
 constexpr int64_t kAlignment = 64, kHugePage = 2 << 20;
-// A larger block is too much for a thread to keep for ever. It waits among the spares instead.
-constexpr int64_t kMostBytesOfAThread = int64_t{1} << 28;
+// A thread keeps no block larger than this. Such blocks go to a shared list of spares.
+constexpr int64_t kLargestKeptBlock = int64_t{1} << 28;
 
 struct Free {
   void operator()(void* memory) const { std::free(memory); }
@@ -40,7 +40,8 @@ thread_local Workspace* workspace = nullptr;
 std::mutex spares_mutex;
 std::multimap<int64_t, Block> spare_blocks;  // by their bytes
 
-// The smallest spare with more than `bytes`. If there is none, a new block replaces the largest.
+// The smallest spare with more than `bytes`. If none has, frees the largest, which the caller's new
+// block will replace.
 Block take_spare(int64_t bytes) {
   const std::scoped_lock lock(spares_mutex);
   const auto fit = spare_blocks.upper_bound(bytes);
@@ -49,7 +50,8 @@ Block take_spare(int64_t bytes) {
   return {};
 }
 
-// A key's destructor runs after those of thread_locals, which may call kernels, and not at `exit`.
+// Freed by a pthread key and not by a thread_local's destructor, since other such destructors, and
+// `exit` handlers, may still call kernels.
 Workspace& own_workspace() {
   static const pthread_key_t key = [] {
     pthread_key_t made{};
@@ -71,7 +73,7 @@ void* acquire_workspace(int64_t bytes) noexcept try {
   auto& [blocks, depth] = own_workspace();
   if (depth == blocks.size()) blocks.emplace_back();
   Block& block = blocks[depth];
-  if (bytes >= kMostBytesOfAThread) block = take_spare(bytes);
+  if (bytes >= kLargestKeptBlock) block = take_spare(bytes);
   if (block.bytes <= bytes) {
     block = {};
     // Huge pages spare the TLB, and map evenly onto the caches.
@@ -90,7 +92,7 @@ void* acquire_workspace(int64_t bytes) noexcept try {
 
 void release_workspace(void* /*memory*/) noexcept {
   Block& block = workspace->blocks[--workspace->depth];
-  if (block.bytes <= kMostBytesOfAThread) return;
+  if (block.bytes <= kLargestKeptBlock) return;
   const std::scoped_lock lock(spares_mutex);
   const int64_t bytes = block.bytes;
   spare_blocks.emplace(bytes, std::exchange(block, {}));

@@ -25,8 +25,7 @@ using runtime::CpuContext;
 // LLVM's time grows faster than the size of a vector or of a function, so both are limited.
 constexpr int64_t kMaxLanes = 128;
 constexpr size_t kStagesPerFunction = 32;
-// Padding after an arena, so that a tile at the end of a buffer can load whole vectors with no
-// mask.
+// Padding after an arena, so that a tile at the end of a buffer can load whole vectors unmasked.
 constexpr int64_t kSlackBytes = 512;
 
 std::string entry_symbol(const Function& function) {

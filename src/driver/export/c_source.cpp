@@ -36,7 +36,7 @@ constexpr const char* kRunOnCpu =
 #include "runtime/cpu_quota.c.in"
 #undef SHARED_WITH_EXPORTS
 #include "driver/export/crew.c.in"
-// It uses the crew.
+// This comes last, since it uses the thread pool of crew.c.in.
 #include "driver/export/cpu.c.in"
     ;
 constexpr const char* kRunOnGpu =
@@ -77,7 +77,7 @@ std::string parameter_table(const Function& function) {
 // data, they leave the rest of the library within reach of 32-bit offsets.
 std::string constant_table(const Function& function, std::string& bytes) {
   constexpr size_t kAlignment = 256;  // as a GPU's allocations have
-  const std::vector<Array> held = set_up(function);
+  const std::vector<Array> held = run_setup(function);
   std::string offsets;
   for (const Array& array : held) {
     offsets += fmt::format("{}, ", bytes.size());

@@ -5,8 +5,8 @@
 namespace tenter::cuda {
 namespace {
 
+using runtime::cuda::ContextScope;
 using runtime::cuda::driver;
-using runtime::cuda::Entered;
 using runtime::cuda::gpu;
 using runtime::cuda::this_thread;
 
@@ -33,12 +33,12 @@ void set_stream(void* stream) { this_thread().stream = stream; }
 void* stream() { return this_thread().stream; }
 
 void synchronize() {
-  const Entered entered(gpu(device()));
+  const ContextScope scope(gpu(device()));
   driver().wait_for_stream(stream());
 }
 
 double time(const std::function<void()>& work) {
-  const Entered entered(gpu(device()));
+  const ContextScope scope(gpu(device()));
   void* const timed = stream();
   const auto start = make_event(), stop = make_event();
   driver().record_event(start.get(), timed);

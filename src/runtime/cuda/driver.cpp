@@ -49,7 +49,7 @@ Gpu set_up(int index) {
           .multiprocessors = attribute(kMultiprocessors),
           .shared_bytes = attribute(kSharedBytesOptIn)};
   driver().retain_context(&gpu.context, device);
-  const Entered entered(gpu);
+  const ContextScope scope(gpu);
   gpu.pool = make_pool(index);
   return gpu;
 }
@@ -103,7 +103,7 @@ std::vector<const Gpu*> gpus_in_use() {
 
 void Gpu::release(const std::function<void()>& free) const noexcept {
   try {
-    const Entered entered(*this);
+    const ContextScope scope(*this);
     driver().wait_for_context();
     free();
   } catch (const DeviceError&) {
@@ -111,14 +111,14 @@ void Gpu::release(const std::function<void()>& free) const noexcept {
   }
 }
 
-Entered::~Entered() {
+ContextScope::~ContextScope() {
   Handle left = nullptr;
   driver().pop_context.unchecked(&left);
 }
 
-Choice& this_thread() {
-  thread_local Choice choice;
-  return choice;
+ThreadState& this_thread() {
+  thread_local ThreadState state;
+  return state;
 }
 
 }  // namespace tenter::runtime::cuda

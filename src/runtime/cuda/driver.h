@@ -50,8 +50,8 @@ struct Driver {
   Function<void*, unsigned char, size_t, Handle> fill{library, "cuMemsetD8Async"};
   Function<Handle*, const PoolProperties*> create_pool{library, "cuMemPoolCreate"};
   Function<Handle, int, void*> set_pool_attribute{library, "cuMemPoolSetAttribute"};
-  Function<void**, size_t, Handle, Handle> borrow{library, "cuMemAllocFromPoolAsync"};
-  Function<void*, Handle> give_back{library, "cuMemFreeAsync"};
+  Function<void**, size_t, Handle, Handle> allocate_async{library, "cuMemAllocFromPoolAsync"};
+  Function<void*, Handle> free_async{library, "cuMemFreeAsync"};
 
   Function<Handle*, const void*> load_module{library, "cuModuleLoadData"};
   Function<Handle> unload_module{library, "cuModuleUnload"};
@@ -89,25 +89,25 @@ struct Gpu {
 };
 /// The GPU `index`, which lasts as long as the process.
 const Gpu& gpu(int index);
-/// Those that `gpu` has been asked for.
+/// The GPUs that have been set up so far.
 std::vector<const Gpu*> gpus_in_use();
 
-/// Makes a GPU's context current, and then restores the caller's.
-class Entered {
+/// Makes a GPU's context current, until the end of the scope.
+class ContextScope {
  public:
   /// Enters the context of `gpu`.
-  explicit Entered(const Gpu& gpu) { driver().push_context(gpu.context); }
-  ~Entered();
-  Entered(const Entered&) = delete;
-  Entered& operator=(const Entered&) = delete;
+  explicit ContextScope(const Gpu& gpu) { driver().push_context(gpu.context); }
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
 };
 
 /// Where a thread's work goes.
-struct Choice {
+struct ThreadState {
   int device = 0;
   Handle stream = nullptr;
 };
-/// The calling thread's choice.
-Choice& this_thread();
+/// That of the calling thread.
+ThreadState& this_thread();
 
 }  // namespace tenter::runtime::cuda

@@ -10,13 +10,13 @@ namespace {
 
 constexpr int kMaxDynamicSharedBytes = 8;  // from CUfunction_attribute
 
-// Memory from the GPU's pool. It goes back in the stream's order, so nobody waits.
-std::shared_ptr<std::byte> borrow(const Gpu& gpu, size_t bytes, Handle stream) {
+// Memory from the GPU's pool. It is freed in stream order, so the host does not wait.
+std::shared_ptr<std::byte> from_pool(const Gpu& gpu, size_t bytes, Handle stream) {
   if (bytes == 0) return nullptr;
   void* address = nullptr;
-  driver().borrow(&address, bytes, gpu.pool, stream);
+  driver().allocate_async(&address, bytes, gpu.pool, stream);
   return {static_cast<std::byte*>(address),
-          [stream](std::byte* used) { driver().give_back.unchecked(used, stream); }};
+          [stream](std::byte* used) { driver().free_async.unchecked(used, stream); }};
 }
 
 class GpuExecutable final : public CudaExecutable {
@@ -35,9 +35,9 @@ class GpuExecutable final : public CudaExecutable {
     const std::vector<Dispatch> dispatches = plan(call, chip.shared_bytes);
     if (dispatches.empty()) return;
 
-    const Entered entered(chip);
+    const ContextScope scope(chip);
     const Module& module = module_on(chip);
-    const auto workspace = borrow(chip, workspace_bytes(call), stream);
+    const auto workspace = from_pool(chip, workspace_bytes(call), stream);
     const bool has_checks = !program_.messages.empty();
     if (has_checks) driver().fill(workspace.get(), 0, sizeof(int), stream);
     for (const Dispatch& d : dispatches) {

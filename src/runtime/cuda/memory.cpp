@@ -9,19 +9,17 @@ namespace {
 // Waits for every stream that may use memory of GPU `index`.
 void wait_for_users(int index, bool is_managed) {
   for (const Gpu* user : is_managed ? gpus_in_use() : std::vector{&gpu(index)}) {
-    const Entered entered(*user);
+    const ContextScope scope(*user);
     driver().wait_for_context();
   }
 }
 
 }  // namespace
 
-int current_device() { return this_thread().device; }
-
 std::shared_ptr<void> allocate(size_t bytes) {
-  const Gpu& owner = gpu(current_device());
+  const Gpu& owner = gpu(this_thread().device);
   if (bytes == 0) return nullptr;
-  const Entered entered(owner);
+  const ContextScope scope(owner);
   void* address = nullptr;
   driver().allocate(&address, bytes);
   std::shared_ptr<void> memory(
@@ -46,7 +44,7 @@ void hold_owner_for_kernels(ArrayView& on_gpu) {
 
 void copy(void* to, const void* from, size_t bytes, const ArrayView& on_gpu) {
   if (bytes == 0) return;
-  const Entered entered(gpu(on_gpu.device_index));
+  const ContextScope scope(gpu(on_gpu.device_index));
   wait_for_users(on_gpu.device_index, on_gpu.managed);
   driver().copy(to, from, bytes, nullptr);
   driver().wait_for_stream(nullptr);

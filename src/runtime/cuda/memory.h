@@ -8,17 +8,14 @@
 
 namespace tenter::runtime::cuda {
 
-/// The ordinal of the device that this thread uses.
-int current_device();
-
 /// Zeroed memory on this thread's device, aligned to 256 bytes. Null for no bytes.
 std::shared_ptr<void> allocate(size_t bytes);
 
-/// Makes the owner of `on_gpu`, if it has one, outlast the kernels that are queued when it dies.
+/// Wraps the owner of `on_gpu`, if it has one, so that it waits for queued kernels before it frees.
 void hold_owner_for_kernels(ArrayView& on_gpu);
 
-/// Copies between the host and the memory of `on_gpu`, after the work on every stream that may use
-/// that. The copy is complete on return.
+/// Copies between the host and the memory of `on_gpu`, after waiting for every stream that may use
+/// it. The copy is complete on return.
 void copy(void* to, const void* from, size_t bytes, const ArrayView& on_gpu);
 
 }  // namespace tenter::runtime::cuda

@@ -39,8 +39,8 @@ std::vector<std::string> nvrtc_files() {
   return files;
 }
 
-// NVRTC opens its builtins by name alone, which finds them off the library path only if they are
-// loaded already. If they are not beside it, it looks for them itself and says what it lacks.
+// NVRTC opens its builtins by name alone, which fails if they are not on the library path. Loading
+// the ones beside it first makes that work. If there are none, NVRTC reports it.
 void load_builtins(const Nvrtc& api) {
   Dl_info found{};
   dladdr(reinterpret_cast<void*>(api.error_text), &found);
@@ -55,8 +55,8 @@ class OpenNvrtcs {
   OpenNvrtc open(const std::string& file) {
     std::unique_lock lock(mutex_);
     if (is_retired_) {
-      // Unless `exit` is waiting for this build, it is running NVRTC's destructors, and then ends
-      // the process.
+      // Gives `exit` time to run NVRTC's destructors and end the process. If it has not, it is
+      // waiting for this build.
       lock.unlock();
       std::this_thread::sleep_for(std::chrono::seconds(1));
       lock.lock();
@@ -98,7 +98,8 @@ OpenNvrtcs& open_nvrtcs() {
   return all;
 }
 
-// Any compilation may make more statics, which `exit` would reach before an earlier watch.
+// A compilation may make more statics, which `exit` would destroy before it ran an earlier handler.
+// So the handler is registered again after each use.
 OpenNvrtc watched(const OpenNvrtc& api) {
   return {api.get(), [api](const Nvrtc*) { open_nvrtcs().watch_for_exit(); }};
 }

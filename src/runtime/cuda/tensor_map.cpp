@@ -1,4 +1,4 @@
-// An exported kernel does the same in driver/export/cuda.c.in.
+// Fills in a tensor map for one call. An exported kernel does the same in driver/export/cuda.c.in.
 #include "runtime/cuda/tensor_map.h"
 
 #include <bit>

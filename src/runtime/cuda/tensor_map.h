@@ -1,4 +1,4 @@
-// Tensor maps, which tell the copy engine about the arrays of one call.
+// Tensor maps, which tell the copy engine (TMA) about the arrays of one call.
 #pragma once
 
 #include "runtime/cuda_program.h"

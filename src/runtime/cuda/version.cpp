@@ -1,7 +1,8 @@
 // Reads the driver's version, and words the refusal of one that is too old.
+#include "runtime/cuda/version.h"
+
 #include "ir/print.h"
 #include "runtime/cuda/driver.h"
-#include "runtime/cuda/nvrtc.h"
 #include "runtime/cuda/tensor_map.h"
 
 namespace tenter::runtime::cuda {

@@ -1,4 +1,5 @@
-// CUDA text run on the CPU: compiled to a module, whose threads are fibers that meet at barriers.
+// Runs CUDA source on the CPU. The host's compiler builds it against shim.h.in, which stands in for
+// CUDA's built-ins, and each GPU thread is a fiber that yields at barriers and warp instructions.
 #pragma once
 
 #include <array>

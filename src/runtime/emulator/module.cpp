@@ -15,7 +15,7 @@ constexpr const char* kHopperShim =
 #include "runtime/emulator/hopper_shim.h.in"
     ;
 
-// Other text is spared the cost of having each load and store watched.
+// Only such source is instrumented at each load and store, which is slow.
 bool uses_hopper(const std::string& source) {
   return std::ranges::any_of(
       std::array{"tn_wgmma", "tn_mbarrier", "tn_tensor_", "tn_fence_", "tn_bar_sync"},
@@ -36,8 +36,8 @@ support::Library compile(const std::string& source, const std::vector<std::strin
   }
   const std::string input = folder.write("kernel.cpp", text), output = folder / "kernel.so";
 
-  // Unoptimised: compiling takes longer than running. The C library is the host program's.
-  // With no built-in functions, a constant's exp is what the same value from memory gives.
+  // -O0, since compiling takes longer than running. -fno-builtin keeps the compiler from folding a
+  // constant's exp more exactly than the C library would. The shims define the sanitizers' hooks.
   const char* compiler = std::getenv("TENTER_EMULATOR_CXX");
   support::run_compiler(
       {compiler != nullptr ? compiler : "c++", "-std=c++17", "-O0", "-w", "-pipe", "-shared",

@@ -8,8 +8,8 @@
 
 namespace tenter::runtime::emulator {
 
-/// A moment of an actor: a thread, an mbarrier, whose time is its phases, or a warpgroup's matrix
-/// unit, whose time is its wgmmas. Time 0 is before the block started.
+/// A point in one actor's history. An actor is a thread, an mbarrier (whose time counts its phases)
+/// or a warpgroup's matrix unit (whose time counts its wgmmas). Time 0 is before the block started.
 struct Event {
   uint32_t actor = 0, time = 0;
   int line = 0;  ///< of the instruction, for messages
