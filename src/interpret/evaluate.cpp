@@ -231,9 +231,7 @@ class Evaluator : Calculator {
   void scatter(const Tensor& tensor) {
     const ir::Reduction& points = *tensor->scatter;
     Tuple parts = tensor->destination;
-    parts.insert(parts.end(), {points.sources[0], points.where});
-    for (const ir::Domain& axis : points.domain)
-      parts.insert(parts.end(), {axis.begin, axis.extent});
+    parts.push_back(ir::make_reduce(points)[0]);
     require_solved(tensor, parts);
 
     fill(tensor, points.init.empty() ? points.combiner.identity : points.init);

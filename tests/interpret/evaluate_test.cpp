@@ -141,6 +141,18 @@ TEST_CASE("evaluate: wrong inputs are named") {
   refused(compute({1}, [](Var) { return size("m"); }, "C"), {}, {"C uses the size m"});
 }
 
+TEST_CASE("evaluate: a size in a scatter's combiner must come from an input") {
+  const Var n = size("n");
+  const Tensor X = placeholder({3}, i64, "X"), N = placeholder({n}, f32, "N");
+  const Axis k = reduce_axis(3, "k");
+  const Reducer modular({0},
+                        [&](const Tuple& a, const Tuple& b) { return Tuple{(a[0] + b[0]) % n}; });
+  const Tensor Y = scatter({1}, k, {k / 3}, X(k), {.name = "Y", .combine = modular});
+  const Array x = Array::from<int64_t>({3, 4, 5}, {3});
+  CHECK(to_doubles(evaluate({Y}, {{X, x}, {N, random_array({7})}})[0])[0] == 5);
+  refuses<ArgumentError>([&] { evaluate({Y}, {{X, x}}); }, {"Y uses the size n"});
+}
+
 TEST_CASE("evaluate: shared subexpressions and long chains cost no more than their size") {
   const Tensor A = placeholder({2}, u64, "A");
   const Array a = Array::from<uint64_t>({3, 4}, {2});
