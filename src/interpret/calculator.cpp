@@ -84,12 +84,8 @@ Calculator::Terms Calculator::inputs_of(const Term& term) {
 
 Value Calculator::get(Term* term) {
   if (term->op == Op::Constant || term->op == Op::Variable) return term->value;
-  bool stale = term->time == 0;
-  Term* const* input = term->inputs.data();
-  for (size_t left = term->inputs.size(); left > 0 && !stale; --left) {
-    stale = (*input++)->time > term->time;
-  }
-  if (stale) {
+  const auto is_newer = [&](const Term* input) { return input->time > term->time; };
+  if (term->time == 0 || std::ranges::any_of(term->inputs, is_newer)) {
     term->value = compute(*term);
     term->time = clock_;
   }
@@ -116,10 +112,10 @@ Value Calculator::compute(const Term& term) {
     case Op::Select:
     case Op::Blend: return select(term);
     case Op::Reduce: return reduce(term);
-    case Op::Fail: fail(filled_in(term.source->message(), term.args), doubt_); return {};
+    case Op::Fail: fail(filled_in(term.source->message(), term.args), condition_poison_); return {};
     default: break;
   }
-  Term* const* args = term.args.data();
+  const std::span<Term* const> args = term.args;
   const Value a = get(args[0]);
   if (term.op == Op::Cast) return {convert(term.operand_type, term.type, a.scalar), a.poison};
   if (term.op == Op::Bitcast)
@@ -142,14 +138,14 @@ Value Calculator::compute(const Term& term) {
 }
 
 Value Calculator::select(const Term& term) {
-  Term* const* args = term.args.data();
+  const std::span<Term* const> args = term.args;
   const Value condition = get(args[0]);
   const bool holds = condition.scalar.bits != 0;
   if (term.op == Op::Blend) get(args[holds ? 2 : 1]);
   if (condition.poison == 0) return get(args[holds ? 1 : 2]);
-  const uint32_t outer = std::exchange(doubt_, condition.poison);
+  const uint32_t outer = std::exchange(condition_poison_, condition.poison);
   const Scalar result = get(args[holds ? 1 : 2]).scalar;
-  doubt_ = outer;
+  condition_poison_ = outer;
   return {result, condition.poison};
 }
 

@@ -7,8 +7,6 @@
 
 #include "interpret/scalar.h"
 #include "ir/reduction.h"
-#include "ir/stmt.h"
-#include "target/gpu.h"
 
 namespace tenter::interpret {
 
@@ -105,25 +103,7 @@ class Calculator {
   std::deque<Fold> folds_;
   Term memory_ = {false, ir::Op::Variable, Type::Bool, Type::Bool};
   uint64_t clock_ = 1;
-  uint32_t doubt_ = 0;
+  uint32_t condition_poison_ = 0;  ///< of the selects around the term that is being computed
 };
-
-/// For each lane, its run of elements of one operand.
-using Runs = std::array<std::vector<Value>, target::kWarp>;
-
-/// The length of each run of an operand that `op` reads; 0 if it only writes it.
-int elements_read(const ir::WarpOp& op, size_t operand);
-
-/// Adds to `sums`, the run that `lane` holds, its share of `a` times `b`. Each of those has the
-/// unit's terms for one row, or one column, after another.
-void multiply_add(const target::MatrixUnit& unit, int lane, std::vector<Value>& sums,
-                  const std::vector<Value>& a, const std::vector<Value>& b);
-
-/// The same for a CPU's unit, whose three fragments lie as its CpuShape says.
-void multiply_add(const target::MatrixUnit& unit, std::vector<Value>& sums,
-                  const std::vector<Value>& a, const std::vector<Value>& b);
-
-/// What a warp's `op` writes to its first operand.
-Runs run_warp_op(const ir::WarpOp& op, const std::vector<Runs>& operands);
 
 }  // namespace tenter::interpret

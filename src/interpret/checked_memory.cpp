@@ -73,15 +73,14 @@ int64_t CheckedMemory::position(const View& view, std::span<Term* const> indices
   if (view.memory == nullptr) fault(view.buffer->name + " is used outside its allocation");
   const size_t rank = indices.size();
   const int64_t* extents = rank == 1 ? &view.elements : view.shape.data();
-  Term* const* terms = indices.data();
   int64_t flat = 0;
   for (size_t d = 0; d < rank; ++d) {
-    const Value index = get(terms[d]);
+    const Value index = get(indices[d]);
     if (index.poison != 0) poison = index.poison;
     if (index.scalar.bits < 0 || index.scalar.bits >= extents[d]) {
       require_sound(index.poison, "an index of " + view.buffer->name);
       fault(fmt::format("index {} of {} is out of range: {} is {}, and the extent is {}", d,
-                        view.buffer->name, to_string(terms[d]->source), index.scalar.bits,
+                        view.buffer->name, to_string(indices[d]->source), index.scalar.bits,
                         extents[d]));
     }
     flat = view.strides.empty() ? flat * extents[d] + index.scalar.bits

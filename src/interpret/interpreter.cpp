@@ -8,8 +8,7 @@
 #include <unordered_set>
 #include <utility>
 
-#include "interpret/calculator.h"
-#include "interpret/checked_memory.h"
+#include "interpret/collectives.h"
 #include "ir/constants.h"
 #include "support/deep_stack.h"
 
@@ -40,23 +39,9 @@ struct Assignment {
   Value result = {};
 };
 
-/// One operand of a MatrixOp.
-struct Fragment {
-  Term *first, *pitch;
-};
-
-/// The block that is running.
-struct ThreadBlock {
-  std::vector<Term*> thread_index;
-  std::array<int64_t, 3> shape = {1, 1, 1};
-  int64_t threads = 1;
-  uint64_t began = 0;
-  std::unordered_map<ir::Buffer, int64_t> turns = {};  ///< of each Handover, by its barriers
-};
-
-class Interpreter : CheckedMemory {
+class Interpreter : Collectives {
  public:
-  Interpreter(const LateWrites* known, LateWrites* found) : CheckedMemory(known, found) {}
+  Interpreter(const LateWrites* known, LateWrites* found) : Collectives(known, found) {}
 
   /// Returns the message of the first failed check.
   std::optional<std::string> run(const ir::FunctionNode& function, std::span<void* const> data,
@@ -95,20 +80,17 @@ class Interpreter : CheckedMemory {
       writes.push_back({&view_of(buffer), compile(indices), compile(value)});
     }
     return {[this, writes, atomic = node.atomic]() mutable {
-      Assignment *const first = writes.data(), *const end = first + writes.size();
       if (atomic) {
-        atomic_target = first->view;
+        atomic_target = writes[0].view;
         memory_changed();
       }
-      for (Assignment* write = first; write != end; ++write) {
+      for (Assignment& write : writes) {
         uint32_t poison = 0;
-        write->position = position(*write->view, write->indices, poison);
+        write.position = position(*write.view, write.indices, poison);
         if (poison != 0) require_sound(poison, "the index of a store");
-        write->result = get(write->value);
+        write.result = get(write.value);
       }
-      for (Assignment* write = first; write != end; ++write) {
-        store(*write->view, write->position, write->result);
-      }
+      for (const Assignment& write : writes) store(*write.view, write.position, write.result);
       atomic_target = nullptr;
       memory_changed();
     }};
@@ -137,8 +119,9 @@ class Interpreter : CheckedMemory {
   Step step(const ir::If& node) {
     Step then = step(node.then), otherwise = step(node.otherwise);
     const bool collective = then.is_collective || otherwise.is_collective;
-    return {[=, this, condition = compile(node.condition), then = lift(std::move(then), collective),
-             otherwise = lift(std::move(otherwise), collective)] {
+    return {[=, this, condition = compile(node.condition),
+             then = as_collective(std::move(then), collective),
+             otherwise = as_collective(std::move(otherwise), collective)] {
               (decide(condition, collective, "a branch") != 0 ? then : otherwise).run();
             },
             collective};
@@ -148,7 +131,7 @@ class Interpreter : CheckedMemory {
     std::vector<Step> steps;
     for (const ir::Stmt& stmt : node.statements) steps.push_back(step(stmt));
     const bool collective = std::ranges::any_of(steps, &Step::is_collective);
-    for (Step& each : steps) each = lift(std::move(each), collective);
+    for (Step& each : steps) each = as_collective(std::move(each), collective);
     return {[steps = std::move(steps)] {
               for (const Step& each : steps) each.run();
             },
@@ -166,7 +149,7 @@ class Interpreter : CheckedMemory {
     Step body = step(node.body);
     const bool collective = body.is_collective;
     return {[=, this, &allocation, body = std::move(body)] {
-              allocate(allocation, collective ? block_.threads : 1);
+              allocate(allocation, collective ? block.threads : 1);
               body.run();
               for (View* view : allocation.views) view->memory = nullptr;
             },
@@ -206,14 +189,16 @@ class Interpreter : CheckedMemory {
   }
 
   Step step(const ir::WarpOp& node) {
-    const auto run = node.columns != 0 ? &Interpreter::warpgroup_op : &Interpreter::warp_op;
-    return {[=, this, &node, operands = compile(node.operands)] { (this->*run)(node, operands); },
+    return {[this, &node, operands = compile(node.operands)] {
+              if (node.columns != 0) return warpgroup_op(node, operands);
+              warp_op(node, operands);
+            },
             true};
   }
 
   Step step(const ir::MatrixOp& node) {
     const auto compiled = [&](const std::vector<ir::MatrixOp::Operand>& operands) {
-      std::vector<Fragment> all;
+      std::vector<MatrixOperand> all;
       for (const auto& [first, pitch] : operands) all.push_back({compile(first), compile(pitch)});
       return all;
     };
@@ -226,8 +211,8 @@ class Interpreter : CheckedMemory {
 
   Step step(const ir::Handover& node) {
     return {[this, &node, slot = compile(node.slot), thread = compile(node.thread),
-             fill = step(node.fill), use = lift(step(node.use), true)] {
-              set(slot, {{block_.turns[node.barriers]++ % node.depth()}});
+             fill = step(node.fill), use = as_collective(step(node.use), true)] {
+              set(slot, {{block.turns[node.barriers]++ % node.depth()}});
               clock.now.thread = Stamp::kLoader;
               clock.forks.push_back({clock.tick(), 0});
               for (int64_t loader = 0; loader < target::kWarpgroup; ++loader) {
@@ -243,13 +228,13 @@ class Interpreter : CheckedMemory {
 
   Step step(const ir::Launch& node) {
     in_launch_ = true;
-    Step body = lift(step(node.body), true);
+    Step body = as_collective(step(node.body), true);
     in_launch_ = false;
     return {[this, &node, body = std::move(body)] { launch(node, body); }};
   }
 
-  /// Makes a step of one thread into a step of the whole block, if its parent is one.
-  Step lift(Step inner, bool collective) {
+  /// A collective parent runs once for the block, so its other children must loop over the threads.
+  Step as_collective(Step inner, bool collective) {
     if (!collective || inner.is_collective) return inner;
     return {[this, inner = std::move(inner)] { for_each_thread(inner.run); }, true};
   }
@@ -257,24 +242,6 @@ class Interpreter : CheckedMemory {
   void begin_iteration() {
     clock.forks.back().current = clock.tick();
     memory_changed();  // so that each iteration's loads are seen
-  }
-
-  void become_thread(int64_t thread) {
-    clock.now.thread = thread;
-    for (size_t d = 0; d < block_.thread_index.size(); ++d) {
-      const int64_t index = thread % block_.shape[d];
-      Term* variable = block_.thread_index[d];
-      if (variable->value.scalar.bits != index) set(variable, {{index}});
-      thread /= block_.shape[d];
-    }
-    memory_changed();
-  }
-
-  void for_each_thread(const std::function<void()>& work) {
-    for (int64_t thread = 0; thread < block_.threads; ++thread) {
-      become_thread(thread);
-      work();
-    }
   }
 
   /// A value that steers control. Around a barrier, every thread must find the same one.
@@ -298,9 +265,9 @@ class Interpreter : CheckedMemory {
 
   void allocate(Allocation& allocation, int64_t threads) {
     // A block has one copy of a Shared buffer, whose history outlasts each pass through its scope.
-    const bool is_new_block = std::exchange(allocation.block, block_.began) != block_.began;
+    const bool is_new_block = std::exchange(allocation.block, block.began) != block.began;
     const auto give_memory = [&](Memory& memory, const View& view, int64_t bytes) {
-      const bool is_shared = block_.began != 0 && view.buffer->scope == Scope::Shared;
+      const bool is_shared = block.began != 0 && view.buffer->scope == Scope::Shared;
       if (!is_shared || is_new_block) renew(memory, bytes, is_shared ? 1 : threads);
     };
     const bool has_arena = allocation.arena_bytes != nullptr;
@@ -327,144 +294,24 @@ class Interpreter : CheckedMemory {
     memory_changed();
   }
 
-  /// The lowest thread that differs from the present one only in the indices `across`.
-  int64_t group_leader(const std::vector<Gpu>& across) const {
-    int64_t leader = clock.now.thread, stride = 1;
-    for (size_t d = 0; d < 3; stride *= block_.shape[d++]) {
-      const auto index = static_cast<Gpu>(static_cast<size_t>(Gpu::ThreadX) + d);
-      if (std::ranges::count(across, index) > 0)
-        leader -= leader / stride % block_.shape[d] * stride;
-    }
-    return leader;
-  }
-
-  void all_reduce(const ir::AllReduce& node, const Merger& merger) {
-    std::vector<View*> views;
-    for (const ir::Buffer& buffer : node.buffers) views.push_back(&view_of(buffer));
-    for (int64_t element = 0; element < views[0]->elements; ++element) {
-      std::vector<std::vector<Value>> totals(block_.threads);
-      for_each_thread([&] {
-        std::vector<Value> own;
-        for (const View* view : views) own.push_back(load(*view, element));
-        std::vector<Value>& total = totals[group_leader(node.across)];
-        if (total.empty()) {
-          total = own;
-        } else {
-          merge(merger, total, own);
-        }
-      });
-      for_each_thread([&] {
-        const std::vector<Value>& total = totals[group_leader(node.across)];
-        for (size_t at = 0; at < views.size(); ++at) store(*views[at], element, total[at]);
-      });
-    }
-  }
-
-  /// Where the run of elements that a Load names starts.
-  std::pair<const View*, int64_t> start_of(const Term* operand) {
-    uint32_t poison = 0;
-    const View& view = view_of(operand->source->buffer());
-    return {&view, position(view, operand->args, poison)};
-  }
-
-  /// Calls `each` on the elements of `rows` runs of `width`, in order.
-  void for_each_element(const Fragment& fragment, int64_t rows, int64_t width,
-                        const std::function<void(const View&, int64_t)>& each) {
-    const auto [view, start] = start_of(fragment.first);
-    const int64_t pitch = get(fragment.pitch).scalar.bits;
-    for (int64_t at = 0; at < rows * width; ++at) {
-      const int64_t element = start + at / width * pitch + at % width;
-      if (element < 0 || element >= view->elements)
-        fault("a matrix instruction reaches outside " + view->buffer->name);
-      each(*view, element);
-    }
-  }
-
-  void matrix_op(const ir::MatrixOp& node, const std::vector<Fragment>& results,
-                 const std::vector<Fragment>& left, const std::vector<Fragment>& right) {
-    const target::MatrixUnit& unit = *node.unit;
-    const target::CpuShape& shape = unit.cpu;
-    const auto read = [&](const Fragment& fragment, int64_t rows, int64_t width) {
-      std::vector<Value> values;
-      for_each_element(fragment, rows, width,
-                       [&](const View& view, int64_t at) { values.push_back(load(view, at)); });
-      return values;
-    };
-    for (size_t r = 0; r < results.size(); ++r) {
-      std::vector<Value> sums(shape.rows * shape.columns);
-      if (node.kind == ir::MatrixOp::Kind::Copy) sums = read(left[r], shape.rows, shape.columns);
-      if (node.kind == ir::MatrixOp::Kind::MultiplyAdd) {
-        sums = read(results[r], shape.rows, shape.columns);
-        multiply_add(
-            unit, sums, read(left[r / right.size()], shape.rows, unit.terms),
-            read(right[r % right.size()], unit.terms / shape.group, shape.columns * shape.group));
-      }
-      auto next = sums.begin();
-      for_each_element(results[r], shape.rows, shape.columns,
-                       [&](const View& view, int64_t at) { store(view, at, *next++); });
-    }
-    memory_changed();
-  }
-
-  void warpgroup_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {
-    const target::MatrixUnit& unit = *node.unit;
-    const int64_t sides[] = {target::extent_of(unit.c.rows), node.columns};
-    std::array<std::vector<Value>, 2> factors;
-    for_each_thread([&] {
-      const auto lane = static_cast<int>(clock.now.thread % unit.lanes);
-      for (size_t o = 0; lane == 0 && o < 2; ++o) {
-        const auto [view, corner] = start_of(operands[1 + o]);
-        factors[o] = load_matrix(*view, corner, sides[o], unit.terms, node.is_transposed[o]);
-      }
-      auto [view, next] = start_of(operands[0]);
-      const int64_t end = next + sides[0] * sides[1] / unit.lanes;
-      if (end > view->elements) fault("a warpgroup adds past the end of " + view->buffer->name);
-      std::vector<Value> sums;
-      for (int64_t e = next; e < end; ++e) sums.push_back(load(*view, e));
-      multiply_add(unit, lane, sums, factors[0], factors[1]);
-      for (const Value& sum : sums) store(*view, next++, sum);
-    });
-  }
-
-  void warp_op(const ir::WarpOp& node, const std::vector<Term*>& operands) {
-    for (int64_t warp = 0; warp < block_.threads; warp += target::kWarp) {
-      std::vector<Runs> read(operands.size());
-      for (int lane = 0; lane < target::kWarp; ++lane) {
-        become_thread(warp + lane);
-        for (size_t at = 0; at < operands.size(); ++at) {
-          const auto [view, start] = start_of(operands[at]);
-          const int64_t end = start + elements_read(node, at);
-          if (end > view->elements) fault("a warp reads past the end of " + view->buffer->name);
-          for (int64_t e = start; e < end; ++e) read[at][lane].push_back(load(*view, e));
-        }
-      }
-      const Runs written = run_warp_op(node, read);
-      for (int lane = 0; lane < target::kWarp; ++lane) {
-        become_thread(warp + lane);
-        auto [view, next] = start_of(operands[0]);
-        for (const Value& value : written[lane]) store(*view, next++, value);
-      }
-    }
-  }
-
   void launch(const ir::Launch& node, const Step& body) {
     const std::string* outer = std::exchange(stage, &node.name);
     const std::vector<Term*> block_index = compile(node.block_index);
     const std::vector<Value> grid = get(compile(node.grid));
     int64_t blocks = 1;
     for (const Value& extent : grid) blocks *= std::max<int64_t>(extent.scalar.bits, 0);
-    block_ = {compile(node.thread_index), node.threads,
-              node.threads[0] * node.threads[1] * node.threads[2]};
+    block = {compile(node.thread_index), node.threads,
+             node.threads[0] * node.threads[1] * node.threads[2]};
     clock.forks.push_back({clock.tick(), 0});
     // With a band of 1, the points are in their plain order.
     const auto [band, resident] = node.persistence.value_or(ir::Persistence{1, blocks});
     const Var number("point");
     const std::vector<Term*> point = compile(ir::point_in_bands(number, node.grid, band));
-    for (int64_t block = 0; block < std::min(blocks, resident); ++block) {
+    for (int64_t first = 0; first < std::min(blocks, resident); ++first) {
       begin_iteration();
-      block_.began = clock.last_barrier = clock.now.time;
-      block_.turns.clear();
-      for (int64_t at = block; at < blocks; at += resident) {
+      block.began = clock.last_barrier = clock.now.time;
+      block.turns.clear();
+      for (int64_t at = first; at < blocks; at += resident) {
         set(compile(number), {{at}});
         for (size_t d = 0; d < block_index.size(); ++d) set(block_index[d], get(point[d]));
         body.run();
@@ -472,7 +319,7 @@ class Interpreter : CheckedMemory {
     }
     clock.forks.pop_back();
     clock.last_barrier = 0;
-    block_ = {};
+    block = {};
     become_thread(0);
     stage = outer;
   }
@@ -481,7 +328,6 @@ class Interpreter : CheckedMemory {
   std::deque<Allocation> allocations_;
   std::unordered_set<ir::Buffer> produced_;
   bool in_launch_ = false;  ///< while compiling
-  ThreadBlock block_;
 };
 
 }  // namespace
@@ -497,6 +343,7 @@ void run(const Function& function, std::span<void* const> data, std::span<const 
     LateWrites late;
     Interpreter first(nullptr, &late);
     std::optional<std::string> failure = first.run(*function.operator->(), data, sizes);
+    // Some read raced with a later write. Run again with it poisoned, to see if that matters.
     if (!late.empty()) {
       first.restore_outputs();
       failure = Interpreter(&late, nullptr).run(*function.operator->(), data, sizes);

@@ -1,8 +1,7 @@
 // The second oracle: loop IR, from any pass, run with every check.
 //
 // An oracle is slow, simple and shares no code with a back end, so tests can trust it. The first,
-// `evaluate`, gives the meaning of a definition. Between them they tell which step changed an
-// answer.
+// `evaluate`, gives the meaning of a definition. Comparing them shows which pass changed an answer.
 #pragma once
 
 #include <span>

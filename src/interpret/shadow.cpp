@@ -4,9 +4,8 @@
 namespace tenter::interpret {
 
 bool Clock::in_other_iteration(Stamp earlier) const {
-  const Fork* fork = forks.data();
-  for (size_t left = forks.size(); left > 0; --left, ++fork) {
-    if (earlier.time < fork->current) return earlier.time >= fork->begin;
+  for (const Fork& fork : forks) {
+    if (earlier.time < fork.current) return earlier.time >= fork.begin;
   }
   return false;
 }
