@@ -1,3 +1,4 @@
+// Builds the printf formats of failed checks, and fills them in.
 #include "ir/bad_index.h"
 
 #include <fmt/printf.h>

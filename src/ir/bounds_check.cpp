@@ -1,3 +1,6 @@
+// An access that cannot be proved in range is evaluated at the corners of its loops. A corner that
+// is out of range for certain is an error, and one that depends on sizes gives a requirement.
+// Whatever is still unproved after that gets a check at run time.
 #include "ir/bounds_check.h"
 
 #include <algorithm>
@@ -17,7 +20,7 @@ namespace {
 
 using arith::Facts;
 
-// Exactly when an expression is evaluated. Facts may forget; this may not.
+// The loops and conditions around an expression. Unlike Facts, it drops none of them.
 struct Path {
   std::vector<Domain> loops;
   std::vector<Expr> conditions;
@@ -34,13 +37,16 @@ struct Path {
   }
 };
 
-// One point of a path's loops, as seen from the sizes.
+// A candidate counterexample: an index at one point of a path's loops, and the condition under
+// which that point is reached. Neither uses a loop variable.
 struct Witness {
   Expr reached, index;
 };
 
+// Where the index is lowest or highest, or where every loop is at its first or last iteration.
 enum class Corner : uint8_t { Lowest, Highest, First, Last };
 
+// With `at_edge`, it aims for the first index outside [0, extent) instead of the corner.
 Witness witness_at(Corner corner, const Expr& index, const Path& path, const Expr& extent,
                    bool at_edge) {
   Tuple parts{all_of(path.conditions), index};
@@ -51,7 +57,7 @@ Witness witness_at(Corner corner, const Expr& index, const Path& path, const Exp
                       (corner == Corner::Lowest && stride < 0);
     Expr value = last ? loop.begin + loop.extent - 1 : loop.begin;
     if (at_edge && affine && affine->stride.as_int() == 1) {
-      // A guard may cut the corner off, so try the first index outside instead.
+      // This finds an overrun even where a guard cuts the corner off.
       value = (corner == Corner::Lowest ? Expr(-1) : extent) - affine->rest;
       parts[0] = parts[0] && loop.begin <= value && value < loop.begin + loop.extent;
     }
@@ -123,7 +129,7 @@ class BoundsChecker {
     return fail(access.dtype(), message.format, message.values);
   }
 
-  // Finds one path to each unproved access.
+  // Follows one path to each unproved access, and tries its corners.
   void search(const Expr& e, const Path& path) {
     if (!e->reads_memory() || !seen_.insert(e).second) return;
     if (e->op == Op::Select) {
@@ -139,25 +145,25 @@ class BoundsChecker {
     } else {
       for (const Expr& arg : e->args) search(arg, path);
       if (unproved_.contains(e)) {
-        for (size_t d = 0; d < e->args.size(); ++d) judge(e, d, path);
+        for (size_t d = 0; d < e->args.size(); ++d) try_corners(e, d, path);
       }
     }
   }
 
   // An index that is out of range at a point that is really reached is wrong for those sizes.
-  void judge(const Expr& access, size_t dimension, const Path& path) {
+  void try_corners(const Expr& access, size_t dimension, const Path& path) {
     const Expr& extent = accessed_shape(access)[dimension];
     for (const bool at_edge : {false, true}) {
       for (const Corner corner : {Corner::Lowest, Corner::Highest, Corner::First, Corner::Last}) {
         const auto [reached, index] =
             witness_at(corner, access->args[dimension], path, extent, at_edge);
-        if (is_false(reached) || reached->reads_memory() || reached->contains(Op::Reduce)) continue;
-        const bool is_known = !index->reads_memory() && !index->contains(Op::Reduce);
-        const Facts there = Facts().assuming(reached);
+        if (is_false(reached) || !reached->is_pure()) continue;
+        const bool is_known = index->is_pure();
         if (is_known && !at_edge) require(access, dimension, !reached || index >= 0);
         if (!at_edge) require(access, dimension, !reached || (is_known ? index : 0) < extent);
         // An edge is out of range by construction: it counts only if it is always reached.
         if (!is_known || (at_edge && !is_true(reached))) continue;
+        const Facts there = Facts().assuming(reached);
         if (!there.proves(index < 0) && !there.proves(index >= extent)) continue;
         // A point that is reached only at some sizes is left to the check at the call.
         if (where_loops_run(path).proves(reached)) {
@@ -236,10 +242,7 @@ bool proves_reads(const Tuple& exprs, const Facts& facts) {
 Operation check_bounds(const Operation& operation, std::vector<Requirement>& requirements) {
   const Path in_step = Path().over(step_domains(operation));
   const Facts of_step = Facts().with_domain(in_step.loops);
-  Path path = in_step;
-  for (size_t d = 0; d < operation.axes.size(); ++d) {
-    path.loops.push_back({operation.axes[d], constant(i64, 0), operation.shape[d]});
-  }
+  const Path path = in_step.over(element_domains(operation));
   const Facts facts = Facts().with_domain(path.loops);
   BoundsChecker checker("tensor " + operation.name, requirements);
   Operation safe = operation;

@@ -1,3 +1,4 @@
+// Turns a function's constants into parameters.
 #include "ir/constants.h"
 
 #include <utility>

@@ -5,16 +5,16 @@
 
 namespace tenter::ir {
 
-/// Prints expressions, and keeps the names of distinct things apart while they are in scope.
+/// Prints expressions, and gives a suffix to any name that is already in scope.
 /// A variable, buffer or tensor is known by the address of its name. It recurses: use a deep stack.
 class ExprPrinter {
  public:
-  /// With `hides_names`, things are only numbered.
+  /// With `hides_names`, every name is `x` and a number.
   explicit ExprPrinter(bool hides_names = false) : hides_names_(hides_names) {}
 
-  /// Brings a thing into scope, and gives the name that it goes by there.
+  /// Brings a variable or buffer into scope, and returns its printed name.
   std::string declare(const std::string& name);
-  /// A mark to `leave` to, which ends the scope of everything declared since.
+  /// `leave(mark())` ends the scope of everything that was declared between the two calls.
   size_t mark() const { return declared_.size(); }
   void leave(size_t mark);
 

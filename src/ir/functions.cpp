@@ -22,7 +22,7 @@ Expr real_function(Op op, Tuple args, std::string_view what) {
   return ir::make(op, dtype, std::move(args));
 }
 
-// Two integers meet in f32, even where no integer type holds both.
+// Two integers are converted to f32, even where no integer type holds both.
 Tuple unified_reals(const Expr& a, const Expr& b, std::string_view what) {
   const bool whole = a.dtype().is_integer() && b.dtype().is_integer();
   return ir::unified(whole ? cast(f32, a) : a, b, what);

@@ -18,8 +18,7 @@ using Numbers = std::vector<Constant>;
 
 constexpr size_t kTerms = 4;
 constexpr int kTrialsOfAKind = 8;
-// Relative differences. An f32 constant in a combiner, or an epsilon in a divisor, makes small
-// ones.
+// Relative differences. An f32 constant or an epsilon in a combiner makes a small one.
 constexpr double kSuspicious = 1e-5, kPlainlyWrong = 1e-2;
 
 // What the reads of one term give. A combiner may rely on their order, as one that keeps the two

@@ -5,13 +5,12 @@
 
 namespace tenter::ir {
 
-/// What may be done to a reduction's terms. A freedom is taken away only where the combiner is
-/// plainly wrong on every kind of data that was tried, since it need only suit the user's.
+/// What may be done to a reduction's terms. A combiner need only be lawful on the user's data, so a
+/// freedom is withdrawn only if it plainly fails on every kind of data that was tried.
 struct Laws {
-  bool may_reorder = true;  ///< they may come in any order
-  bool may_regroup = true;  ///< runs of them may start at the identity, and be combined after
-  /// No trial went wrong at all, not even on ties or negative values. Automatic schedules need
-  /// this.
+  bool may_reorder = true;  ///< commutative: the terms may come in any order
+  bool may_regroup = true;  ///< associative: partial results may start at the identity
+  /// No trial failed, not even on ties or negative values. Automatic schedules require this.
   bool is_trusted = true;
   /// Two identities give the identity, and not for instance the NaN of `-inf - -inf`.
   bool merges_identities = true;

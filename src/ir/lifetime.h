@@ -1,4 +1,4 @@
-// How the IR's objects are born and how they die.
+// Serial numbers for the IR's objects, and deletion that does not recurse.
 #pragma once
 
 #include <atomic>

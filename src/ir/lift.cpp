@@ -1,3 +1,5 @@
+// A lifted reduction is computed over a whole box, even where the selects around it would have
+// skipped it. So if its reads are not provably in range there, it takes those conditions along.
 #include "ir/lift.h"
 
 #include <algorithm>
@@ -21,8 +23,8 @@ constexpr size_t kMaxGuardedReductions = 4096;
 struct Surroundings {
   std::vector<Domain> axes;
   std::vector<Expr> conditions;
-  ExprMap<Expr>* anywhere;  // results that hold under any conditions
-  ExprMap<Expr> here = {};  // results that took in these conditions
+  ExprMap<Expr>* anywhere;  // memo of results that hold under any conditions
+  ExprMap<Expr> here = {};  // memo of results that depend on these conditions
 
   Surroundings under(const Expr& condition) const {
     Surroundings inner{axes, conditions, anywhere};
@@ -58,7 +60,7 @@ std::optional<Hull> hull_of(const std::vector<Domain>& axes, const std::vector<D
   Hull hull{{}, constant(boolean, 1)};
   for (const auto& [axis, begin, extent] : axes) {
     const Expr end = begin + extent;
-    if (end->reads_memory() || end->contains(Op::Reduce)) return std::nullopt;
+    if (!end->is_pure()) return std::nullopt;
     Domain side{axis, begin, extent};
     if (uses_any(begin, all) || uses_any(extent, all)) {
       const auto [low, high] = facts.bounds(axis, all);
@@ -216,7 +218,8 @@ class Lifter {
 
   const Operation& parent_;
   std::vector<Domain> steps_;  // a lifted tensor has a value in each, and no dimension for them
-  size_t guard_uses_ = 0, guarded_ = 0;
+  size_t guard_uses_ = 0;      // rises whenever a result depends on the conditions around it
+  size_t guarded_ = 0;         // reductions that were lifted with a guard
 };
 
 }  // namespace
@@ -247,10 +250,7 @@ Tuple value_without_axes(const Reduction& reduction) {
 Lifted lift_reductions(const Operation& operation) {
   Lifter lifter(operation);
   ExprMap<Expr> memo;
-  Surroundings around{{}, {}, &memo};
-  for (size_t d = 0; d < operation.axes.size(); ++d) {
-    around.axes.push_back({operation.axes[d], constant(i64, 0), operation.shape[d]});
-  }
+  Surroundings around{element_domains(operation), {}, &memo};
   Operation flat = operation;
   if (operation.scatter) {
     flat.scatter = lifter.lift_parts(*operation.scatter, around, &flat.destination);

@@ -82,8 +82,7 @@ struct Node {
 
   /// Whether this node or one under it is an `other`.
   bool contains(Op other) const { return (ops_below >> static_cast<int>(other) & 1) != 0; }
-  /// Whether its value depends on memory. A Fail counts: it stands for a read, and needs its
-  /// guards.
+  /// Whether its value depends on memory. A Fail counts, as it must stay under its guards too.
   bool reads_memory() const {
     return contains(Op::Read) || contains(Op::Load) || contains(Op::MaskedLoad) ||
            contains(Op::Fail);

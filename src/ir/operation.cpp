@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "ir/lifetime.h"
-#include "ir/scan.h"
+#include "ir/lists.h"
 #include "ir/typing.h"
 #include "ir/walk.h"
 
@@ -108,6 +108,13 @@ std::vector<Tensor> make_tensors(Operation operation) {
   }
   operation.serial = next_serial();
   return siblings(Tensor(std::make_shared<const Operation>(std::move(operation))));
+}
+
+std::vector<Domain> element_domains(const Operation& operation) {
+  std::vector<Domain> domains;
+  for (size_t d = 0; d < operation.axes.size(); ++d)
+    domains.push_back({operation.axes[d], constant(i64, 0), operation.shape[d]});
+  return domains;
 }
 
 std::vector<Tensor> siblings(const Tensor& tensor) {

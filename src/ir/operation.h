@@ -21,7 +21,7 @@ struct Recurrence {
   std::vector<Shape> shapes = {};  ///< of the results; set by `make_tensors`
 };
 
-/// The most changeable thing that a tensor's values come from.
+/// What a tensor's values depend on. It takes the highest of its inputs' origins.
 enum class Origin : uint8_t {
   Indices,
   Constants,
@@ -52,8 +52,8 @@ struct Operation {
   std::vector<Expr> destination = {};
 
   std::optional<Recurrence> scan = {};
-  /// The indices of the scans in whose every step it has another value, outermost first.
-  /// `make_tensors` adds those that it uses, itself or through what it reads.
+  /// The step indices of the scans whose steps it belongs to, outermost first. `make_tensors` adds
+  /// those that it uses, directly or through what it reads.
   std::vector<Axis> steps = {};
 
   std::vector<std::string> result_names = {};  ///< set by `make_tensors`
@@ -86,6 +86,8 @@ inline bool depends_on_constants_alone(const Tensor& tensor) {
   return tensor->origin == Origin::Constants && tensor->steps.empty();
 }
 
+/// The ranges of an operation's `axes`.
+std::vector<Domain> element_domains(const Operation& operation);
 /// The tensors that `exprs` read, in order of first use.
 std::vector<Tensor> tensors_read(const Tuple& exprs);
 /// The results of a new operation. It checks nothing: the public constructors do.

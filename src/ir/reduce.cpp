@@ -97,7 +97,7 @@ Expr position_of_extreme(Op op, const Expr& source, const Axis& axis, std::strin
 
 void check_self_contained(const Tuple& values) {
   for (const Expr& value : values) {
-    if (!value->reads_memory() && !value->contains(Op::Reduce)) continue;
+    if (value->is_pure()) continue;
     refuse<DefinitionError>(
         "a Reducer may neither read a tensor nor reduce, as it does in {}. Pass such a value as "
         "one more source.",

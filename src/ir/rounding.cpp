@@ -40,7 +40,7 @@ Expr written_out_power(Expr x, int halves) {
   if (factors.size() == 1) return halves > 0 ? factors[0] : 1 / factors[0];
   if (halves > 0) return factors[0] * factors[1];
 
-  // Their product may, where its reciprocal is denormal or nearly infinite.
+  // The product may overflow or underflow although its reciprocal does not, so scale it first.
   const Expr scale = select(abs(x) > 1, real_constant(x.dtype(), 0x1p-64), 0x1p64);
   return scale / (scale * factors[0] * factors[1]);
 }

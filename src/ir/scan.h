@@ -1,6 +1,7 @@
 // Which scans' steps are being defined, and so which tensors may be used.
 #pragma once
 
+#include "ir/lists.h"
 #include "ir/operation.h"
 
 namespace tenter::ir {
@@ -30,18 +31,5 @@ void require_no_steps(const Tensor& tensor);
 bool is_in_step(const Tensor& tensor, const Expr& step);
 /// The ranges of an operation's `steps`.
 std::vector<Domain> step_domains(const Operation& operation);
-
-/// `list` with `item` at `position`.
-template <class T>
-std::vector<T> inserted(std::vector<T> list, size_t position, const std::type_identity_t<T>& item) {
-  list.insert(list.begin() + static_cast<ptrdiff_t>(position), item);
-  return list;
-}
-/// `list` without the item at `position`.
-template <class T>
-std::vector<T> without(std::vector<T> list, size_t position) {
-  list.erase(list.begin() + static_cast<ptrdiff_t>(position));
-  return list;
-}
 
 }  // namespace tenter::ir

@@ -1,3 +1,4 @@
+// Defines `update` and `in_place`, and recognises their results.
 #include "ir/state.h"
 
 #include <algorithm>
@@ -42,7 +43,7 @@ Expr require_box(const Tensor& base, const Tuple& start, const Tensor& part,
                            select(inside, true, ir::fail(boolean, message.format, message.values)));
     fits = fits && inside;
   }
-  // Said again with no Fail, it proves each write in range.
+  // The prover cannot see through those selects, so the plain condition is repeated for it.
   return ir::and_then(checked, fits);
 }
 

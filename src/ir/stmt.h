@@ -17,7 +17,7 @@ struct BufferNode {
   Shape shape;
   DType dtype;
   Scope scope = Scope::Global;
-  bool is_streamed = false;   ///< whole vectors are stored around the CPU's caches
+  bool is_streamed = false;   ///< whole vectors get non-temporal stores
   int64_t swizzle_bytes = 0;  ///< if not 0, it is laid out by `swizzle_of`, not row by row
   uint64_t serial = 0;        ///< order of creation; set by `make_buffer`
   /// Of an input that need not be dense: one of the function's sizes for each dimension.
@@ -26,8 +26,7 @@ struct BufferNode {
 };
 /// A new buffer.
 Buffer make_buffer(BufferNode node);
-/// The layout of a swizzled buffer. Its columns are its last dimension, and its rows all the
-/// others.
+/// The layout of a swizzled buffer: its last dimension is the columns, and the rest are the rows.
 target::Swizzle swizzle_of(const Buffer& buffer);
 /// How far past its lowest element a strided buffer has the one at `indices`. A call gives the
 /// address of the lowest, so this is never negative.
@@ -178,8 +177,7 @@ struct MatrixOp {
   std::vector<Operand> results, left = {}, right = {};
 };
 
-/// Runs `body`, and waits for the warpgroup's instructions in it. Nothing else in it touches
-/// `sums`.
+/// Runs `body`, then waits for the warpgroup's instructions in it. Only they touch `sums`.
 struct InFlight {
   Buffer sums;
   Stmt body;

@@ -30,7 +30,7 @@ std::optional<DType> widened(DType a, DType b) {
   return {};
 }
 
-// Whether `result`, which `literal` converts to, is a fair stand-in for it.
+// Whether converting `literal` to `result` kept its value. A float may round.
 bool fits(const Expr& literal, const Expr& result) {
   const Constant &before = literal->constant(), &after = result->constant();
   const DType from = literal.dtype(), to = result.dtype();
@@ -41,8 +41,7 @@ bool fits(const Expr& literal, const Expr& result) {
 }
 
 void check_extent(const Expr& extent, std::string_view name) {
-  if (extent->reads_memory() || extent->contains(Op::Reduce) ||
-      std::ranges::any_of(free_variables({extent}), is_axis)) {
+  if (!extent->is_pure() || std::ranges::any_of(free_variables({extent}), is_axis)) {
     refuse<DefinitionError>(
         "the shape of {} has the extent {}, which depends on data or on an index. Make extents "
         "from constants and from size().",

@@ -1,5 +1,4 @@
 // Symbolic bounds of an index as some of its variables run over their ranges.
-
 #include "ir/arith/simplify.h"
 #include "ir/arith/state.h"
 #include "ir/walk.h"
@@ -10,6 +9,8 @@ namespace {
 using ir::Op;
 using Bound = std::optional<Linear>;
 
+constexpr int kRelaxingSteps = 1000;  // after these, atoms get only constant bounds
+
 class Relaxer {
  public:
   Relaxer(const Facts& facts, const ir::ExprSet& relaxed)
@@ -17,7 +18,7 @@ class Relaxer {
 
   /// One end of `index`, simplified.
   std::optional<Expr> end(const Expr& index, bool upper) {
-    steps_ = 1000;
+    steps_ = kRelaxingSteps;
     const Bound found = bound(state_.exact(index), upper);
     if (!found || !state_.fits(*found)) return {};
     return simplify(to_expr(*found), facts_);
@@ -43,6 +44,7 @@ class Relaxer {
       form = add(std::move(form), Linear{{term}}, -1);
       const bool has_steps = --steps_ > 0;
       const Op op = term.atom->op;
+      // Taking each arm of a min or max with the other terms lets them cancel.
       if (varying > 1 && varying <= 4 && has_steps && op == (side ? Op::Min : Op::Max)) {
         auto arm = [&](size_t i) {
           return bound(add(form, state_.exact(term.atom->args[i]), term.coefficient), upper);

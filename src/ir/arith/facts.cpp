@@ -36,7 +36,7 @@ bool forget(Knowledge& known, const Expr& variable) {
   return dropped > 0;
 }
 
-std::shared_ptr<State> with(const State& outer, Loop loop) {
+std::shared_ptr<State> with_variable(const State& outer, Loop loop) {
   auto state = std::make_shared<State>(static_cast<const Knowledge&>(outer));
   forget(*state, loop.variable);
   state->loops.push_back(std::make_shared<const Loop>(std::move(loop)));
@@ -117,7 +117,7 @@ Facts Facts::with_range(const Var& variable, const Expr& begin, const Expr& exte
              {from.usual.low, std::max(from.usual.low, to.usual.high)}}};
   const bool uses_itself = uses(first, variable) || uses(count, variable);
   if (uses_itself) loop.first = loop.last = std::nullopt;
-  const std::shared_ptr<State> state = with(*state_, std::move(loop));
+  const std::shared_ptr<State> state = with_variable(*state_, std::move(loop));
   if (!uses_itself) learn_inequality(*state, add(count, -1));
   return Facts(state);
 }
@@ -139,7 +139,7 @@ Facts Facts::assuming(const Expr& condition) const {
 }
 
 Facts with_unknown(const Facts& facts, const Var& variable) {
-  return Facts(with(facts.state(), {variable, {}, {}, kAnything}));
+  return Facts(with_variable(facts.state(), {variable, {}, {}, kAnything}));
 }
 
 bool mentions(const Facts& facts, const Expr& variable) {

@@ -60,8 +60,7 @@ class GuardedRewriter {
     } else {
       args = rewrite(std::move(args), context);
     }
-    const bool same = std::equal(args.begin(), args.end(), e->args.begin(), ir::ByIdentity{});
-    return same ? e : ir::with_args(e, std::move(args));
+    return ir::with_args(e, std::move(args));
   }
 
   static Context under(const Context& context, const Expr& condition, bool value) {

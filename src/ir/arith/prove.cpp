@@ -1,5 +1,6 @@
-// Proofs: a bounded search that eliminates a form's atoms from the inside out, and the learning of
-// the inequalities that it uses.
+// Proves `form >= goal` as Fourier-Motzkin elimination would, but with a budget: the innermost atom
+// is replaced by each of its known bounds in turn. Assumptions are learnt here too, since learning
+// one may need a proof, and a proof by cases learns each case's condition.
 #include <algorithm>
 #include <numeric>
 #include <tuple>
@@ -12,7 +13,10 @@ namespace {
 
 using ir::Op;
 
-constexpr int kSteps = 800;  // of one search, counted in terms
+constexpr int kSteps = 800;  // the budget of one search, counted in terms
+constexpr int kStepsOfACase = 8;
+constexpr int kMaxLearningDepth = 4;
+constexpr size_t kMaxAssumedOnPath = 4;
 constexpr int kMaxSearchDepth = 32;
 constexpr size_t kMaxKnown = 256;  // conditions, and inequalities, that are kept
 
@@ -55,8 +59,8 @@ class Prover {
   }
 
   /// Adds that `condition` has this value.
-  void learn(State& state, const Expr& condition, bool value) {
-    if (condition->op == Op::Not) return learn(state, condition->args[0], !value);
+  void learn_condition(State& state, const Expr& condition, bool value) {
+    if (condition->op == Op::Not) return learn_condition(state, condition->args[0], !value);
     if (condition->op == Op::Constant) state.impossible |= ir::is_true(condition) != value;
     if (condition->op == Op::Constant || state.truths.size() >= kMaxKnown) return;
     for (const Truth& truth : state.truths) {
@@ -64,15 +68,15 @@ class Prover {
     }
     state.truths.push_back({condition, value});
     if (needs_both(condition, value)) {
-      learn(state, condition->args[0], value);
-      learn(state, condition->args[1], value);
+      learn_condition(state, condition->args[0], value);
+      learn_condition(state, condition->args[1], value);
     } else if (const std::optional<Linear> difference = state.difference(condition)) {
       learn_comparison(state, condition->op, *difference, value);
     }
   }
 
   /// Adds `form >= 0`, and what it says about the operands of its atoms.
-  void learn(State& state, Linear form, int depth = 0) {
+  void learn_inequality(State& state, Linear form, int depth = 0) {
     const Limits limits = state.span(form).sure;
     state.impossible |= limits.high < 0;
     if (form.wrapped || limits.low >= 0 || limits.high < 0) return;
@@ -82,13 +86,14 @@ class Prover {
     form.constant = static_cast<int64_t>(floor_div(form.constant, factor));
     state.inequalities.push_back(std::make_shared<const Linear>(form));
     if (form.terms.size() == 1) state.spans.clear();
-    if (depth > 4) return;
+    if (depth > kMaxLearningDepth) return;
     learn_factors(state, form, depth);
     for (const Term& term : form.terms) {
       const std::vector<Linear> bounds = by_definition(state, term.atom, term.coefficient < 0);
       for (const Linear& bound : bounds) {
         const int64_t weight = std::abs(coefficient_of(bound, term.atom));
-        learn(state, add(scaled(form, weight), bound, std::abs(term.coefficient)), depth + 1);
+        learn_inequality(state, add(scaled(form, weight), bound, std::abs(term.coefficient)),
+                         depth + 1);
       }
       if (!bounds.empty()) break;
     }
@@ -100,12 +105,13 @@ class Prover {
   }
 
   void learn_comparison(State& state, Op op, const Linear& difference, bool value) {
-    if (op == Op::Lt || op == Op::Le) return learn(state, slack_of(op, difference, value));
+    if (op == Op::Lt || op == Op::Le)
+      return learn_inequality(state, slack_of(op, difference, value));
     for (const Linear& side : {difference, scaled(difference, -1)}) {
       if ((op == Op::Eq) == value) {
-        learn(state, side);
+        learn_inequality(state, side);
       } else if (at_least(state, side, 0)) {
-        return learn(state, add(side, -1));
+        return learn_inequality(state, add(side, -1));
       }
     }
   }
@@ -121,8 +127,8 @@ class Prover {
         rest = usable ? std::optional(add(*rest, *part)) : std::nullopt;
       }
       if (!rest || rest->terms.empty() || state.span(factor).sure.low < 0) continue;
-      learn(state, add(state.exact(factor), -1), depth + 1);
-      return learn(state, add(*rest, -1), depth + 1);
+      learn_inequality(state, add(state.exact(factor), -1), depth + 1);
+      return learn_inequality(state, add(*rest, -1), depth + 1);
     }
   }
 
@@ -234,7 +240,7 @@ class Prover {
     auto is_pivot = [&](const Term& t) {
       return t.atom.same_as(pivot.atom) && (t.coefficient > 0) == below;
     };
-    if (path_.size() < 4 && std::none_of(path_.begin(), path_.end(), is_pivot)) {
+    if (path_.size() < kMaxAssumedOnPath && std::none_of(path_.begin(), path_.end(), is_pivot)) {
       path_.push_back(pivot);
       reached_by(assumed(state, pivot.atom, below));
       path_.pop_back();
@@ -270,8 +276,8 @@ class Prover {
       const Linear whole =
           add(rest, arm, is_abs && !first ? -pivot.coefficient : pivot.coefficient);
       std::optional<State> guarded;
-      if (args.size() == 3 && (steps_ -= 8) > 0) {
-        learn(guarded.emplace(static_cast<const Knowledge&>(state)), args[0], first);
+      if (args.size() == 3 && (steps_ -= kStepsOfACase) > 0) {
+        learn_condition(guarded.emplace(static_cast<const Knowledge&>(state)), args[0], first);
         if (guarded->impossible) continue;
       }
       worst = std::min(worst, least(guarded ? *guarded : state, whole, goal));
@@ -293,9 +299,10 @@ class Prover {
   }
 
   int steps_ = kSteps, depth_ = 0;
-  std::vector<Term> path_;
+  std::vector<Term> path_;  // the pivots that assumptions have bounded on the way here
 };
 
+/// `State::decides`, without its memo.
 bool derive(const State& state, const Expr& condition, bool value) {
   for (const Truth& truth : state.truths) {
     if (truth.condition.same_as(condition)) return truth.value == value;
@@ -339,13 +346,13 @@ bool State::decides(const Expr& condition, bool value) const {
 Facts learn(const Facts& facts, const Expr& condition, bool value) {
   const State& known = facts.state();
   auto state = std::make_shared<State>(static_cast<const Knowledge&>(known));
-  Prover().learn(*state, condition, value);
+  Prover().learn_condition(*state, condition, value);
   const bool is_new =
       state->truths.size() != known.truths.size() || state->impossible != known.impossible;
   return is_new ? Facts(std::move(state)) : facts;
 }
 
-void learn_inequality(State& state, const Linear& form) { Prover().learn(state, form); }
+void learn_inequality(State& state, const Linear& form) { Prover().learn_inequality(state, form); }
 
 Linear slack_of(Op op, const Linear& difference, bool value) {
   return add(scaled(difference, value ? 1 : -1), (op == Op::Lt) == value ? -1 : 0);

@@ -1,5 +1,5 @@
-// The simplifier's rules. Each sees a node whose operands are simplified, but for sums: a sum is
-// put in normal form once, by the node that uses it.
+// The simplifier's rules. Each sees a node whose operands are already simplified. Sums are the
+// exception: a whole sum is put in normal form once, by the node that uses it.
 #include "ir/arith/simplify.h"
 
 #include <algorithm>
@@ -70,7 +70,6 @@ Expr simplify_condition(const Expr& e, const State& state) {
   if (e->op == Op::And || e->op == Op::Or) return without_repeats(e);
   const bool negated = e->op == Op::Not;
   const Expr& test = negated ? e->args[0] : e;
-  if (negated && test->op == Op::Not) return test->args[0];
   const std::optional<Linear> difference = state.difference(test);
   if (!difference || test->args[0].dtype() != i64) return e;
   if (test->op == Op::Eq || test->op == Op::Ne) {
@@ -154,11 +153,8 @@ Expr with_normal_operands(const Expr& e, const State& state) {
 Expr simplify_node(const Expr& e, const State& state) {
   if (auto found = state.simplified.find(e); found != state.simplified.end()) return found->second;
   Expr result = with_normal_operands(e, state);
-  const bool is_choice = result->op == Op::Select || result->op == Op::Blend;
   if (result->contains(Op::Fail)) {
     // Folding it would lose the check.
-  } else if (is_choice && result->args[1].same_as(result->args[2])) {
-    result = Expr(result->args[1]);
   } else if (result.dtype() == boolean) {
     result = simplify_condition(result, state);
   } else if (result.dtype().is_integer()) {
@@ -193,9 +189,6 @@ ir::Stmt simplify(const ir::Stmt& stmt, const Facts& facts) {
   }
   const ir::Stmt own =
       ir::map_expressions(stmt, [&](const Tuple& exprs) { return simplify(exprs, facts); });
-  if (const auto* check = ir::as<ir::Check>(own); check && ir::is_true(check->holds)) {
-    return ir::nothing();
-  }
   if (const auto* loop = ir::as<ir::For>(own)) {
     if (facts.state().span(loop->extent).sure.high <= 0 && !loop->extent->contains(Op::Fail)) {
       return ir::nothing();

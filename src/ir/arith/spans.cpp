@@ -31,7 +31,7 @@ Limits limits_of(DType dtype) {
                                              : Limits{0, count - 1};
 }
 
-/// The span of an i64 whose true value has this span.
+/// The span of an i64 that had this span before wrapping.
 Span wrapped(const Span& span) {
   if (!span.fits()) return exactly(kAnyIndex);
   return {clamped(span.sure, kAnyIndex), span.usual};
@@ -99,8 +99,8 @@ bool grows_with_sizes(const Expr& atom, const Span& span) {
   return magnitude(span.sure) > usual && (usual < INT32_MAX || !atom->reads_memory());
 }
 
-/// The true value of a product. Sizes that are multiplied count the elements of one array, so
-/// together they are little larger than one; powers of a loop variable get no such allowance.
+/// The span of a product, before wrapping. A product of sizes counts the elements of one array, so
+/// its `usual` span is taken to be little more than one size's. Powers of a loop variable are not.
 Span product_span(const State& state, const Expr& product) {
   const std::vector<Expr> atoms = factors(product);
   Span total = state.span(atoms[0]);
@@ -142,7 +142,7 @@ Span cast_span(const State& state, const Expr& atom) {
   return exactly(period > 0 ? Limits{0, period - 1} : kAnyIndex);
 }
 
-/// The true value of `e`, from its operands alone.
+/// The span of `e` before wrapping, from its operands alone.
 Span derived_span(const State& state, const Expr& e) {
   switch (e->op) {
     case Op::Fail: return exactly({0, 0});

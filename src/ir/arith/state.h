@@ -23,8 +23,8 @@ struct Limits {
   bool operator==(const Limits&) const = default;
 };
 
-/// The values of an integer. It always lies in `sure`. It lies in `usual` if sizes are moderate,
-/// which serves only to tell index arithmetic, taken not to wrap, from hashes and data.
+/// Two intervals around an integer. `sure` always holds. `usual` holds if sizes are moderate, and
+/// only decides what may wrap: index arithmetic is assumed not to, while hashes and data may.
 struct Span {
   Limits sure, usual;
   /// Whether it is taken to fit in an i64.
@@ -95,7 +95,7 @@ struct Facts::State : Knowledge {
 };
 using State = Facts::State;
 
-/// The limits of a float that is cut to a whole number, where it is a moderate one.
+/// The limits of `real` truncated to an integer, if it is computed from indices and is not huge.
 std::optional<Limits> truncated_limits(const State& state, const Expr& real);
 /// An integer or boolean expression as an i64.
 Expr as_index(const Expr& value);
