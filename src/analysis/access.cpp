@@ -1,3 +1,4 @@
+// Finds each index's slope along each axis, and from those an access's strides and footprint.
 #include "analysis/access.h"
 
 #include <algorithm>

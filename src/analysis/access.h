@@ -26,9 +26,9 @@ struct Index {
   std::vector<double> slopes;
   double low = 0, high = 0;  ///< the offsets, which differ among the reads of a stencil
   AxisSet uses = 0;
-  AxisSet uneven = 0;     ///< along which its steps differ, as in `i / 2`
-  AxisSet gathered = 0;   ///< of those, the ones whose steps follow no short pattern
-  AxisSet unbounded = 0;  ///< of those, the ones whose range gives it no useful range
+  AxisSet uneven = 0;     ///< axes along which its steps differ, as in `i / 2`
+  AxisSet gathered = 0;   ///< uneven axes with no short pattern, as in `i / 3`
+  AxisSet unbounded = 0;  ///< uneven axes whose range does not bound it, as in `i % 4`
   bool is_from_data = false;
 
   /// How many values it spans while each axis takes `extents` values.
@@ -56,11 +56,11 @@ struct Access {
   std::vector<double> strides;  ///< in elements, for each axis
   AxisSet uses = 0, uneven = 0, gathered = 0;
 
-  /// One way in which it spreads: along an axis, or else over a stencil's offsets.
+  /// One direction in which the access extends: an axis, or else a stencil's offsets.
   struct Spread {
     double stride;
     std::optional<size_t> axis;
-    double most = INFINITY;  ///< of its steps that fall in the tensor
+    double most = INFINITY;  ///< how many steps can fall inside the tensor
   };
   std::vector<Spread> spreads;  ///< smallest stride first
   double element_bytes = 0, tensor_bytes = 0;

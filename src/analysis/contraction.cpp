@@ -63,16 +63,15 @@ std::optional<Contraction> find_contraction(const ir::Definition& definition) {
 
 bool has_terms_by_blocks(const ir::Definition& definition, int64_t side) {
   const ir::ExprSet spatial(definition.axes.begin(), definition.axes.end());
-  Tuple bounds{definition.reduction()->where};
-  for (const ir::Domain& domain : definition.reduction()->domain)
-    bounds.insert(bounds.end(), {domain.begin, domain.extent});
-  bool is_even = bounds[0]->is_pure();
+  const Tuple bounds = where_and_bounds(*definition.reduction());
+  // A spatial axis may appear only as `axis / c`, where `side` divides c.
+  bool is_uniform = bounds[0]->is_pure();
   ir::visit(bounds, [&](const Expr& e) {
-    is_even = is_even && !spatial.contains(e);
+    is_uniform = is_uniform && !spatial.contains(e);
     return e->op != ir::Op::Div || !spatial.contains(e->args[0]) ||
            e->args[1].as_int().value_or(1) % side != 0;
   });
-  return is_even;
+  return is_uniform;
 }
 
 }  // namespace tenter::analysis

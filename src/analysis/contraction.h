@@ -28,8 +28,7 @@ std::optional<std::array<Expr, 2>> factors_of(const Expr& term);
 std::optional<Contraction> find_contraction(const ir::Definition& definition);
 /// Whether the elements in each aligned cube of this side all reduce over the same points.
 bool has_terms_by_blocks(const ir::Definition& definition, int64_t side);
-/// The contraction that sums `term` over `terms`, for each point of `spatial`, if that is a
-/// product.
+/// If `term` is a product: the contraction that sums it over `terms`, at each point of `spatial`.
 std::optional<Contraction> find_contraction(const Expr& term, const Tuple& spatial,
                                             const Tuple& terms);
 

@@ -8,7 +8,6 @@
 #include "ir/walk.h"
 
 namespace tenter::analysis {
-
 namespace {
 
 thread_local const AssumedSizes* innermost_assumption = nullptr;
@@ -61,6 +60,7 @@ double iterations(const ir::Definition& definition) {
 
 double operations_of(const Expr& e) {
   using ir::Op;
+  constexpr double kIndexTest = 0.125;  // resolving tails removes most tests on indices
   const bool is_index = e.dtype() == i64 && !e->reads_memory();
   switch (e->op) {
     case Op::Constant:
@@ -93,8 +93,7 @@ double operations_of(const Expr& e) {
     case Op::Asin:
     case Op::Acos:
     case Op::Pow: return 32;  // each is two of those above
-    default:
-      return e->reads_memory() || e.dtype() != boolean ? 1 : 0.125;  // tails drop index tests
+    default: return e->reads_memory() || e.dtype() != boolean ? 1 : kIndexTest;
   }
 }
 

@@ -47,6 +47,12 @@ ir::Reduction with_mask_as_where(ir::Reduction reduction, const Expr& index) {
   return reduction;
 }
 
+// Limits, solved for the reduce axis: `begin <= axis < end` and `stride * axis <= moving`.
+struct Ends {
+  std::optional<Expr> begin, end, moving;
+  int64_t stride = 0;
+};
+
 // Looks for a prefix along one dimension and one reduce axis.
 class PrefixFinder {
  public:
@@ -69,7 +75,8 @@ class PrefixFinder {
     const std::optional<Expr> moving = moving_limit();
     if (!moving) return {};
     if (slope_in(*moving, axis_).value_or(0) > 0) change_axis(-axis_, -1);
-    return prefix();
+    const std::optional<Ends> ends = solve_limits();
+    return ends ? prefix(*ends) : std::nullopt;
   }
 
  private:
@@ -122,7 +129,7 @@ class PrefixFinder {
     direction_ *= direction;
   }
 
-  // Where the terms are such as `x(i - k)`, counts them by that index.
+  // Where a term reads `x(i - k)`, changes variables so that `i - k` is the axis.
   void follow_reads() {
     for (const Expr& read : ir::find_all(terms_.sources, Op::Read)) {
       for (const Expr& at : read->args) {
@@ -147,10 +154,9 @@ class PrefixFinder {
     return *std::ranges::find_if(limits_, moves);
   }
 
-  // By now it is the upper end that moves.
-  std::optional<Prefix> prefix() {
-    std::optional<Expr> begin, end, moving;
-    int64_t stride = 0;  // of the axis, in the limit that moves
+  std::optional<Ends> solve_limits() const {
+    Ends ends;
+    auto& [begin, end, moving, stride] = ends;
     for (const Expr& limit : limits_) {
       const int64_t slope = slope_in(limit, axis_).value_or(0);
       if (slope == 0) return {};
@@ -164,6 +170,12 @@ class PrefixFinder {
         end = end ? minimum(*end, rest / -slope + 1) : rest / -slope + 1;
       }
     }
+    return ends;
+  }
+
+  // By now it is the upper end that moves, by `pace / stride` positions for each element.
+  std::optional<Prefix> prefix(const Ends& ends) {
+    const auto& [begin, end, moving, stride] = ends;
     const int64_t pace = slope_in(moving.value(), index_).value_or(0);
     if (!begin || pace == 0 || pace > ir::kMaxExtent || pace < -ir::kMaxExtent || stride <= 0)
       return {};
@@ -174,6 +186,9 @@ class PrefixFinder {
         is_reversed == (direction_ < 0) &&
         std::none_of(terms_.domain.begin(), terms_.domain.begin() + static_cast<ptrdiff_t>(side_),
                      is_long);
+
+    // An element's terms end at `edge`, and its neighbour's at `behind`. The head is all that lies
+    // behind the first element.
     const Expr edge = *moving / stride + 1, behind = (*moving - std::abs(pace)) / stride + 1;
     const Expr start =
         ir::substitute(behind, {{index_, is_reversed ? last_ : ir::constant(i64, 0)}});
@@ -181,6 +196,7 @@ class PrefixFinder {
     if (!facts_.proves(start <= *begin))
       head = PrefixFinder(*this).between(*begin, minimum(start, end.value_or(start)));
 
+    // The step is the positions from `behind` to `edge`, of which there are at most `count`.
     const int64_t count = (std::abs(pace) - 1) / stride + 1;
     const Expr zero = ir::constant(i64, 0), extent = ir::constant(i64, count);
     const Axis offset = ir::make_axis(axis_.name(), zero, extent);
@@ -219,9 +235,10 @@ class PrefixFinder {
   }
 
   arith::Facts facts_;
-  size_t dimension_, side_;
-  Axis index_;
-  Expr last_;
+  size_t dimension_;  // of the result
+  size_t side_;       // the place of `axis_` in the reduction's domain
+  Axis index_;        // the result's axis along `dimension_`
+  Expr last_;         // its last value
   ir::Reduction terms_;
   Axis axis_;
   Tuple limits_;           // each is at least 0 at every term
@@ -234,11 +251,8 @@ std::optional<Prefix> find_prefix(const ir::Definition& definition, size_t dimen
   if (!definition.is<ir::Reduce>() || has_inner_reduction(definition)) return {};
   const ir::Reduction reduction =
       with_mask_as_where(*definition.reduction(), definition.axes[dimension]);
-  Tuple bounds{reduction.where};
-  for (const ir::Domain& side : reduction.domain)
-    bounds.insert(bounds.end(), {side.begin, side.extent});
   const auto moves = [&](const Expr& e) { return ir::uses(e, definition.axes[dimension]); };
-  if (std::ranges::none_of(bounds, moves)) return {};
+  if (std::ranges::none_of(where_and_bounds(reduction), moves)) return {};
   for (size_t side = 0; side < reduction.domain.size(); ++side) {
     if (auto prefix = PrefixFinder(definition, dimension, side).find()) return prefix;
   }

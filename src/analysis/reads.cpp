@@ -49,6 +49,12 @@ ir::ExprSet case_axes(const Definition& map) {
 
 Tuple reads_in(const Definition& definition) { return ir::find_all(body_of(definition), Op::Read); }
 
+Tuple where_and_bounds(const ir::Reduction& reduction) {
+  Tuple all{reduction.where};
+  for (const ir::Domain& side : reduction.domain) all.insert(all.end(), {side.begin, side.extent});
+  return all;
+}
+
 std::vector<Axis> domain_axes(const Definition& definition) {
   std::vector<Axis> axes;
   if (!definition.reduction()) return axes;

@@ -13,6 +13,8 @@ namespace tenter::analysis {
 Tuple body_of(const ir::Definition& definition);
 /// The distinct reads in a stage's body.
 Tuple reads_in(const ir::Definition& definition);
+/// What decides which terms a reduction has: its `where`, and then the bounds of its axes.
+Tuple where_and_bounds(const ir::Reduction& reduction);
 /// The axes of a reduction's domain; none for a map.
 std::vector<Axis> domain_axes(const ir::Definition& definition);
 
@@ -25,7 +27,8 @@ bool is_from_sizes(const Expr& e);
 bool has_bounds_from_data(const ir::Reduction& reduction);
 /// Whether its term is `select(c, x, identity)`, which adds nothing where `c` fails.
 bool has_masked_term(const ir::Reduction& reduction);
-/// Whether a reduction's bounds are all from sizes alone, so its loops may be in any order.
+/// Whether no bound of a reduction reads data and no extent uses an axis, so that its loops may be
+/// in any order.
 bool has_plain_bounds(const ir::Definition& definition);
 /// Whether a reduction stayed in place in the stage's body, which then cannot be vectorized.
 bool has_inner_reduction(const ir::Definition& definition);

@@ -1,3 +1,4 @@
+// Finds the subexpressions of a map that would be cheaper as a stage of their own.
 #include "analysis/repeats.h"
 
 #include <algorithm>
