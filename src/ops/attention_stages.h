@@ -28,8 +28,8 @@ inline Indices repeated_at(const Shape& shape, Indices at) {
   return at;
 }
 
-// So many queries in a row take the same keys, as a tile of registers or a matrix unit needs. The
-// keys that one of them does not see have the weight 0.
+// Each block of this many queries reduces over the same keys, as a tile of registers or a matrix
+// unit requires. A key that one of the queries must not see gets the weight 0.
 constexpr int64_t kQueriesInBlock = 64;
 
 // The indices of an element of any tensor here: those of its head, and two more.
@@ -86,10 +86,10 @@ class Attention {
       group_ = heads_.back() / key.shape().end()[-3];
   }
 
-  // What the forward pass leaves. The last two are the same in each column, so that one kernel can
-  // give all three.
+  // The output, and each row's softmax statistics. Those are repeated in every column, so that one
+  // kernel can give all three.
   struct Results {
-    Tensor output, largest, share;
+    Tensor output, largest, inverse_sum;
   };
 
   Results forward() const {
@@ -97,10 +97,11 @@ class Attention {
     const std::vector<Tensor> results = compute_tuple(
         joined(heads_, {queries_, value_.shape().back()}),
         [&](const Indices& at) {
-          const Expr mass = softmax.mass(row_of(at)), share = select(mass == 0, 0, 1 / mass);
+          const Expr total = softmax.total(row_of(at)),
+                     inverse_sum = select(total == 0, 0, 1 / total);
           return Tuple{
-              cast(value_.dtype(), over_keys(softmax.weights, value_, Element(at)) * share),
-              softmax.largest(row_of(at)), share};
+              cast(value_.dtype(), over_keys(softmax.weights, value_, Element(at)) * inverse_sum),
+              softmax.largest(row_of(at)), inverse_sum};
         },
         options_.name + ".results");
     return {first_columns(results[0], results[0].shape(), options_.name), results[1], results[2]};
@@ -139,12 +140,13 @@ class Attention {
   using Formula = std::function<Expr(const Indices&)>;
   // A softmax that has not been divided by its sum yet.
   struct Softmax {
-    Tensor largest, weights, mass;
+    Tensor largest, weights, total;
   };
   // What the backward pass keeps of each query. A log-sum-exp in place of the first two would lose
   // the sum beside a huge score.
   struct Rows {
-    Tensor largest, share, expected;
+    Tensor largest, inverse_sum;
+    Tensor expected;  // rowsum(output * its gradient), which FlashAttention calls D
   };
 
   Shape score_shape() const { return joined(heads_, {queries_, keys_}); }
@@ -176,7 +178,11 @@ class Attention {
       Expr value = product * scale(product), is_seen = band_.holds(at.end()[-2], at.back());
       if (options_.mask) {
         const Expr mask = (*options_.mask)(repeated_at(options_.mask->shape(), at));
-        has_bias() ? value += cast(value.dtype(), mask) : is_seen = is_seen && mask;
+        if (has_bias()) {
+          value += cast(value.dtype(), mask);
+        } else {
+          is_seen = is_seen && mask;
+        }
       }
       return select(is_seen, value, -HUGE_VAL);
     };
@@ -190,7 +196,7 @@ class Attention {
 
   Softmax softmax_of(const std::string& name) const {
     const Tensor all = scores(name);
-    // Were it minus infinity, a row with no key would give NaN.
+    // With minus infinity as the init, a row with no key would give NaN.
     const double lowest = all.dtype() == f64 ? std::numeric_limits<double>::lowest()
                                              : std::numeric_limits<float>::lowest();
     const Tensor largest = compute(
@@ -204,7 +210,7 @@ class Attention {
     const Tensor weights = like_scores(
         value_.dtype(), [&](const Indices& at) { return exp(all(at) - largest(row_of(at))); },
         name + ".exp");
-    const Tensor mass = compute(
+    const Tensor total = compute(
         largest.shape(),
         [&](const Indices& at) {
           const Axis j = reduce_axis(keys_, "j");
@@ -212,7 +218,7 @@ class Attention {
           return sum(wide(weights(joined(at, {j}))), j, {.where = is_near});
         },
         name + ".sum");
-    return {largest, weights, mass};
+    return {largest, weights, total};
   }
 
   // An element of `weights * by_key`.
@@ -244,19 +250,20 @@ class Attention {
     const auto largest = [&](const Indices& at) {
       return min(results.largest(joined(at, {first})), first);
     };
-    const auto share = [&](const Indices& at) {
-      return sum(results.share(joined(at, {first})), first);
+    const auto inverse_sum = [&](const Indices& at) {
+      return sum(results.inverse_sum(joined(at, {first})), first);
     };
     const auto expected = [&](const Indices& at) {
       return sum(wide(results.output(joined(at, {e}))) * wide(head(joined(at, {e}))), e);
     };
-    return {compute(queries, largest, name + ".max"), compute(queries, share, name + ".share"),
+    return {compute(queries, largest, name + ".max"),
+            compute(queries, inverse_sum, name + ".share"),
             compute(queries, expected, name + ".expected")};
   }
 
   // An element of the softmax, computed again.
   static Expr weight(const Tensor& scores, const Rows& rows, const Indices& at) {
-    return exp(scores(at) - rows.largest(row_of(at))) * rows.share(row_of(at));
+    return exp(scores(at) - rows.largest(row_of(at))) * rows.inverse_sum(row_of(at));
   }
 
   Tensor score_gradients(const Formula& weights, const Rows& rows, const Tensor& head, DType dtype,

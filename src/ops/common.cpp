@@ -115,13 +115,8 @@ Indices broadcast_indices(const Shape& shape, const Indices& at) {
   return indices;
 }
 
-Indices without(Indices items, size_t dimension) {
-  items.erase(items.begin() + static_cast<ptrdiff_t>(dimension));
-  return items;
-}
-
-Indices with(Indices items, size_t dimension, const Expr& item) {
-  items.insert(items.begin() + static_cast<ptrdiff_t>(dimension), item);
+Indices replaced(Indices items, size_t dimension, const Expr& item) {
+  items[dimension] = item;
   return items;
 }
 

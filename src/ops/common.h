@@ -6,12 +6,16 @@
 
 #include <string_view>
 
+#include "ir/lists.h"
 #include "support/errors.h"
 #include "tenter/format.h"
 #include "tenter/ops.h"
 #include "tenter/reduce.h"
 
 namespace tenter::ops {
+
+using ir::inserted;
+using ir::without;
 
 /// The indices of one element.
 using Indices = std::vector<Expr>;
@@ -60,10 +64,8 @@ bool same_extent(const Expr& a, const Expr& b);
 bool same_shape(const Shape& a, const Shape& b);
 /// The indices into `shape` of the element that broadcasting repeats at `at`.
 Indices broadcast_indices(const Shape& shape, const Indices& at);
-/// `items` without the one at `dimension`.
-Indices without(Indices items, size_t dimension);
-/// `items` with one more, at `dimension`.
-Indices with(Indices items, size_t dimension, const Expr& item);
+/// `items` with `item` in place of the one at `dimension`.
+Indices replaced(Indices items, size_t dimension, const Expr& item);
 /// The product of the extents.
 Expr element_count(const Shape& shape);
 /// `a / b` rounded up, for a positive `b`.
@@ -77,19 +79,5 @@ Expr plus_bias(const Expr& total, const std::optional<Tensor>& bias, const Expr&
 DType real_type(DType dtype);
 /// `value` as a `dtype`. An integer result is rounded and saturated.
 Expr narrow(DType dtype, const Expr& value);
-
-/// The bits that the magnitude of an integer of this type needs, its lowest value aside.
-int magnitude_bits(DType dtype);
-
-/// Whether a mean of `dtype` values over `axes` may be taken in `real_type(dtype)`. For integers,
-/// that is where it rounds as the exact mean does, given sums of at most 2^`bits` for each term.
-bool can_average_as_real(DType dtype, int bits, const Axes& axes);
-
-/// The sum over `axes` of the integer or boolean `term`, divided by the i64 `count`, as a `dtype`.
-/// An integer result is rounded, halves to even, and saturated.
-Expr exact_mean(DType dtype, const Expr& term, const Axes& axes, const Expr& count);
-/// The same for the terms `a * b`, which may need 128 bits.
-Expr exact_mean_of_products(DType dtype, const Expr& a, const Expr& b, const Axes& axes,
-                            const Expr& count);
 
 }  // namespace tenter::ops

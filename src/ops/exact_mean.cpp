@@ -1,10 +1,10 @@
 // A sum that may pass 64 bits is kept as one sum for each 16-bit digit of its terms, all in one
 // reduction, and is then divided by long division.
+#include "ops/exact_mean.h"
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
-
-#include "ops/common.h"
 
 namespace tenter::ops {
 namespace {

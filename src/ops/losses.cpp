@@ -14,7 +14,7 @@ class LogSumExp {
             const std::function<Expr(const Indices&)>& counts) {
     const Shape slices = without(x.shape(), d);
     const Axis r = reduce_axis(x.shape()[d], "r");
-    const auto element = [&](const Indices& at) { return widen(x(with(at, d, r))); };
+    const auto element = [&](const Indices& at) { return widen(x(inserted(at, d, r))); };
     largest_ =
         compute(slices, [&](const Indices& at) { return max(element(at), r); }, name + ".max");
     total_ = compute(
@@ -25,7 +25,7 @@ class LogSumExp {
         name + ".sum");
   }
 
-  // Apart, these two keep the digits that a large maximum would round away.
+  // These are kept apart, since adding a large maximum would round away the logarithm's digits.
   Expr largest(const Indices& slice) const { return largest_(slice); }
   Expr log_total(const Indices& slice) const { return log(total_(slice)); }
 
@@ -71,7 +71,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels,
   };
   const LogSumExp slices(logits, d, options.name, counts);
   const auto loss = [&](const Indices& at) {
-    const Expr labelled = widen(logits(with(at, d, labels(at))));
+    const Expr labelled = widen(logits(inserted(at, d, labels(at))));
     return select(counts(at), slices.largest(at) - labelled + slices.log_total(at), 0);
   };
   if (options.reduction == LossReduction::Unreduced) {

@@ -17,13 +17,13 @@ Tensor layer_norm(const Tensor& x, const Tensor& gamma, const Tensor& beta, doub
   const Shape rows = without(x.shape(), d);
   const Axis r = reduce_axis(length, "r");
   const Tensor mean = compute(
-      rows, [&](const Indices& at) { return sum(widen(x(with(at, d, r))), r) / length; },
+      rows, [&](const Indices& at) { return sum(widen(x(inserted(at, d, r))), r) / length; },
       name + ".mean");
   // Squaring deviations, not values, keeps the variance accurate beside a large mean.
   const Tensor scale = compute(
       rows,
       [&](const Indices& at) {
-        const Expr deviation = widen(x(with(at, d, r))) - mean(at);
+        const Expr deviation = widen(x(inserted(at, d, r))) - mean(at);
         return 1 / sqrt(sum(deviation * deviation, r) / length + epsilon);
       },
       name + ".scale");
@@ -49,7 +49,7 @@ Tensor rms_norm(const Tensor& x, const Tensor& gamma, double epsilon, const std:
   const Tensor scale = compute(
       without(x.shape(), d),
       [&](const Indices& at) {
-        const Expr value = widen(x(with(at, d, r)));
+        const Expr value = widen(x(inserted(at, d, r)));
         return 1 / sqrt(sum(value * value, r) / length + epsilon);
       },
       name + ".scale");

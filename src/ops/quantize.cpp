@@ -171,7 +171,7 @@ Tensor quantized_linear(const Quantized& x, const Quantized& weight,
       name + ".excess");
   // The columns come last, so that a block's sums lie as the lanes of a register do.
   const Tensor dots = compute(
-      with(x.scales.shape(), rows.size(), columns[0]),
+      inserted(x.scales.shape(), rows.size(), columns[0]),
       [&](const Indices& at) {
         const Indices k = term(without(at, rows.size()));
         return sum(cast(i32, x.values(k)) * cast(i32, codes(at.back(), k.back())), t);
@@ -181,7 +181,7 @@ Tensor quantized_linear(const Quantized& x, const Quantized& weight,
       in_row(rows, columns[0]),
       [&](const Indices& at) {
         const Indices block = in_row(at, b);
-        const Expr dot = dots(with(block, rows.size(), at.back()));
+        const Expr dot = dots(inserted(block, rows.size(), at.back()));
         const Expr scale = cast(dtype, x.scales(block)) * cast(dtype, weight.scales(at.back(), b));
         const Expr total = sum(cast(dtype, has_offset ? dot - excess(block) : dot) * scale, b);
         return plus_bias(total, bias, at.back());

@@ -12,7 +12,7 @@
 namespace tenter::ops {
 namespace {
 
-// `j` mirrored about both ends of [0, last]. The bounds that look idle let the read be proved.
+// `j` mirrored about both ends of [0, last]. The redundant clamps prove the read in range.
 Expr mirrored(const Expr& j, const Expr& last) {
   const Expr distance = maximum(maximum(j, -j), 0);
   return minimum(minimum(distance, 2 * last - distance), last);
@@ -157,7 +157,7 @@ Tensor embedding(const Tensor& ids, const Tensor& table, const std::string& name
                 "{} must hold integers, and {} be a matrix.", describe(ids), describe(table));
   const size_t last = ids.shape().size();
   return compute(
-      with(ids.shape(), last, table.shape()[1]),
+      inserted(ids.shape(), last, table.shape()[1]),
       [&](const Indices& at) { return table(ids(without(at, last)), at[last]); }, name);
 }
 template TENTER_EXPORTED Tensor embedding<>(const Tensor&, const Tensor&, const std::string&);

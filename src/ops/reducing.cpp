@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ops/common.h"
+#include "ops/exact_mean.h"
 #include "support/exported.h"
 
 namespace tenter::ops {
@@ -88,7 +89,7 @@ Tensor cumsum(const Tensor& x, int64_t axis, const CumsumOptions& options) {
         // With a begin that moves, the gradient would be a sum over a window, and no prefix.
         const Axis r = reduce_axis(options.reverse ? x.shape()[d] : at[d] + (1 - gap), "r");
         const Expr counts = options.reverse ? r >= at[d] + gap : true;
-        const Expr term = widen(cast(dtype, x(with(without(at, d), d, r))));
+        const Expr term = widen(cast(dtype, x(replaced(at, d, r))));
         return cast(dtype, sum(term, r, {.where = counts}));
       },
       options.name);
@@ -147,9 +148,9 @@ Tensor linear(const Tensor& x, const Tensor& weight, const std::optional<Tensor>
   check.bias_of(weight.shape()[0], x.dtype(), bias);
   const Axis r = reduce_axis(x.shape()[d], "r");
   return compute(
-      with(without(x.shape(), d), d, weight.shape()[0]),
+      replaced(x.shape(), d, weight.shape()[0]),
       [&](const Indices& at) {
-        const Expr term = widen(x(with(without(at, d), d, r))) * widen(weight(at[d], r));
+        const Expr term = widen(x(replaced(at, d, r))) * widen(weight(at[d], r));
         return cast(x.dtype(), plus_bias(sum(term, r), bias, at[d]));
       },
       name);
@@ -164,12 +165,13 @@ Tensor softmax(const Tensor& x, int64_t axis, const std::string& name) {
   const Shape slices = without(x.shape(), d);
   const Axis r = reduce_axis(x.shape()[d], "r");
   const Tensor largest = compute(
-      slices, [&](const Indices& at) { return max(widen(x(with(at, d, r))), r); }, name + ".max");
+      slices, [&](const Indices& at) { return max(widen(x(inserted(at, d, r))), r); },
+      name + ".max");
   const Tensor powers = compute(
       x.shape(), [&](const Indices& at) { return exp(widen(x(at)) - largest(without(at, d))); },
       name + ".exp");
   const Tensor total = compute(
-      slices, [&](const Indices& at) { return sum(powers(with(at, d, r)), r); }, name + ".sum");
+      slices, [&](const Indices& at) { return sum(powers(inserted(at, d, r)), r); }, name + ".sum");
   // One division serves a whole slice.
   return compute(
       x.shape(),

@@ -44,7 +44,7 @@ class Taps {
   Taps(Shape shape, const std::function<Position(const Indices&)>& position, const Expr& length,
        const ResizeOptions& options, std::string name)
       : last_(length - 1) {
-    // Narrow indices fill a vector register twice as well.
+    // A vector register holds twice as many i32 indices.
     constexpr int64_t kNarrow = std::numeric_limits<int32_t>::max();
     if (length.as_int().value_or(kNarrow) < kNarrow - 2) last_ = cast(i32, last_);
     columns_ = compute_tuple(

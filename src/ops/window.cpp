@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ops/common.h"
+#include "ops/exact_mean.h"
 #include "ops/layout.h"
 #include "ops/winograd.h"
 #include "support/exported.h"
@@ -19,15 +20,16 @@ struct Slide {
   // How far the window can move in the padded axis.
   Expr room() const { return length + (before + after) - (taps - 1) * dilation - 1; }
 
-  // How many places it stops at. Rounding up adds none that would start beyond the input.
+  // The output's length: how many places the window stops at. Rounding up adds none that would
+  // start beyond the input.
   Expr stops(bool round_up) const {
     if (!round_up) return simplify(room() / stride + 1);
     const Expr last = divide_up(room(), stride);
     return simplify(clamp(divide_up(length + before, stride), last, last + 1));
   }
 
-  // The length that is covered if each pixel is a stop, less the padding.
-  Expr spread(int64_t extra) const {
+  // The output's length in a transposed convolution.
+  Expr transposed_length(int64_t extra) const {
     return simplify((length - 1) * stride + (taps - 1) * dilation + (1 + extra - before - after));
   }
 
@@ -255,8 +257,9 @@ Tensor transposed_convolution(const Tensor& data, const Tensor& weight,
       input[kChannel], groups, describe(weight));
   // The slides of the convolution that this is the gradient of, but over this one's input.
   const std::array<Slide, 2> slides = slides_over(check, input, filter[2], filter[3], options);
-  const Nchw shape{input[kBatch], simplify(filter[1] * groups), slides[0].spread(extra.height),
-                   slides[1].spread(extra.width)};
+  const Nchw shape{input[kBatch], simplify(filter[1] * groups),
+                   slides[0].transposed_length(extra.height),
+                   slides[1].transposed_length(extra.width)};
   check.require(shape[kHeight].as_int().value_or(1) > 0 && shape[kWidth].as_int().value_or(1) > 0,
                 "the output would be {} x {} pixels. Use less padding.", shape[kHeight],
                 shape[kWidth]);

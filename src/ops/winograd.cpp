@@ -1,61 +1,70 @@
+// The transforms for tiles of 2 and of 4, and the stages that apply them.
 #include "ops/winograd.h"
 
 namespace tenter::ops {
 namespace {
 
 // A transform along one axis, from the values along it.
-using Transform = Indices (*)(const Indices&);
+using Transform = Tuple (*)(const Tuple&);
 
-// The three transforms for one size of tile.
+// The three transforms for one size of tile: the paper's B^T, G and A^T.
 struct Transforms {
   Transform pixels, filter, results;
 };
 
-// By interpolation at 0, 1, -1 and infinity.
-constexpr Transforms kTilesOf2{
-    [](const Indices& d) { return Indices{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; },
-    [](const Indices& g) {
-      return Indices{g[0], (g[0] + g[2] + g[1]) / 2, (g[0] + g[2] - g[1]) / 2, g[2]};
-    },
-    [](const Indices& m) { return Indices{m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }};
+// F(2, 3), by interpolation at 0, 1, -1 and infinity.
+Tuple pixels_for_2(const Tuple& d) { return {d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]}; }
+Tuple filter_for_2(const Tuple& g) {
+  return {g[0], (g[0] + g[2] + g[1]) / 2, (g[0] + g[2] - g[1]) / 2, g[2]};
+}
+Tuple results_for_2(const Tuple& m) { return {m[0] + m[1] + m[2], m[1] - m[2] - m[3]}; }
+constexpr Transforms kTilesOf2{pixels_for_2, filter_for_2, results_for_2};
 
-// At 0, 1, -1, 2, -2 and infinity.
-constexpr Transforms kTilesOf4{[](const Indices& d) {
-                                 const Expr even = d[4] - 4 * d[2], odd = d[3] - 4 * d[1];
-                                 const Expr far_even = d[4] - d[2], far_odd = d[3] - d[1];
-                                 return Indices{4 * (d[0] - d[2]) + far_even,
-                                                even + odd,
-                                                even - odd,
-                                                far_even + 2 * far_odd,
-                                                far_even - 2 * far_odd,
-                                                d[5] - d[3] - 4 * far_odd};
-                               },
-                               [](const Indices& g) {
-                                 const Expr even = g[0] + g[2], far_even = g[0] + 4 * g[2];
-                                 return Indices{g[0] / 4,
-                                                (even + g[1]) / -6,
-                                                (even - g[1]) / -6,
-                                                (far_even + 2 * g[1]) / 24,
-                                                (far_even - 2 * g[1]) / 24,
-                                                g[2]};
-                               },
-                               [](const Indices& m) {
-                                 const Expr even = m[1] + m[2], odd = m[1] - m[2];
-                                 const Expr far_even = m[3] + m[4], far_odd = m[3] - m[4];
-                                 return Indices{m[0] + even + far_even, odd + 2 * far_odd,
-                                                even + 4 * far_even, odd + 8 * far_odd + m[5]};
-                               }};
+// F(4, 3), at 0, 1, -1, 2, -2 and infinity.
+Tuple pixels_for_4(const Tuple& d) {
+  const Expr even = d[4] - 4 * d[2], odd = d[3] - 4 * d[1];
+  const Expr far_even = d[4] - d[2], far_odd = d[3] - d[1];
+  return {4 * (d[0] - d[2]) + far_even,
+          even + odd,
+          even - odd,
+          far_even + 2 * far_odd,
+          far_even - 2 * far_odd,
+          d[5] - d[3] - 4 * far_odd};
+}
+Tuple filter_for_4(const Tuple& g) {
+  const Expr even = g[0] + g[2], far_even = g[0] + 4 * g[2];
+  return {g[0] / 4,
+          (even + g[1]) / -6,
+          (even - g[1]) / -6,
+          (far_even + 2 * g[1]) / 24,
+          (far_even - 2 * g[1]) / 24,
+          g[2]};
+}
+Tuple results_for_4(const Tuple& m) {
+  const Expr even = m[1] + m[2], odd = m[1] - m[2];
+  const Expr far_even = m[3] + m[4], far_odd = m[3] - m[4];
+  return {m[0] + even + far_even, odd + 2 * far_odd, even + 4 * far_even, odd + 8 * far_odd + m[5]};
+}
+constexpr Transforms kTilesOf4{pixels_for_4, filter_for_4, results_for_4};
 
-// The element `which` of `transform` of the first `count` of `value`. Where a schedule unrolls
+// Element `which` of the transform of value(0) to value(count - 1). Where a schedule unrolls
 // `which`, the selects fold and the elements share their terms.
 Expr transformed(Transform transform, int64_t count, const Expr& which,
                  const std::function<Expr(int64_t)>& value) {
-  Indices values;
+  Tuple values;
   for (int64_t at = 0; at < count; ++at) values.push_back(value(at));
   values = transform(values);
   Expr chosen = values.back();
   for (size_t at = values.size() - 1; at-- > 0;) chosen = select(which == at, values[at], chosen);
   return chosen;
+}
+
+// The same along both axes of a square.
+Expr transformed(Transform transform, int64_t count, const Expr& row, const Expr& column,
+                 const std::function<Expr(int64_t, int64_t)>& value) {
+  return transformed(transform, count, row, [&](int64_t u) {
+    return transformed(transform, count, column, [&](int64_t v) { return value(u, v); });
+  });
 }
 
 }  // namespace
@@ -86,10 +95,8 @@ Tensor winograd_conv2d(const Checker& check, const Layout& layout, const Tensor&
   const Tensor taps = compute(
       {side, side, channels, filters},
       [&](Var a, Var b, Var k, Var o) {
-        return transformed(by.filter, 3, a, [&](int64_t u) {
-          return transformed(by.filter, 3, b,
-                             [&](int64_t v) { return cast(real, weight(o, k, u, v)); });
-        });
+        return transformed(by.filter, 3, a, b,
+                           [&](int64_t u, int64_t v) { return cast(real, weight(o, k, u, v)); });
       },
       named(".filters", {"a", "b", "k", "o"}));
   const Tensor padded = compute(
@@ -104,9 +111,8 @@ Tensor winograd_conv2d(const Checker& check, const Layout& layout, const Tensor&
   const Tensor pixels = compute(
       {side, side, batch, down, across, channels},
       [&](Var a, Var b, Var n, Var y, Var x, Var k) {
-        return transformed(by.pixels, side, a, [&](int64_t u) {
-          return transformed(by.pixels, side, b,
-                             [&](int64_t v) { return padded(n, y * m + u, x * m + v, k); });
+        return transformed(by.pixels, side, a, b, [&](int64_t u, int64_t v) {
+          return padded(n, y * m + u, x * m + v, k);
         });
       },
       named(".pixels", {"a", "b", "n", "y", "x", "k"}));
@@ -120,10 +126,8 @@ Tensor winograd_conv2d(const Checker& check, const Layout& layout, const Tensor&
   const Tensor tiles = compute(
       {batch, down, m, across, m, filters},
       [&](Var n, Var y, Var u, Var x, Var v, Var o) {
-        return transformed(by.results, side, u, [&](int64_t a) {
-          return transformed(by.results, side, v,
-                             [&](int64_t b) { return products(a, b, n, y, x, o); });
-        });
+        return transformed(by.results, side, u, v,
+                           [&](int64_t a, int64_t b) { return products(a, b, n, y, x, o); });
       },
       named(".tiles", {"n", "y", "u", "x", "v", "o"}));
   return layout.compute(
