@@ -1,6 +1,6 @@
 // Staying usable while the process exits: in static destructors, and on threads that still run.
 //
-// No static of this library is ever destroyed, since the linker sends each request for that to
+// No static of this library is ever destroyed: the linker redirects __cxa_atexit to a stub in
 // at_exit.cpp. `atexit` works as usual. A thread_local must have no destructor.
 #pragma once
 
@@ -9,20 +9,18 @@ namespace tenter::support {
 /// From now on, the shared library that holds `address` never destroys the statics that it makes.
 void keep_statics_of(const void* address);
 
-/// The statics that LLVM made as it loaded are destroyed after this library is finalised. While one
-/// of these lives, `exit` waits before that step.
+/// Keeps LLVM usable while it lives: `exit` waits for it before destroying LLVM's statics.
 class HoldExit {
  public:
-  /// Holds it, if it is not too late.
+  /// Takes the hold, unless `exit` has already passed that point.
   HoldExit();
   ~HoldExit();
   HoldExit(const HoldExit&) = delete;
   HoldExit& operator=(const HoldExit&) = delete;
 
-  /// Whether it was in time.
+  /// Whether it has the hold.
   bool is_held() const { return is_held_; }
-  /// Returns only if it was in time. Otherwise this thread ends with the process, or if the process
-  /// waits for it instead, gets a DeviceError.
+  /// Without the hold, sleeps so that the process can end, and throws DeviceError if it does not.
   void require() const;
 
  private:

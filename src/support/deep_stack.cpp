@@ -1,5 +1,4 @@
-// Room to recurse: the caller's thread moves to a large stack, which takes memory only as it is
-// used.
+// Switches the caller's thread to a large stack, which takes memory only as it is used.
 #include "support/deep_stack.h"
 
 #include <sys/mman.h>
@@ -55,7 +54,7 @@ struct Entry {
   std::exception_ptr error;
 };
 
-// The deep stack's first frame. It never returns, so it must leave the sanitizer no marks.
+// The deep stack's first frame. It never returns, so the sanitizer must not poison it.
 [[gnu::no_sanitize_address]] void enter(context::transfer_t caller) {
   const bool is_sanitized = __sanitizer_start_switch_fiber != nullptr;
   const void* callers_stack = nullptr;

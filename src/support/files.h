@@ -40,8 +40,8 @@ const std::filesystem::path& this_library();
 /// `path`, made absolute. An empty one stays empty.
 std::filesystem::path anchored(const std::filesystem::path& path);
 
-/// An environment variable that names a folder. Make it a global, so that a relative name starts
-/// where the library was loaded. If the variable is changed later, that is where it is next read.
+/// An environment variable that names a folder. A relative path is resolved when its value is first
+/// seen. Make it a global, so that this happens as the library loads.
 class FolderVariable {
  public:
   /// The variable `name`.

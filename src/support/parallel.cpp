@@ -1,3 +1,4 @@
+// Spreading the compiler's own work over the cores.
 #include "support/parallel.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// The rates of a recent x86 core, adjusted for the families that are known to differ.
 #include "target/core.h"
 
 #include <algorithm>

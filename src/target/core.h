@@ -23,23 +23,23 @@ struct Core {
   Machine machine;  ///< which says what matrix instructions it has
   double vector_bytes, vector_registers;
   double arithmetic_per_cycle = 2, loads_per_cycle = 2, stores_per_cycle = 1;
-  double narrow_cost = 1;  ///< of an operation on a scalar or half a vector, as a share of those
+  double narrow_cost = 1;  ///< of a scalar or half-width operation, relative to a full one
   double instructions_per_cycle = 4;
   double latency_cycles = 4;           ///< of one vector operation
-  double address_registers = 12;       ///< that a loop's body can keep pointers in
-  double window_instructions = 96;     ///< that can wait for their operands at once
-  double decoded_instructions = 4096;  ///< that it keeps
+  double address_registers = 12;       ///< general registers free for a loop's pointers
+  double window_instructions = 96;     ///< the size of the out-of-order scheduler
+  double decoded_instructions = 4096;  ///< the size of the micro-op cache
   double mispredict_cycles = 16;
   double predicted_trips = 64;  ///< the longest loop whose exit is predicted
   double divide_cycles = 6;     ///< of an index by a constant, with its remainder
 
   std::array<Cache, 3> caches;  ///< nearest first
   double line_bytes = kLineBytes, page_bytes = kPageBytes;
-  double streamed_bytes_per_cycle = 7;  ///< of stores that go around the caches
-  double misses_in_flight = 8;          ///< that one loop keeps going, between its other work
-  double prefetch_streams = 8;          ///< of one access, that the hardware follows at once
-  double longest_stride_bytes = 2048;   ///< that it follows
-  double training_lines = 4;            ///< that a stream misses before the hardware follows it
+  double streamed_bytes_per_cycle = 7;  ///< of non-temporal stores
+  double misses_in_flight = 8;          ///< cache misses that one loop overlaps
+  double prefetch_streams = 8;          ///< streams of one access that get prefetched
+  double longest_stride_bytes = 2048;   ///< the longest stride that gets prefetched
+  double training_lines = 4;            ///< misses before the prefetcher finds a stream
 
   double wake_cycles = 20'000;  ///< to start a parallel loop and to wait for its end
 };

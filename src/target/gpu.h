@@ -33,11 +33,11 @@ constexpr int64_t thread_count(const std::array<int64_t, 3>& threads) {
   return threads[0] * threads[1] * threads[2];
 }
 
-/// The most registers that each thread of such a block can have. They come in eights.
+/// The most registers per thread in a block of `threads`. They are allocated in eights.
 constexpr int64_t registers_for_each(int64_t threads) {
   return std::min<int64_t>((int64_t{64} << 10) / threads / 8 * 8, 255);
 }
-/// Those that addresses and loops need, beside a matrix unit's sums.
+/// The registers to leave for addresses and loops, beside a matrix unit's accumulators.
 constexpr int64_t kSpareRegisters = 32;
 
 /// The limits of one architecture.
@@ -46,7 +46,7 @@ struct Architecture {
   int shared_kib;       ///< the most for one block
   int multiprocessors;  ///< of a typical chip; it only guides automatic schedules
 };
-/// Those that have a name, oldest first.
+/// The known architectures, oldest first.
 inline constexpr Architecture kArchitectures[] = {{75, 64, 40},   {80, 163, 108},  {86, 99, 84},
                                                   {87, 163, 16},  {88, 99, 12},    {89, 99, 128},
                                                   {90, 227, 132}, {100, 227, 148}, {103, 227, 148},

@@ -21,7 +21,7 @@ struct X86Set {
   State state = Any;
 };
 
-/// Those beyond the first x86-64. Only a kernel that has tiles needs those of AMX.
+/// The sets beyond baseline x86-64. Only a kernel that has tiles needs those of AMX.
 inline constexpr X86Set kX86Sets[] = {{"sse3", 1, 0, X86Set::Ecx, 0},
                                       {"ssse3", 1, 0, X86Set::Ecx, 9},
                                       {"sse4.1", 1, 0, X86Set::Ecx, 19},

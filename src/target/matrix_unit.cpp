@@ -77,7 +77,7 @@ MatrixUnit amx(std::string_view name, DType left, DType right, std::string_view 
                 {feature, intrinsic, right, 16, 16, 4 / left.bytes(), 32, 52});
 }
 
-// Of two that take as long, the earlier is chosen.
+// Of two that are equally fast, the earlier is chosen.
 const std::vector<MatrixUnit>& all_units() {
   static const std::vector<MatrixUnit> units = {
       mma_16x8x16("mma_f16", f16), mma_16x8x16("mma_bf16", bf16), mma_16x8x32("mma_s8_s8", i8),
@@ -86,7 +86,7 @@ const std::vector<MatrixUnit>& all_units() {
       dot("vpdpbusd", i8, u8, 8, "avxvnni", "llvm.x86.avx512.vpdpbusd.256"),
       dot("vpdpbusd", u8, i8, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
       dot("vpdpbusd", i8, u8, 16, "avx512vnni", "llvm.x86.avx512.vpdpbusd.512"),
-      // An addition follows it. Below 512 bits, a third port shares the work of the two.
+      // vpmaddwd needs a separate addition. Below 512 bits, three ports share the two.
       dot("vpmaddwd", i16, i16, 4, "sse2", "llvm.x86.sse2.pmadd.wd", 4.0 / 3, 1),
       dot("vpmaddwd", i16, i16, 8, "avx2", "llvm.x86.avx2.pmadd.wd", 4.0 / 3, 1),
       dot("vpmaddwd", i16, i16, 16, "avx512bw", "llvm.x86.avx512.pmaddw.d.512", 2, 1),

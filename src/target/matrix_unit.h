@@ -30,7 +30,7 @@ struct CpuShape {
   std::string_view feature = {}, intrinsic = {};  ///< LLVM's names
   DType right = {};                               ///< of `b`
   int64_t rows = 0, columns = 0, group = 0;
-  double operations = 0;  ///< it keeps a core as busy as so many FMAs of its width do
+  double operations = 0;  ///< its cost in throughput, counted in FMAs of the same width
   double latency = 0;     ///< the cycles until `c` can take the next terms
 
   /// Whether it works on AMX's tile registers, which are loaded from rows anywhere in memory.
@@ -45,11 +45,11 @@ struct MatrixUnit {
   Fragment a = {}, b = {}, c = {};
   int64_t lanes = kWarp;     ///< the threads that run it together
   int64_t terms = 0;         ///< of the sum, in one instruction
-  int64_t most_columns = 0;  ///< if it reads shared memory: it repeats `c` along up to this many
+  int64_t most_columns = 0;  ///< for wgmma: the largest N; `c` repeats along the columns
   CpuShape cpu = {};         ///< if it is a CPU's, whose `lanes` is 1
 
-  /// Whether it is a warpgroup's. That reads `a` and `b` from swizzled shared memory, runs while
-  /// its threads go on, and is on the chips of its own compute capability alone.
+  /// Whether a warpgroup runs it (wgmma). Such an instruction is asynchronous, reads `a` and `b`
+  /// from swizzled shared memory, and exists only at its own compute capability.
   bool is_warpgroups() const { return lanes == kWarpgroup; }
 };
 
@@ -68,16 +68,16 @@ constexpr int64_t kTileRegisters = 8;
 /// with the left one flipped. With a `cpu`, only those that it has and this process may use.
 std::vector<const MatrixUnit*> cpu_units(std::array<DType, 2> operands, DType accumulator,
                                          const Machine* cpu = nullptr);
-/// The one of those that is soonest done with a tile of so many rows, columns and terms; or null.
+/// The fastest of those for a tile of {rows, columns, terms}; or null.
 const MatrixUnit* find_cpu_unit(const Machine& cpu, std::array<DType, 2> operands,
                                 DType accumulator, std::array<int64_t, 3> tile);
-/// Whether `unit` takes bytes of the other sign than `left`. Their top bit is then flipped, which
-/// adds the same to each, and the sums of a flipped row of zeros are taken off again.
+/// Whether `unit` takes bytes of the opposite signedness to `left`. Flipping their top bit then
+/// offsets each by 128, and the products of one extra row of flipped zeros cancel that offset.
 bool flips_left(const MatrixUnit& unit, DType left);
 /// The `operations` of a unit on this CPU.
 double operations_of(const MatrixUnit& unit, const Machine& cpu);
 
-/// How many values the digits can spell.
+/// The product of the digits' extents.
 int extent_of(const Digits& digits);
 /// How many elements of a fragment each lane holds.
 int elements_of(const Fragment& fragment);

@@ -26,8 +26,8 @@ struct Multiprocessor {
   double cycles_per_request = 2;        ///< for the addresses of a warp's load or store
   double matrix_fmas_per_cycle = 2560;
   double l2_bytes_per_cycle = 32, memory_bytes_per_cycle = 13;
-  double loss_of_halving =
-      0.06;  ///< of that last rate, each time that a thread's stores are halved
+  /// The share of memory bandwidth that is lost each time the width of a thread's stores is halved.
+  double loss_of_halving = 0.06;
 
   double memory_cycles = 600;  ///< from a load to its value
   double shuffle_cycles = 25, barrier_cycles = 40;
