@@ -236,17 +236,6 @@ bool is_one_reduction(const Tuple& values) {
          static_cast<size_t>(std::ranges::count_if(components, is_value)) == values.size();
 }
 
-Tuple value_without_axes(const Reduction& reduction) {
-  const bool has_init = !reduction.init.empty();
-  Tuple values =
-      has_init ? reduction.combiner(reduction.init, reduction.sources) : reduction.sources;
-  const Tuple& otherwise = has_init ? reduction.init : reduction.combiner.identity;
-  for (size_t c = 0; c < values.size(); ++c) {
-    values[c] = select(reduction.where, values[c], otherwise[c]);
-  }
-  return values;
-}
-
 Lifted lift_reductions(const Operation& operation) {
   Lifter lifter(operation);
   ExprMap<Expr> memo;

@@ -22,7 +22,4 @@ Lifted lift_reductions(const Operation& operation);
 /// Whether `values` are distinct components of one reduction.
 bool is_one_reduction(const Tuple& values);
 
-/// The value of a reduction over no axes.
-Tuple value_without_axes(const Reduction& reduction);
-
 }  // namespace tenter::ir

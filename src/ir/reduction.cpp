@@ -99,6 +99,17 @@ size_t component_of(const Expr& reduce) {
   return std::get<ReduceLayout>(reduce->payload).component;
 }
 
+Tuple value_without_axes(const Reduction& reduction) {
+  const bool has_init = !reduction.init.empty();
+  Tuple values =
+      has_init ? reduction.combiner(reduction.init, reduction.sources) : reduction.sources;
+  const Tuple& otherwise = has_init ? reduction.init : reduction.combiner.identity;
+  for (size_t c = 0; c < values.size(); ++c) {
+    values[c] = select(reduction.where, values[c], otherwise[c]);
+  }
+  return values;
+}
+
 Combiner builtin_combiner(Op op, DType dtype) {
   Combiner combiner = blank_combiner({dtype});
   combiner.result = {make(op, dtype, {combiner.left[0], combiner.right[0]})};

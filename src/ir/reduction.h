@@ -39,6 +39,8 @@ Tuple make_reduce(const Reduction& reduction);
 Reduction reduction_of(const Expr& reduce);
 /// Which component of its reduction a Reduce node is.
 size_t component_of(const Expr& reduce);
+/// The value of a reduction over no axes.
+Tuple value_without_axes(const Reduction& reduction);
 
 /// The combiner of `sum`, `prod`, `max`, `min`, `all` or `any`, by its Op.
 Combiner builtin_combiner(Op op, DType dtype);

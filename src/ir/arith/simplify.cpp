@@ -138,8 +138,7 @@ Expr simplify_reduction(const Expr& e, const Facts& facts) {
   auto is_empty = [](const ir::Domain& range) { return range.extent.as_int().value_or(1) <= 0; };
   if (ir::is_false(where) || std::any_of(domain.begin(), domain.end(), is_empty)) return start;
   if (!domain.empty()) return ir::make_reduce(reduction)[component];
-  const Expr once = (init.empty() ? sources : combiner(init, sources))[component];
-  const Expr result = ir::make(Op::Select, e.dtype(), {where, once, start});
+  const Expr result = ir::value_without_axes(reduction)[component];
   return init.empty() ? result : simplify(result, facts);
 }
 
