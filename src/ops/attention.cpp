@@ -31,7 +31,7 @@ void check_attention(const Tensor& query, const Tensor& key, const Tensor& value
                   groups, describe(key));
   }
   if (const std::optional<Tensor>& mask = options.mask) {
-    const Shape scores = inserted(without(q, rank - 1), rank - 1, k[rank - 2]);
+    const Shape scores = replaced(q, rank - 1, k[rank - 2]);
     check.require(mask->dtype() == boolean || mask->dtype() == query.dtype() ||
                       (mask->dtype() == f32 && query.dtype().bits() == 16),
                   "the mask {} must hold booleans, or the floats of {}. Cast it first.",
