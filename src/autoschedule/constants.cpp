@@ -4,6 +4,7 @@
 #include <ranges>
 #include <utility>
 
+#include "autoschedule/numbers.h"
 #include "autoschedule/sketch.h"
 #include "ir/walk.h"
 
@@ -13,8 +14,6 @@ namespace {
 using scheduling::StageState;
 
 thread_local bool held_copies_are_free = true;
-
-double bytes_in(const Tensor& tensor) { return estimate(tensor.shape()) * tensor.dtype().bytes(); }
 
 // What a map would bring to its readers if it were inlined, with the maps that it reads.
 struct Formula {
@@ -39,9 +38,9 @@ std::vector<Formula> formulas_of(const scheduling::State& schedule) {
       const StageState* producer = schedule.stage_of(input);
       const Formula behind = producer != nullptr && producer->definition.is<ir::Map>()
                                  ? formulas[schedule.stage_index.at(input)]
-                                 : Formula{bytes_in(input)};
-      formulas[s].bytes += std::min(behind.bytes, bytes_in(input));
-      if (behind.bytes < bytes_in(input)) formulas[s].cost += behind.cost;
+                                 : Formula{estimated_bytes(input)};
+      formulas[s].bytes += std::min(behind.bytes, estimated_bytes(input));
+      if (behind.bytes < estimated_bytes(input)) formulas[s].cost += behind.cost;
     }
   }
   return formulas;
@@ -59,7 +58,7 @@ bool is_free_view(const Definition& map, const CallUse& use) {
 bool is_worth_storing(const StageState& stage, const Formula& formula, const CallUse& use) {
   if (!stage.definition.is<ir::Map>()) return true;
   if (is_free_view(stage.definition, use)) return false;
-  if (bytes_in(stage.results[0]) <= formula.bytes) return true;
+  if (estimated_bytes(stage.results[0]) <= formula.bytes) return true;
   return formula.cost > kCostOfMemory && use.elements >= estimate(stage.definition.shape);
 }
 
@@ -72,7 +71,7 @@ bool HeldCopies::are_free() { return held_copies_are_free; }
 double bytes_of_constants(const scheduling::State& schedule) {
   double bytes = 0;
   for (const Tensor& tensor : schedule.tensors)
-    bytes += ir::is_constant_tensor(tensor) ? bytes_in(tensor) : 0;
+    bytes += ir::is_constant_tensor(tensor) ? estimated_bytes(tensor) : 0;
   return bytes;
 }
 
@@ -80,7 +79,7 @@ double bytes_made_from_constants(const scheduling::State& schedule) {
   double bytes = 0;
   for (const StageState& stage : schedule.stages) {
     if (!stage.is_inlined && !stage.attachment && ir::depends_on_constants_alone(stage.results[0]))
-      bytes += bytes_in(stage.results[0]);
+      bytes += estimated_bytes(stage.results[0]);
   }
   return bytes;
 }

@@ -9,6 +9,7 @@
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
 #include "autoschedule/constants.h"
+#include "autoschedule/numbers.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/dtypes.h"
@@ -21,7 +22,6 @@ namespace tenter::autoschedule {
 namespace {
 
 using analysis::AccessFinder;
-using analysis::estimate;
 using ir::Definition;
 using ir::Op;
 
@@ -204,8 +204,7 @@ std::optional<Iteration> Iteration::over_sources() const {
 }
 
 void Iteration::add_axis(const Axis& variable, const Expr& extent, bool is_reduce) {
-  Extent axis{extent, std::max(static_cast<double>(estimate(extent)), 1.0),
-              extent.as_int().has_value(), is_reduce};
+  Extent axis{extent, estimated_count(extent), extent.as_int().has_value(), is_reduce};
   const bool keeps_order = is_reduce && !definition_->laws().is_trusted;
   for (size_t earlier = 0; earlier < axes_.size(); ++earlier) {
     if (ir::uses(extent, variables_[earlier]) || (keeps_order && axes_[earlier].is_reduce))
@@ -217,7 +216,7 @@ void Iteration::add_axis(const Axis& variable, const Expr& extent, bool is_reduc
     for (const Expr& read : analysis::reads_in(*definition_)) {
       for (size_t d = 0; d < read->args.size(); ++d) {
         if (read->args[d].same_as(variable) && variable->variable().range[0].as_int())
-          axis.count = std::max(static_cast<double>(estimate(read->tensor().shape()[d])), 1.0);
+          axis.count = estimated_count(read->tensor().shape()[d]);
       }
     }
   }

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <functional>
-#include <numeric>
 #include <ranges>
 #include <set>
 
+#include "autoschedule/numbers.h"
 #include "ir/walk.h"
 
 namespace tenter::autoschedule {
@@ -46,7 +46,7 @@ void keep_within_blocks(const ir::Definition& root, std::vector<Tiling>& tilings
 void keep_narrow(std::vector<Tiling>& tilings) {
   constexpr double kMostRows = 32, kMostElements = 1 << 19;
   const auto is_wide = [&](const std::vector<double>& region) {
-    const double elements = std::accumulate(region.begin(), region.end(), 1.0, std::multiplies());
+    const double elements = product_of(region);
     return elements > kMostElements && elements > kMostRows * std::ranges::max(region);
   };
   drop_unless_all(tilings,

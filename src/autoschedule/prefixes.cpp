@@ -2,10 +2,10 @@
 // lanes run along the last dimension, and the threads share out the rest. Where the rest is too
 // little, they share blocks of the prefix too, at the price of reading its terms twice.
 #include <algorithm>
-#include <bit>
 
 #include "analysis/prefix.h"
 #include "autoschedule/cpu/steps.h"
+#include "autoschedule/numbers.h"
 #include "autoschedule/scans.h"
 #include "autoschedule/sketch.h"
 #include "ir/arith/facts.h"
@@ -17,8 +17,6 @@
 
 namespace tenter::autoschedule {
 namespace {
-
-int64_t power_above(int64_t n) { return static_cast<int64_t>(std::bit_ceil<uint64_t>(n)); }
 
 // One prefix, with its loops sorted into those outside the carried one and those inside.
 class PrefixNest {
@@ -49,16 +47,17 @@ class PrefixNest {
     // A strip's totals, which may be twice as wide as its terms, take half of the nearest cache.
     const int64_t widest = static_cast<int64_t>(core.caches[0].bytes) / (4 * element_bytes_);
     const int64_t page = static_cast<int64_t>(core.page_bytes) / element_bytes_;
-    const int64_t share = power_above(std::max<int64_t>(width * points(outer_) / threads, 1));
-    const int64_t strip = std::min(power_above(width), std::clamp(share / 2, page / 4, widest));
+    const int64_t share = next_power_of_two(std::max<int64_t>(width * points(outer_) / threads, 1));
+    const int64_t strip =
+        std::min(next_power_of_two(width), std::clamp(share / 2, page / 4, widest));
 
-    const int64_t tasks = points(outer_) * ((width + strip - 1) / strip);
+    const int64_t tasks = points(outer_) * ceil_div(width, strip);
     // A task runs at about an element a cycle, and must be worth waking a thread for.
-    const int64_t least = power_above(2 * static_cast<int64_t>(core.wake_cycles) / strip + 1);
+    const int64_t least = next_power_of_two(2 * static_cast<int64_t>(core.wake_cycles) / strip + 1);
     const bool is_symbolic = !ir::product(definition_.shape).as_int();
     int64_t block = 0;
     if (tasks < threads && (length >= 4 * least || !along_.extent().as_int()))
-      block = std::max(least, power_above(length / (8 * threads) + 1));
+      block = std::max(least, next_power_of_two(length / (8 * threads) + 1));
     if (needs_short_runs()) block = kTermsInBlock;
     const std::vector<Tensor> added = carry(is_lawful_ ? block : 0);
 
@@ -69,7 +68,7 @@ class PrefixNest {
       outer_.push_back(strips);
       inner.insert(inner.end(), {vectors, lane});
     } else if (is_lawful_) {
-      const auto [vectors, lane] = stage_.split(along_, std::min(lanes, power_above(length)));
+      const auto [vectors, lane] = stage_.split(along_, std::min(lanes, next_power_of_two(length)));
       inner = {vectors, lane};
     }
     arrange(inner);
@@ -137,15 +136,8 @@ class PrefixNest {
       outer_.insert(outer_.end(), across_.begin(), across_.end() - 1);
       return across_.back();
     }
-    stage_.reorder(loops_ending_with(across_));
+    stage_.reorder(concatenated(concatenated(outer_, {along_}), across_));
     return fused(stage_, across_);
-  }
-
-  std::vector<Axis> loops_ending_with(const std::vector<Axis>& last) const {
-    std::vector<Axis> order = outer_;
-    order.push_back(along_);
-    order.insert(order.end(), last.begin(), last.end());
-    return order;
   }
 
   // Carries along the whole axis for a `block` of 0.
@@ -160,9 +152,7 @@ class PrefixNest {
 
   // Puts `inner` innermost. If there are several, the last is for the lanes.
   void arrange(const std::vector<Axis>& inner) {
-    std::vector<Axis> order = outer_;
-    order.insert(order.end(), inner.begin(), inner.end());
-    stage_.reorder(order);
+    stage_.reorder(concatenated(outer_, inner));
     if (inner.size() > 1) stage_.vectorize(inner.back());
   }
 

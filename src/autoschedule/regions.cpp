@@ -4,7 +4,7 @@
 #include <cmath>
 #include <ranges>
 
-#include "analysis/estimate.h"
+#include "autoschedule/numbers.h"
 
 namespace tenter::autoschedule {
 namespace {
@@ -15,13 +15,6 @@ struct Interval {
   double count() const { return std::floor(high) - std::floor(low) + 1; }
 };
 using Box = std::vector<Interval>;
-
-std::vector<double> extents_of(const Shape& shape) {
-  std::vector<double> extents;
-  for (const Expr& extent : shape)
-    extents.push_back(std::max(static_cast<double>(analysis::estimate(extent)), 1.0));
-  return extents;
-}
 
 // What an index reaches. If that `needs_box`, nothing where lowering would find none either.
 std::optional<Interval> reach(const analysis::Index& index, const Box& axes, bool needs_box) {
@@ -55,7 +48,8 @@ Regions::Regions(const scheduling::State& schedule, const std::vector<size_t>& s
     : reads_(stages.size()) {
   std::unordered_map<Tensor, size_t> places;
   for (const size_t stage : stages) {
-    Buffer& buffer = buffers_.emplace_back(extents_of(schedule.stages[stage].definition.shape));
+    Buffer& buffer =
+        buffers_.emplace_back(estimated_counts(schedule.stages[stage].definition.shape));
     buffer.order = space_of(stage).results[0].order;
     buffer.passes = 2;
     for (const Tensor& result : schedule.stages[stage].results) {
@@ -67,13 +61,12 @@ Regions::Regions(const scheduling::State& schedule, const std::vector<size_t>& s
     const auto add = [&](const Access& read) {
       const auto [place, is_new] = places.try_emplace(read.tensor, buffers_.size());
       if (is_new)
-        buffers_.push_back({extents_of(read.tensor.shape()), read.element_bytes, read.order});
+        buffers_.push_back({estimated_counts(read.tensor.shape()), read.element_bytes, read.order});
       reads_[s].emplace_back(&read, place->second);
       ++buffers_[place->second].passes;
     };
     const Space& space = *spaces_.emplace_back(&space_of(stages[s]));
-    for (const Operand& operand : space.operands) std::ranges::for_each(operand.code.reads, add);
-    std::ranges::for_each(space.element.reads, add);
+    space.for_each_read(add);
   }
 }
 

@@ -1,9 +1,9 @@
 // Finds the stages of a scan, and the dimensions along which it may be cut.
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <ranges>
 
+#include "autoschedule/numbers.h"
 #include "autoschedule/scans.h"
 #include "ir/limits.h"
 #include "ir/scan.h"
@@ -51,16 +51,10 @@ std::vector<std::optional<size_t>> followers_of(const scheduling::State& schedul
   return found;
 }
 
-double product_of(const std::vector<double>& extents) {
-  return std::accumulate(extents.begin(), extents.end(), 1.0, std::multiplies());
-}
-
 }  // namespace
 
 std::vector<double> StepStage::region(const std::vector<double>& tile) const {
-  std::vector<double> extents;
-  for (const Expr& extent : definition.shape)
-    extents.push_back(std::max(static_cast<double>(estimate(extent)), 1.0));
+  std::vector<double> extents = estimated_counts(definition.shape);
   if (position) extents[*position] = 1;
   for (size_t d = 0; d < tile.size(); ++d) {
     if (follows[d]) extents[*follows[d]] = std::min(extents[*follows[d]], tile[d]);

@@ -1,10 +1,6 @@
 // Picks the sketch for a machine. With its default knobs, that is `auto_schedule`.
 #include "autoschedule/sketch.h"
 
-#include <fmt/core.h>
-
-#include <numeric>
-
 #include "autoschedule/cached.h"
 #include "autoschedule/scans.h"
 #include "support/deep_stack.h"
@@ -13,44 +9,6 @@
 
 namespace tenter {
 namespace autoschedule {
-
-namespace {
-
-// A guide's choice stands, and the trial then only keeps a note of it.
-int64_t choose_value(Trial& trial, size_t stage, std::string_view name, std::vector<int64_t> values,
-                     const std::function<KnobOption(size_t)>& describe) {
-  if (Guide* guide = Guide::present()) {
-    std::vector<KnobOption> options;
-    while (options.size() < values.size()) options.push_back(describe(options.size()));
-    values = {values[guide->choose(stage, name, std::move(options))]};
-  }
-  return trial.choose(fmt::format("stage{}.{}", stage, name), std::move(values));
-}
-
-}  // namespace
-
-int64_t choose_knob(Trial& trial, size_t stage, std::string_view name, int64_t usual,
-                    std::vector<int64_t> others) {
-  std::erase(others, usual);
-  others.insert(others.begin(), usual);
-  return choose_value(trial, stage, name, others,
-                      [&](size_t place) { return KnobOption{std::to_string(others[place])}; });
-}
-
-size_t choose_rank(Trial& trial, size_t stage, std::string_view knob, size_t count,
-                   const std::function<KnobOption(size_t rank)>& describe) {
-  constexpr double kSlowdownOfARank = 0.02;  // where there is no price to go by
-  std::vector<int64_t> ranks(count);
-  std::iota(ranks.begin(), ranks.end(), 0);
-  return static_cast<size_t>(choose_value(trial, stage, knob, ranks, [&](size_t rank) {
-    if (describe) return describe(rank);
-    return KnobOption{std::to_string(rank), 1 + kSlowdownOfARank * static_cast<double>(rank)};
-  }));
-}
-
-Axis fused(Stage stage, const std::vector<Axis>& adjacent) {
-  return adjacent.size() == 1 ? adjacent[0] : stage.fuse(adjacent);
-}
 
 TimeModel finish_schedule(Schedule& schedule, const Machine& machine, Trial& trial) {
   carry_prefixes(schedule, machine);

@@ -12,10 +12,10 @@
 #include "analysis/estimate.h"
 #include "analysis/reads.h"
 #include "autoschedule/dataflow.h"
-#include "autoschedule/guide.h"
+#include "autoschedule/knobs.h"
+#include "autoschedule/loops.h"
 #include "target/machine.h"
 #include "tenter/schedule.h"
-#include "tenter/trial.h"
 
 namespace tenter::autoschedule {
 
@@ -33,26 +33,6 @@ using TimeModel = std::function<double()>;
 TimeModel finish_schedule(Schedule& schedule, const Machine& machine, Trial& trial);
 /// `general`, after versions of their own for the small sizes that it would serve badly.
 Schedule with_versions(Schedule general, const TimeModel& general_time, const Machine& machine);
-
-/// The knob `name` of a stage: `usual`, or one of `others`.
-int64_t choose_knob(Trial& trial, size_t stage, std::string_view name, int64_t usual,
-                    std::vector<int64_t> others);
-
-/// The place of one of `count` ranked options, by a stage's knob. Only a Guide needs `describe`.
-size_t choose_rank(Trial& trial, size_t stage, std::string_view knob, size_t count,
-                   const std::function<KnobOption(size_t rank)>& describe = {});
-
-/// One of `ranked`, likewise.
-template <class T>
-const T& pick(const std::vector<T>& ranked, Trial& trial, size_t stage, std::string_view knob,
-              KnobOption (*describe)(const T&) = nullptr) {
-  if (describe == nullptr) return ranked[choose_rank(trial, stage, knob, ranked.size())];
-  return ranked[choose_rank(trial, stage, knob, ranked.size(),
-                            [&](size_t rank) { return describe(ranked[rank]); })];
-}
-
-/// One loop in place of `adjacent`, of which there is at least one.
-Axis fused(Stage stage, const std::vector<Axis>& adjacent);
 
 /// About what it costs a CPU to store an element and load it again, in simple operations.
 constexpr double kCostOfStoring = 4;

@@ -18,4 +18,11 @@ void sort_by(std::vector<T>& list, const Key& key) {
   }
 }
 
+/// Sorts likewise, and keeps the first `count`.
+template <class T, class Key>
+void keep_least(std::vector<T>& list, size_t count, const Key& key) {
+  sort_by(list, key);
+  while (list.size() > count) list.pop_back();
+}
+
 }  // namespace tenter::autoschedule

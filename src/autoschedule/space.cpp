@@ -61,8 +61,7 @@ bool may_fuse(const Space& space, size_t outer, size_t inner, bool runs_on) {
   may = may && a.is_whole;
   // So would a padded tile, whose last lanes carry from a phase into the axis that it came from.
   may = may && (!a.is_phase || space.operands.empty());
-  for (const Operand& operand : space.operands) std::ranges::for_each(operand.code.reads, check);
-  std::ranges::for_each(space.element.reads, check);
+  space.for_each_read(check);
   std::ranges::for_each(space.results, check);
   return may;
 }
@@ -174,6 +173,10 @@ bool may_reshape(const Space& space) {
 }
 
 }  // namespace
+
+bool Space::has_reshape(Kind kind) const {
+  return std::ranges::count(reshapes, kind, &Reshape::kind) > 0;
+}
 
 std::vector<double> Space::counts() const {
   std::vector<double> all;

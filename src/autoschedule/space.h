@@ -1,6 +1,9 @@
 // A stage as a scheduler sees it: a box of axes, and what each point of it reads and computes.
 #pragma once
 
+#include <algorithm>
+#include <functional>
+
 #include "analysis/access.h"
 #include "schedule/state.h"
 #include "tenter/schedule.h"
@@ -104,11 +107,21 @@ struct Space {
   bool unpacks = false;     ///< whether each term unpacks quantised weights
   bool may_reorder = true;  ///< whether the terms of an element may come in any order
 
+  /// Whether it has no accumulators. A scatter counts as a map.
+  bool is_map() const { return accumulator_size == 0; }
+  /// Whether one of its reshapes is of this kind.
+  bool has_reshape(Reshape::Kind kind) const;
   /// The count of each axis.
   std::vector<double> counts() const;
   /// The axes along which accumulators take their terms; a scatter has none.
   std::vector<size_t> term_axes() const;
-  /// Calls `each` on every access.
+  /// Calls `each` on every read of memory. An inlined operand is not one, but its own reads are.
+  template <class Each>
+  void for_each_read(const Each& each) const {
+    for (const Operand& operand : operands) std::ranges::for_each(operand.code.reads, each);
+    std::ranges::for_each(element.reads, each);
+  }
+  /// Calls `each` on those reads, on the operands themselves, and on the results.
   void for_each_access(const std::function<void(Access&)>& each);
   void for_each_access(const std::function<void(const Access&)>& each) const;
 };

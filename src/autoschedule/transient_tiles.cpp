@@ -80,17 +80,10 @@ class SinkKernel {
   }
 
  private:
-  static std::vector<Axis> all_but(std::vector<Axis> loops, const std::vector<Axis>& these) {
-    const ir::ExprSet left_out(these.begin(), these.end());
-    std::erase_if(loops, [&](const Axis& loop) { return left_out.contains(loop); });
-    return loops;
-  }
-
   // Makes `inner` the innermost loops, and returns the others.
   static std::vector<Axis> end_with(Stage stage, const std::vector<Axis>& inner) {
-    std::vector<Axis> outer = all_but(stage.loops(), inner), order = outer;
-    order.insert(order.end(), inner.begin(), inner.end());
-    stage.reorder(order);
+    std::vector<Axis> outer = all_but(stage.loops(), inner);
+    stage.reorder(concatenated(outer, inner));
     return outer;
   }
 

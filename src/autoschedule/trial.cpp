@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "autoschedule/numbers.h"
 #include "support/errors.h"
 
 namespace tenter {
@@ -13,7 +14,7 @@ constexpr int64_t kLargestFactor = 1 << 16;
 
 // The divisors of `extent`, and 2^k and 3 * 2^k as far as the first power that covers it.
 std::vector<int64_t> factor_options(int64_t extent, int64_t largest) {
-  const auto cover = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent)));
+  const int64_t cover = autoschedule::next_power_of_two(extent);
   std::vector<int64_t> options = {1};
   for (int64_t factor = 2; factor <= std::min({cover, largest, kLargestFactor}); ++factor) {
     const bool is_round = factor >> std::countr_zero(static_cast<uint64_t>(factor)) <= 3;
@@ -43,7 +44,7 @@ void Trial::choose_factors(const std::string& knob, const Axis& axis, int64_t la
   int64_t left = std::max<int64_t>(axis.extent().as_int().value_or(kLargestFactor), 1);
   for (size_t at = chosen.size(); at-- > 0;) {
     chosen[at] = choose(fmt::format("{}.{}", knob, at), factor_options(left, largest));
-    left = (left + chosen[at] - 1) / chosen[at];
+    left = autoschedule::ceil_div(left, chosen[at]);
   }
 }
 

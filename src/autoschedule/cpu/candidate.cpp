@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "analysis/estimate.h"
+#include "autoschedule/numbers.h"
 
 namespace tenter::autoschedule::cpu {
 
@@ -49,8 +49,7 @@ Candidate at_assumed_sizes(Candidate candidate) {
   const auto space = std::make_shared<Space>(*candidate.space);
   std::vector<double> left;
   for (Extent& axis : space->axes) {
-    if (!axis.is_from_data)
-      axis.count = std::max(static_cast<double>(analysis::estimate(axis.length)), 1.0);
+    if (!axis.is_from_data) axis.count = estimated_count(axis.length);
     left.push_back(std::ceil(axis.count / static_cast<double>(candidate.tile.size(left.size()))));
   }
   for (auto loop = candidate.loops.rbegin(); loop != candidate.loops.rend(); ++loop) {

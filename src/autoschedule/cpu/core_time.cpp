@@ -71,7 +71,7 @@ class Counter {
 
   CoreTime time() const {
     Pressure all = elements().on(core_);
-    if (space_.accumulator_size == 0) {
+    if (space_.is_map()) {
       // Only a part of the wait for a long chain is filled by the next tile's work.
       const Cycles chain = space_.element.chain * core_.latency_cycles;
       const double per_tile = elements().all() / runs(kEvery, kEvery);
@@ -186,8 +186,8 @@ class Counter {
   // Whether a map's tile has all of an axis in its lanes, so that their indices are constants.
   bool is_whole_row(size_t axis) const {
     const Extent& extent = space_.axes[axis];
-    return space_.accumulator_size == 0 && axis == tile_.lane_axis && extent.is_constant &&
-           extent.is_whole && tiles(axis) == 1;
+    return space_.is_map() && axis == tile_.lane_axis && extent.is_constant && extent.is_whole &&
+           tiles(axis) == 1;
   }
 
   // Whether the divisions along the lanes fold away, as they also do over whole periods.
@@ -373,7 +373,7 @@ class Counter {
     double exits = 0, entries = 1;
     for (const Loop& loop : candidate_.loops) {
       // A map's loop is cut into shorter ones where its tests change.
-      const bool is_cut = space_.accumulator_size == 0 && has(space_.tested, loop.axis);
+      const bool is_cut = space_.is_map() && has(space_.tested, loop.axis);
       const bool is_predicted =
           (loop.trips <= core_.predicted_trips || is_cut) && space_.axes[loop.axis].is_constant;
       if (loop.trips > 1) exits += entries * (is_predicted ? 1 : core_.mispredict_cycles);

@@ -10,7 +10,7 @@
 #include <ranges>
 #include <set>
 
-#include "analysis/estimate.h"
+#include "autoschedule/numbers.h"
 #include "ir/operation.h"
 
 namespace tenter::autoschedule::cpu {
@@ -96,11 +96,9 @@ void propose(Family& family, const scheduling::State& schedule, RoughPrices& pri
   const size_t rank = schedule.stages[family.members[0]].definition.shape.size();
   std::vector<double> votes(rank);
   for (const size_t s : family.members) {
-    const std::vector<double> counts = prices.space(s).counts();
-    const double points = std::accumulate(counts.begin(), counts.end(), 1.0, std::multiplies());
     const Space& space = prices.space(s);
     if (const auto channel = space.operands.empty() ? dense_dimension_of(space) : channel_of(space))
-      votes[*channel] += points;
+      votes[*channel] += product_of(space.counts());
   }
   const auto last = static_cast<size_t>(std::ranges::max_element(votes) - votes.begin());
   if (votes[last] == 0 || last + 1 == rank) return;

@@ -4,13 +4,13 @@
 #include <algorithm>
 #include <bit>
 
+#include "autoschedule/numbers.h"
+
 namespace tenter::autoschedule::cpu {
 namespace {
 
 using target::CpuShape;
 using target::MatrixUnit;
-
-int64_t parts_of(int64_t whole, int64_t part) { return (whole + part - 1) / part; }
 
 DType type_of(const Space& space, size_t operand) { return space.product->types[operand]; }
 
@@ -28,8 +28,8 @@ struct Grid {
     const MatrixRoles roles(candidate);
     flips = target::flips_left(*tile.unit, type_of(*candidate.space, 1 - roles.right));
     const int64_t rows = roles.rows ? tile.size(*roles.rows) : 1;
-    down = parts_of(rows + (flips ? 1 : 0), tile.unit->cpu.rows);
-    across = parts_of(tile.size(roles.columns), tile.unit->cpu.columns);
+    down = ceil_div(rows + (flips ? 1 : 0), tile.unit->cpu.rows);
+    across = ceil_div(tile.size(roles.columns), tile.unit->cpu.columns);
   }
 
   // The sums, the fragments that all rows share, and one of the left operand.
@@ -259,7 +259,7 @@ class MatrixTileFinder {
       most = height;
     }
     for (height = most; 2 * height >= most && height > 0; height -= shape.rows) {
-      const bool is_even = parts_of(count, parts_of(count, height)) + shape.rows > height;
+      const bool is_even = ceil_div(count, ceil_div(count, height)) + shape.rows > height;
       // Bounds that follow blocks of rows must be the same throughout a tile.
       if (space_->product->is_rectangular ? is_even
                                           : std::has_single_bit(static_cast<uint64_t>(height))) {

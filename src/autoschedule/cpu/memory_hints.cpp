@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "autoschedule/cpu/steps.h"
+#include "autoschedule/numbers.h"
 #include "ir/operation.h"
 
 namespace tenter::autoschedule::cpu {
@@ -20,9 +21,7 @@ double bytes_at_most(const Access& access) {
 }
 
 // The digits of a fused axis make no box to prefetch.
-bool has_fused_axis(const Space& space) {
-  return std::ranges::count(space.reshapes, Reshape::Kind::Fuse, &Reshape::kind) > 0;
-}
+bool has_fused_axis(const Space& space) { return space.has_reshape(Reshape::Kind::Fuse); }
 
 class Hints {
  public:
@@ -305,13 +304,12 @@ class Hints {
 }  // namespace
 
 ArgumentBytes argument_bytes(const scheduling::State& schedule) {
-  const auto bytes_of = [](const Tensor& t) { return estimate(t.shape()) * t.dtype().bytes(); };
   ArgumentBytes bytes;
   for (const Tensor& tensor : schedule.tensors) {
-    bytes.inputs += tensor->kind == ir::Operation::Kind::Placeholder ? bytes_of(tensor) : 0;
-    bytes.constants += ir::is_constant_tensor(tensor) ? bytes_of(tensor) : 0;
+    bytes.inputs += tensor->kind == ir::Operation::Kind::Placeholder ? estimated_bytes(tensor) : 0;
+    bytes.constants += ir::is_constant_tensor(tensor) ? estimated_bytes(tensor) : 0;
   }
-  for (const Tensor& output : schedule.outputs) bytes.outputs += bytes_of(output);
+  for (const Tensor& output : schedule.outputs) bytes.outputs += estimated_bytes(output);
   return bytes;
 }
 

@@ -253,9 +253,7 @@ std::vector<Axis> order_copy(Stage copy, std::vector<Digit> digits, int64_t lane
   take(*written.loop, written.extent);
   // The longer side takes the lanes.
   if (transposes && written.extent != 0 && written.extent < lanes) std::swap(tile[0], tile[1]);
-  std::vector<Axis> order = outer;
-  order.insert(order.end(), tile.begin(), tile.end());
-  copy.reorder(order).vectorize(tile.back());
+  copy.reorder(concatenated(outer, tile)).vectorize(tile.back());
   if (transposes) copy.unroll(tile[0]);
   return outer;
 }
@@ -295,9 +293,7 @@ std::vector<Axis> order_interleaving(Stage copy, std::vector<Digit> digits, int6
     }
     tile.insert(is_side ? tile.end() : tile.begin(), within);
   }
-  std::vector<Axis> order = outer;
-  order.insert(order.end(), tile.begin(), tile.end());
-  copy.reorder(order).vectorize(tile.back());
+  copy.reorder(concatenated(outer, tile)).vectorize(tile.back());
   std::for_each(tile.begin(), tile.end() - 1, [&](const Axis& loop) { copy.unroll(loop); });
   return outer;
 }

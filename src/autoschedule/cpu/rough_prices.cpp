@@ -64,9 +64,7 @@ std::vector<RoughPrices::Times> RoughPrices::times(size_t stage,
   std::vector<double> counts = whole;
   std::ranges::copy(region, counts.begin());
   // A skewed stage has bands of its own, and its copies compute its inputs.
-  const std::vector<Reshape>& best = tiles(stage)[0].space->reshapes;
-  if (counts != whole && std::ranges::count(best, Reshape::Kind::Skew, &Reshape::kind) > 0)
-    return {};
+  if (tiles(stage)[0].space->has_reshape(Reshape::Kind::Skew) && counts != whole) return {};
 
   std::map<const Space*, std::shared_ptr<const Space>> parts;
   std::vector<Times> all;

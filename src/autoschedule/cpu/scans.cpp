@@ -4,10 +4,10 @@
 #include "autoschedule/scans.h"
 
 #include <algorithm>
-#include <bit>
 #include <numeric>
 
 #include "autoschedule/cpu/steps.h"
+#include "autoschedule/numbers.h"
 #include "ir/scan.h"
 #include "ir/walk.h"
 
@@ -131,7 +131,7 @@ class ScanScheduler {
              1;
     };
     while (width > lanes_ && idle() > kMostIdle) width /= 2;
-    return std::min(width, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(extent))));
+    return std::min(width, next_power_of_two(static_cast<int64_t>(extent)));
   }
 
   // A square of steps must be straight-line code, in which each state is one vector.
@@ -195,8 +195,7 @@ class ScanScheduler {
   double fewest_for_a_thread(Cycles step, bool is_long) const {
     if (has_product_) return is_long ? kRowsOfAProduct : 1;
     double bytes = 0;
-    for (const StepStream& stream : streams_)
-      bytes += estimate(stream.element->tensor().shape()) * stream.element.dtype().bytes();
+    for (const StepStream& stream : streams_) bytes += estimated_bytes(stream.element->tensor());
     const bool waits_for_memory = bytes > core_.caches[1].bytes &&
                                   bytes / core_.caches[2].fill_bytes_per_cycle > step * steps_;
     return waits_for_memory ? core_.page_bytes / kernel_.lead().bytes(kernel_.smallest_tile()) : 1;
@@ -255,10 +254,7 @@ class ScanScheduler {
       inner.back() = within;
     }
     if (!outer.empty()) {
-      std::vector<Axis> order = outer;
-      order.push_back(kernel_.step);
-      order.insert(order.end(), inner.begin(), inner.end());
-      lead_.reorder(order);
+      lead_.reorder(concatenated(concatenated(outer, {kernel_.step}), inner));
       if (shares_tiles_) lead_.parallel(fused(lead_, outer));
     }
     if (in_lanes_ && in_lanes_->is_transposed) {
@@ -362,7 +358,7 @@ class ScanScheduler {
     std::unordered_set<Tensor> seen;
     for (const StepStream& stream : streams_) {
       const Tensor& tensor = stream.element->tensor();
-      const double bytes = estimate(tensor.shape()) * tensor.dtype().bytes();
+      const double bytes = estimated_bytes(tensor);
       if (in_lanes_ && stream.stride(in_lanes_->dimension) != 0 && bytes > core_.caches[1].bytes &&
           has_plain_reads(tensor) && seen.insert(tensor).second) {
         prefetch(stream, Knobs{trial_, kernel_.lead().stage}.choose("ahead", 2, {0, 1, 4}));
@@ -383,7 +379,7 @@ class ScanScheduler {
     const auto vectors = vector_loops_.find(stream.stage->stage);
     // Long runs from a cache arrive in time.
     const bool is_long = pitch == run || run > core_.page_bytes;
-    const bool is_cached = estimate(tensor.shape()) * element < core_.caches[2].bytes / 4;
+    const bool is_cached = estimated_bytes(tensor) < core_.caches[2].bytes / 4;
     if (ahead == 0 || (is_long && is_cached && !in_lanes_->is_transposed)) return;
     if (in_lanes_->is_transposed || (std::abs(pitch) > run && run <= core_.page_bytes / 4)) {
       lead_.prefetch(tensor, step_loop_, 2 * ahead);

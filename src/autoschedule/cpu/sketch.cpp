@@ -184,9 +184,7 @@ class Sketch {
       cuts.push_back(tiles.extent());
       inner[d] = within;
     }
-    std::vector<Axis> order = outer;
-    order.insert(order.end(), inner.begin(), inner.end());
-    const Place tile{stage.reorder(order), fused(stage, outer)};
+    const Place tile{stage.reorder(concatenated(outer, inner)), fused(stage, outer)};
     if (tiling.merit > 2 * core_.wake_cycles) stage.parallel(tile.loop);
 
     Setting setting{core_, 1, true, tiling.tiles, tiling.bytes};

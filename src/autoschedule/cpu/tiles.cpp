@@ -6,6 +6,7 @@
 
 #include "autoschedule/cpu/candidate.h"
 #include "autoschedule/cpu/matrix_tiles.h"
+#include "autoschedule/numbers.h"
 
 namespace tenter::autoschedule::cpu {
 namespace {
@@ -23,7 +24,7 @@ std::vector<const Access*> inner_accesses(const Space& space) {
   for (const Operand& operand : space.operands) {
     for (const Access& read : operand.code.reads) accesses.push_back(&read);
   }
-  if (space.accumulator_size != 0) return accesses;
+  if (!space.is_map()) return accesses;
   for (const Access& read : space.element.reads) accesses.push_back(&read);
   for (const Access& result : space.results) accesses.push_back(&result);
   return accesses;
@@ -34,9 +35,9 @@ std::set<int64_t> even_sizes(const Extent& axis, int64_t most) {
   const int64_t count = count_of(axis);
   std::set<int64_t> sizes;
   if (most < 2) return sizes;
-  const int64_t fewest_tiles = (count + most - 1) / most;
+  const int64_t fewest_tiles = ceil_div(count, most);
   for (int64_t tiles = fewest_tiles; tiles <= fewest_tiles + 1; ++tiles)
-    sizes.insert((count + tiles - 1) / tiles);
+    sizes.insert(ceil_div(count, tiles));
   for (int64_t size = std::min(most, count); size > most / 2; --size) {
     if (count % size != 0) continue;
     sizes.insert(size);
@@ -69,15 +70,13 @@ class TileFinder {
   }
 
  private:
-  bool is_map() const { return space_->accumulator_size == 0; }
-
   bool may_take_lanes(size_t axis) const {
     const Extent& extent = space_->axes[axis];
     if (extent.count < 2 || extent.is_ragged || axis == skewed_by_) return false;
     if (extent.is_reduce && (space_->is_scatter || !space_->may_reorder)) return false;
     // Some access must be dense along it, or be able to become so.
     const auto is_dense = [&](const Access* access) {
-      const bool is_table = is_map() && access->uses != space_->results[0].uses;
+      const bool is_table = space_->is_map() && access->uses != space_->results[0].uses;
       const double bytes = std::abs(access->strides[axis]) * access->element_bytes;
       return has(access->uses, axis) && !is_table && bytes <= setting_.core.line_bytes;
     };
@@ -104,30 +103,30 @@ class TileFinder {
     const Extent& extent = space_->axes[axis];
     if (axis == lane_axis || extent.count < 2 || axis == skewed_by_) return false;
     if (extent.is_reduce && !space_->is_scatter) return false;
-    return !is_map() || shares_or_transposes(axis, lane_axis);
+    return !space_->is_map() || shares_or_transposes(axis, lane_axis);
   }
 
   bool shares_or_transposes(size_t axis, size_t lane_axis) const {
     return std::ranges::any_of(accesses_, [&](const Access* access) {
       const bool is_far = has(access->uses, lane_axis) && access->strides[lane_axis] != 1;
-      return has(access->uses, axis) ? is_far && access->strides[axis] == 1 : is_far || !is_map();
+      return has(access->uses, axis) ? is_far && access->strides[axis] == 1
+                                     : is_far || !space_->is_map();
     });
   }
 
   void add_with_lanes(size_t axis) {
     const int64_t count = count_of(space_->axes[axis]);
     const auto full = static_cast<int64_t>(setting_.core.vector_bytes / space_->lane_bytes);
-    const int64_t lanes =
-        std::min(full, static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count))));
+    const int64_t lanes = std::min(full, next_power_of_two(count));
     const bool is_folded = space_->axes[axis].is_reduce;
     const auto registers = static_cast<int64_t>(setting_.core.vector_registers);
     const auto chains = static_cast<int64_t>(2 * setting_.core.latency_cycles);
     // A short row of divided indices is best taken whole, which makes them constants.
-    const int64_t whole = (count + lanes - 1) / lanes;
-    if (is_map() && space_->axes[axis].period != 0 && whole > 4 && whole <= kShortLoop)
+    const int64_t whole = ceil_div(count, lanes);
+    if (space_->is_map() && space_->axes[axis].period != 0 && whole > 4 && whole <= kShortLoop)
       add({axis, lanes, whole});
     for (const int64_t vectors : {1, 2, 3, 4, 6, 8}) {
-      if ((vectors - 1) * lanes >= count || (is_map() && vectors > 4)) break;
+      if ((vectors - 1) * lanes >= count || (space_->is_map() && vectors > 4)) break;
       if (is_folded && !std::has_single_bit(static_cast<uint64_t>(vectors))) continue;
       Tile tile{axis, lanes, vectors};
       int64_t columns = vectors;
@@ -138,12 +137,12 @@ class TileFinder {
       add(tile);
       if (space_->cases != 0 && vectors == 1) add_with_cases_unrolled(tile);
       const auto each = static_cast<int64_t>(std::max(space_->accumulator_size, 1.0)) * columns;
-      const int64_t most = is_map() ? lanes : (registers - 1 - columns) / each;
+      const int64_t most = space_->is_map() ? lanes : (registers - 1 - columns) / each;
       for (size_t row = 0; row < space_->axes.size(); ++row) {
         if (!may_take_rows(row, axis)) continue;
         // Beside the unpacking of each row, a shared load counts for nothing.
         const bool shares = shares_or_transposes(row, axis) && !(is_folded && space_->unpacks);
-        const int64_t useful = is_map() || shares ? most : std::min(most, chains / each);
+        const int64_t useful = space_->is_map() || shares ? most : std::min(most, chains / each);
         for (const int64_t rows : even_sizes(space_->axes[row], useful))
           add_with_rows(tile, {row, rows});
       }

@@ -71,8 +71,7 @@ class Planner {
         if (!std::isinf(plan.price.cycles)) plans.push_back(std::move(plan));
       }
     }
-    sort_by(plans, [](const GroupPlan& plan) { return plan.price.cycles; });
-    if (plans.size() > kPlansToKeep) plans.erase(plans.begin() + kPlansToKeep, plans.end());
+    keep_least(plans, kPlansToKeep, [](const GroupPlan& plan) { return plan.price.cycles; });
     return plans;
   }
 
@@ -80,14 +79,12 @@ class Planner {
   const Space& plain(size_t s) const { return (*spaces_[s])[0]; }
 
   // Calls `each` with every read of a member, and that member's place.
-  void for_each_read(const Space& space,
-                     const std::function<void(const Access&, size_t)>& each) const {
-    const auto visit = [&](const Access& read) {
+  void for_each_member_read(const Space& space,
+                            const std::function<void(const Access&, size_t)>& each) const {
+    space.for_each_read([&](const Access& read) {
       if (const auto place = places_.find(read.tensor); place != places_.end())
         each(read, place->second);
-    };
-    for (const Operand& operand : space.operands) std::ranges::for_each(operand.code.reads, visit);
-    std::ranges::for_each(space.element.reads, visit);
+    });
   }
 
   // A root's axis is cut if it moves the members, each in one way. Returns whether every box then
@@ -102,7 +99,7 @@ class Planner {
     for (size_t s = 0; s < spaces_.size(); ++s) {
       if (!moves[s]) return false;
       const std::vector<Extent>& axes = plain(s).axes;
-      for_each_read(plain(s), [&](const Access& read, size_t member) {
+      for_each_member_read(plain(s), [&](const Access& read, size_t member) {
         std::vector<Slopes> found(read.indices.size(), Slopes(rank_));
         for (size_t d = 0; d < found.size(); ++d) {
           for (size_t axis = 0; axis < axes.size(); ++axis) {
@@ -157,7 +154,7 @@ class Planner {
     for (const Space& space : *spaces_[s]) {
       // A read along fused axes has no box.
       bool has_boxes = true;
-      for_each_read(space, [&](const Access& read, size_t) {
+      for_each_member_read(space, [&](const Access& read, size_t) {
         for (const analysis::Index& index : read.indices)
           has_boxes = has_boxes && index.unbounded == 0;
       });
@@ -238,7 +235,8 @@ class Planner {
       block.append(block_of(*nest, setting_));
       block.latency += setting_.chip.barrier_cycles;
       plan.nests.push_back(*nest);
-      for_each_read(plain(s), [&](const Access& read, size_t m) { cover(boxes[m], read, region); });
+      for_each_member_read(plain(s),
+                           [&](const Access& read, size_t m) { cover(boxes[m], read, region); });
     }
     block.shared_bytes += plan.shared_bytes;
     plan.price = price_of_launch(block, plan.blocks, memory_bytes_, setting_.chip);
@@ -259,9 +257,8 @@ const std::vector<Space>& GroupPrices::spaces(size_t stage) {
   if (!is_new) return known->second;
   known->second.push_back(with_operands(plain_space(schedule_, stage)));
   // A thread's tile shares a window's loads with no skew, and threads spread across rows anyway.
-  const auto is_skew = [](const Reshape& step) { return step.kind == Reshape::Kind::Skew; };
   for (const Space& space : normalised_spaces(schedule_, stage, {})) {
-    if (!space.reshapes.empty() && std::ranges::none_of(space.reshapes, is_skew) &&
+    if (!space.reshapes.empty() && !space.has_reshape(Reshape::Kind::Skew) &&
         std::ranges::none_of(space.axes, &Extent::is_ragged))
       known->second.push_back(with_operands(space));
   }

@@ -150,8 +150,7 @@ std::vector<MatrixPlan> matrix_plans(const Product& product, const Multiprocesso
       }
     }
   }
-  sort_by(plans, [](const MatrixPlan& plan) { return plan.price.cycles; });
-  if (plans.size() > kPlansToKeep) plans.erase(plans.begin() + kPlansToKeep, plans.end());
+  keep_least(plans, kPlansToKeep, [](const MatrixPlan& plan) { return plan.price.cycles; });
   return plans;
 }
 

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <utility>
 
+#include "autoschedule/numbers.h"
+
 namespace tenter::autoschedule::gpu {
 namespace {
 
@@ -24,15 +26,13 @@ int64_t padding_of(const Copy& copy, const Nest& nest, bool has_lanes, int64_t w
   const int64_t row = copy.box[copy.stored_along];
   const bool has_vectors = (has_lanes && nest.lanes() > 1) || (!is_turned && row % widest == 0);
   const int64_t unit = has_vectors ? widest : copy.lanes;
-  const int64_t units = (row + unit - 1) / unit;
+  const int64_t units = ceil_div(row, unit);
   return (is_turned || !has_lanes ? units | 1 : units) * unit - row;
 }
 
 }  // namespace
 
-double Copy::elements() const {
-  return std::accumulate(box.begin(), box.end(), 1.0, std::multiplies<double>());
-}
+double Copy::elements() const { return product_of(box); }
 
 std::vector<size_t> Nest::axes(bool is_reduce) const {
   std::vector<size_t> found;
@@ -89,7 +89,7 @@ double Nest::copied_bytes() const {
 }
 
 Space with_operands(Space space) {
-  if (space.accumulator_size > 0) return space;
+  if (!space.is_map()) return space;
   Code element = std::exchange(space.element, {});
   for (const Access& read : element.reads) space.operands.push_back({read, {{read}, {}}, false});
   space.term = std::move(element.work);
@@ -108,8 +108,7 @@ double memory_bytes(const std::vector<const Space*>& spaces, const Setting& sett
       before += more;
       bytes += more;
     };
-    for (const Operand& operand : space->operands) std::ranges::for_each(operand.code.reads, add);
-    std::ranges::for_each(space->element.reads, add);
+    space->for_each_read(add);
     std::ranges::for_each(space->results, add);
   }
   return bytes;

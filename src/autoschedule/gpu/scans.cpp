@@ -3,8 +3,8 @@
 #include "autoschedule/scans.h"
 
 #include <algorithm>
-#include <bit>
 
+#include "autoschedule/numbers.h"
 #include "ir/scan.h"
 #include "target/gpu.h"
 
@@ -18,7 +18,7 @@ constexpr int64_t kMostUnrolledInStep = 512;
 // A power of two, from a warp to a block.
 int64_t threads_for_scan(double work) {
   const double threads = std::clamp<double>(work, target::kWarp, kScanThreads);
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(threads)));
+  return next_power_of_two(static_cast<int64_t>(threads));
 }
 
 // The most bytes that one tile keeps; infinite if that depends on sizes.
@@ -39,13 +39,9 @@ double bytes_of_tile(const ScanKernel& kernel) {
 
 // The independent dimensions as one loop, outside the steps.
 Axis loop_over_tiles(Stage lead, const ScanKernel& kernel) {
-  std::vector<Axis> outer, order = lead.loops();
-  for (const size_t d : kernel.independent) {
-    outer.push_back(kernel.lead().definition.axes[d]);
-    std::erase_if(order, [&](const Axis& loop) { return loop.same_as(outer.back()); });
-  }
-  order.insert(order.begin(), outer.begin(), outer.end());
-  return fused(lead.reorder(order), outer);
+  std::vector<Axis> outer;
+  for (const size_t d : kernel.independent) outer.push_back(kernel.lead().definition.axes[d]);
+  return fused(lead.reorder(concatenated(outer, all_but(lead.loops(), outer))), outer);
 }
 
 // The threads take the elements of a stage, or the terms if it has hardly any elements.

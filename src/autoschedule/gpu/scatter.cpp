@@ -1,8 +1,8 @@
 // A scatter has nothing to price: its updates are atomic, and one thread takes each.
 #include <algorithm>
-#include <bit>
 
 #include "autoschedule/gpu/steps.h"
+#include "autoschedule/numbers.h"
 
 namespace tenter::autoschedule::gpu {
 
@@ -27,12 +27,10 @@ void spread_scatter(Schedule& schedule, size_t place) {
   for (const Axis& axis : plain)
     (direct.contains(axis) == direct.contains(plain.back()) ? inner : outer).push_back(axis);
   if (points(inner) < std::min(points(outer), kWarp)) std::swap(outer, inner);
-  std::vector<Axis> order = outer;
-  order.insert(order.end(), inner.begin(), inner.end());
-  stage.reorder(order);
+  stage.reorder(concatenated(outer, inner));
 
-  const auto covering = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(points(inner))));
-  const auto [block, thread] = stage.split(fused(stage, inner), std::min(kThreads, covering));
+  const int64_t threads = std::min(kThreads, next_power_of_two(points(inner)));
+  const auto [block, thread] = stage.split(fused(stage, inner), threads);
   stage.bind(thread, Gpu::ThreadX).bind(outer.empty() ? block : fused(stage, outer), Gpu::BlockX);
   constexpr int64_t kMostAlongY = 1024;  // the rest stays a loop, since that grid is short
   if (!outer.empty())

@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "autoschedule/gpu/nest.h"
+#include "autoschedule/numbers.h"
 #include "autoschedule/sort_by.h"
 
 namespace tenter::autoschedule::gpu {
@@ -27,10 +28,6 @@ enum class Form : uint8_t {
   Box,     // in a box of them
   Staged,  // likewise, and they fetch their operands together
 };
-
-int64_t power_above(double n) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(std::ceil(n))));
-}
 
 // The axes that a thread may take several steps of at once. Terms whose bounds come from data, or
 // whose order matters, keep their loops as they are.
@@ -77,7 +74,8 @@ int64_t widest_lanes(const Space& space, std::optional<size_t> axis) {
     if (access.strides[*axis] == 1 && access.tensor.dtype() != boolean)
       lanes = std::max(lanes, target::vector_lanes(access.tensor.dtype()));
   });
-  return std::min(lanes, power_above(space.axes[*axis].count + 1) / 2);
+  return std::min(
+      lanes, next_power_of_two(static_cast<int64_t>(std::ceil(space.axes[*axis].count + 1))) / 2);
 }
 
 // Puts up to `threads` along the reduce axes, from the inside out.
@@ -86,7 +84,8 @@ void share_terms(Nest& nest, int64_t threads) {
   const std::vector<size_t> axes = nest.axes(true);
   for (const size_t axis : axes | std::views::reverse) {
     if (!has(free, axis)) continue;
-    nest.cuts[axis].threads = std::min(threads, power_above(nest.trips(axis)));
+    nest.cuts[axis].threads =
+        std::min(threads, next_power_of_two(static_cast<int64_t>(nest.trips(axis))));
     threads /= nest.cuts[axis].threads;
   }
 }
@@ -215,10 +214,10 @@ class Descent {
     if (access.uses == 0 || found == setting_.copyable.end()) return false;
     const auto is_unbounded = [](const analysis::Index& index) { return index.unbounded != 0; };
     // A thread's own copy has a box only if no tile can be ragged within a digit.
-    if (!start_.is_staged && (found->exact != 0 || std::ranges::any_of(space_.reshapes, is_split) ||
+    if (!start_.is_staged && (found->exact != 0 || space_.has_reshape(Reshape::Kind::Split) ||
                               std::ranges::any_of(access.indices, is_unbounded)))
       return false;
-    if (space_.accumulator_size > 0) return start_.is_staged;
+    if (!space_.is_map()) return start_.is_staged;
     return start_.lane_axis && has(access.uses, *start_.lane_axis) && access.uneven == 0 &&
            nearest_axis(access, space_) != start_.lane_axis;
   }
@@ -447,7 +446,7 @@ bool may_stage(const Nest& nest) {
   const Space& space = *nest.space;
   const auto is_plain = [](const Extent& axis) { return axis.after == 0 && !axis.is_from_data; };
   return nest.lane_axis && !nest.has_terms_on_x() && space.may_vectorize && space.may_reorder &&
-         (space.accumulator_size == 0 || space.operands.size() > 1) &&
+         (space.is_map() || space.operands.size() > 1) &&
          std::ranges::all_of(space.reshapes, is_split) && std::ranges::all_of(space.axes, is_plain);
 }
 
@@ -502,8 +501,7 @@ std::vector<Nest> best_nests(const std::vector<Space>& spaces, const Setting& se
           };
           if (std::ranges::none_of(all, is_same)) all.push_back(std::move(nest));
         }
-        sort_by(all, [](const Nest& nest) { return nest.price.cycles; });
-        if (all.size() > kNestsToKeep) all.erase(all.begin() + kNestsToKeep, all.end());
+        keep_least(all, kNestsToKeep, [](const Nest& nest) { return nest.price.cycles; });
       }
     }
   }

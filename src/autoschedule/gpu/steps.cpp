@@ -157,7 +157,7 @@ void add_copies(Schedule& schedule, const Tensor& tensor, const Nest& nest, cons
   for (const Copy& copy : nest.copies) {
     const Tensor source = nest.space->operands[copy.operand].access.tensor;
     const Scope scope = nest.is_staged ? Scope::Shared : Scope::Local;
-    const bool is_map = nest.space->accumulator_size == 0;
+    const bool is_map = nest.space->is_map();
     Stage tile = schedule[schedule.cache_read(source, scope,
                                               is_map ? readers(source) : std::vector{tensor})];
     if (!nest.is_staged) {
@@ -195,11 +195,8 @@ std::array<std::vector<Reshape>, 2> by_kind(const std::vector<Reshape>& steps, s
 }  // namespace
 
 std::vector<Axis> move_inside(Stage stage, const std::vector<Axis>& inner) {
-  std::vector<Axis> outer = stage.loops();
-  for (const Axis& moved : inner)
-    std::erase_if(outer, [&](const Axis& loop) { return loop.same_as(moved); });
-  std::vector<Axis> order = outer;
-  append(order, inner);
+  std::vector<Axis> outer = all_but(stage.loops(), inner);
+  const std::vector<Axis> order = concatenated(outer, inner);
   if (!std::ranges::equal(order, stage.loops(), ir::ByIdentity())) stage.reorder(order);
   return outer;
 }
