@@ -12,7 +12,7 @@ namespace autoschedule {
 
 TimeModel finish_schedule(Schedule& schedule, const Machine& machine, Trial& trial) {
   carry_prefixes(schedule, machine);
-  if (machine.is_gpu()) tile_transients(schedule, machine);
+  if (machine.is_gpu()) gpu::tile_transients(schedule, machine);
   const Freedoms freedoms(*schedule.operator->());
   const Freedoms outside_scans = schedule_scans(schedule, freedoms, machine, trial);
   TimeModel time;

@@ -57,9 +57,10 @@ bool is_float_sum(const Definition& definition);
 /// Gives each prefix that has no steps yet a schedule that takes linear time.
 void carry_prefixes(Schedule& schedule, const Machine& machine);
 
-/// On a GPU, computes each large product that is only reduced again inside the kernels that do
-/// that.
+namespace gpu {
+/// Computes each large transient (see transients.h) inside the kernels that reduce it.
 void tile_transients(Schedule& schedule, const Machine& machine);
+}  // namespace gpu
 
 /// The parts of `finish_schedule` for each kind of machine.
 TimeModel sketch_for_cpu(Schedule& schedule, const Freedoms& freedoms, const Machine& machine,

@@ -15,7 +15,7 @@ namespace {
 using target::kMatrixTile;
 
 // A contraction, by the places of its axes in its plain space.
-struct Product {
+struct MatrixProduct {
   Space space;
   std::array<Expr, 2> reads;
   std::array<size_t, 2> sides;  // the spatial axis that each operand alone varies with
@@ -45,10 +45,10 @@ bool fits_matrix_unit(const Contraction& product, const std::vector<Copyable>& c
 }
 
 // Takes the longest axis of each kind, the innermost on a tie, if it is as long as an instruction.
-std::optional<Product> find_product(const scheduling::State& state, size_t stage,
-                                    const Contraction& contraction) {
+std::optional<MatrixProduct> find_product(const scheduling::State& state, size_t stage,
+                                          const Contraction& contraction) {
   const Definition& definition = state.stages[stage].definition;
-  Product product{plain_space(state, stage), contraction.operands, {}, 0};
+  MatrixProduct product{plain_space(state, stage), contraction.operands, {}, 0};
   std::vector<Axis> axes = definition.axes;
   for (const Axis& axis : domain_axes(definition)) axes.push_back(axis);
   AxisSet uneven = 0;
@@ -74,7 +74,7 @@ std::optional<Product> find_product(const scheduling::State& state, size_t stage
   return product;
 }
 
-void set_price(MatrixPlan& plan, const Product& product, const Multiprocessor& chip) {
+void set_price(MatrixPlan& plan, const MatrixProduct& product, const Multiprocessor& chip) {
   constexpr double kLine = target::kGpuLineBytes, kFmasOfInstruction = 16 * 8 * 16;
   const Space& space = product.space;
   const auto rows = static_cast<double>(plan.tile[0]), columns = static_cast<double>(plan.tile[1]);
@@ -117,7 +117,7 @@ void set_price(MatrixPlan& plan, const Product& product, const Multiprocessor& c
     plan.price.cycles += price_of_handover(pieces * space.results[0].tensor_bytes, chip);
 }
 
-std::vector<MatrixPlan> matrix_plans(const Product& product, const Multiprocessor& chip) {
+std::vector<MatrixPlan> matrix_plans(const MatrixProduct& product, const Multiprocessor& chip) {
   constexpr size_t kPlansToKeep = 12;
   constexpr int64_t kWidestTile = 64, kMostPieces = 256;
   // Each side's tile and warps, as far as the first that covers it.
@@ -233,7 +233,7 @@ Tensor with_aligned_rows(Schedule& schedule, const Tensor& operand, const Tensor
   return copy;
 }
 
-void take_matrix_steps(Schedule& schedule, size_t stage, const Product& product,
+void take_matrix_steps(Schedule& schedule, size_t stage, const MatrixProduct& product,
                        const MatrixPlan& plan, const std::optional<Writer>& epilogue,
                        const Multiprocessor& chip) {
   const Definition definition = schedule->stages[stage].definition;
@@ -282,7 +282,7 @@ void use_matrix_units(Schedule& schedule, const Freedoms& freedoms, const Machin
       continue;
     const std::optional<Contraction> contraction = find_contraction(definition);
     if (!contraction || !fits_matrix_unit(*contraction, boxes.copyable(stage), machine)) continue;
-    const std::optional<Product> product = find_product(state, stage, *contraction);
+    const std::optional<MatrixProduct> product = find_product(state, stage, *contraction);
     const std::vector<MatrixPlan> plans =
         product ? matrix_plans(*product, chip) : std::vector<MatrixPlan>();
     if (plans.empty()) continue;

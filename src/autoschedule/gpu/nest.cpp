@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 #include <utility>
 
 #include "autoschedule/numbers.h"
+#include "autoschedule/sort_by.h"
 
 namespace tenter::autoschedule::gpu {
 namespace {
@@ -138,6 +140,63 @@ bool is_aligned(const Access& access, const Space& space, size_t axis, int64_t l
            is_multiple(is_by_rows ? space.axes[axis].count : spread.stride);
   };
   return is_multiple(last.low) && std::ranges::all_of(access.spreads, keeps_alignment);
+}
+
+AxisSet free_axes(const Space& space) {
+  AxisSet axes = 0, needed = 0;
+  for (const Extent& axis : space.axes) needed |= axis.after;
+  const bool has_fixed_order = std::ranges::any_of(
+      space.axes, [](const Extent& axis) { return axis.after != 0 || axis.is_from_data; });
+  for (size_t a = 0; a < space.axes.size() && space.may_vectorize; ++a) {
+    const bool may_move = space.may_reorder && (!has_fixed_order || a + 1 == space.axes.size());
+    if (!has(needed, a) && (!space.axes[a].is_reduce || may_move)) axes |= only(a);
+  }
+  return axes;
+}
+
+std::vector<std::optional<size_t>> lane_axes(const Space& space) {
+  std::vector<const Access*> accesses;
+  for (const Operand& operand : space.operands) {
+    for (const Access& read : operand.code.reads) accesses.push_back(&read);
+  }
+  sort_by(accesses, [](const Access* access) { return -access->tensor_bytes; });
+  constexpr size_t kMostLaneAxes = 3;
+  constexpr double kSmallShare = 1.0 / 16;
+  const double largest = accesses.empty() ? 0 : accesses[0]->tensor_bytes;
+  std::erase_if(accesses, [&](const Access* a) { return a->tensor_bytes < kSmallShare * largest; });
+  accesses.insert(accesses.begin(), space.results.data());
+  const AxisSet free = free_axes(space);
+  std::vector<std::optional<size_t>> axes;
+  for (const Access* access : accesses) {
+    const std::optional<size_t> axis = nearest_axis(*access, space);
+    if (axis && (!space.axes[*axis].is_reduce || has(free, *axis)) &&
+        std::ranges::count(axes, axis) == 0 && axes.size() < kMostLaneAxes)
+      axes.push_back(axis);
+  }
+  if (axes.empty()) axes.emplace_back();
+  return axes;
+}
+
+int64_t widest_lanes(const Space& space, std::optional<size_t> axis) {
+  if (!axis || !has(free_axes(space), *axis) || space.axes[*axis].is_from_data) return 1;
+  int64_t lanes = 1;
+  space.for_each_access([&](const Access& access) {
+    if (access.strides[*axis] == 1 && access.tensor.dtype() != boolean)
+      lanes = std::max(lanes, target::vector_lanes(access.tensor.dtype()));
+  });
+  return std::min(
+      lanes, next_power_of_two(static_cast<int64_t>(std::ceil(space.axes[*axis].count + 1))) / 2);
+}
+
+void share_terms(Nest& nest, int64_t threads) {
+  const AxisSet free = free_axes(*nest.space);
+  const std::vector<size_t> axes = nest.axes(true);
+  for (const size_t axis : axes | std::views::reverse) {
+    if (!has(free, axis)) continue;
+    nest.cuts[axis].threads =
+        std::min(threads, next_power_of_two(static_cast<int64_t>(nest.trips(axis))));
+    threads /= nest.cuts[axis].threads;
+  }
 }
 
 Copy plan_copy(const Nest& nest, size_t operand) {

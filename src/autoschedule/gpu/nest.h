@@ -104,6 +104,15 @@ double memory_bytes(const std::vector<const Space*>& spaces, const Setting& sett
 std::optional<size_t> nearest_axis(const Access& access, const Space& space);
 /// Whether each vector of so many lanes along `axis` is contiguous, and starts at a multiple.
 bool is_aligned(const Access& access, const Space& space, size_t axis, int64_t lanes);
+/// The axes that may be unrolled or vectorized. Reduce axes whose bounds come from data, or whose
+/// order matters, keep their loops as they are.
+AxisSet free_axes(const Space& space);
+/// The axes worth vectorizing: those along which the result and the largest reads are contiguous.
+std::vector<std::optional<size_t>> lane_axes(const Space& space);
+/// The lanes that fill the widest access of the narrowest tensor along an axis.
+int64_t widest_lanes(const Space& space, std::optional<size_t> axis);
+/// Puts up to `threads` along the reduce axes, from the inside out.
+void share_terms(Nest& nest, int64_t threads);
 /// The copy of an operand that serves a block of `nest`, or if that is not staged, a thread.
 Copy plan_copy(const Nest& nest, size_t operand);
 

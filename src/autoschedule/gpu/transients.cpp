@@ -1,16 +1,17 @@
-// On a GPU no row of a transient fits on the chip. So each sink is a kernel that walks along its
-// rows, and computes a tile of the transient in shared memory for each step, with products of its
-// own.
+// Transients on a GPU, where not even one row of attention's scores fits on the chip. Each sink is
+// a kernel that walks along its rows, and at each step computes a tile of the transient again, in
+// shared memory.
+#include "autoschedule/transients.h"
+
 #include <algorithm>
 #include <map>
 
 #include "analysis/contraction.h"
 #include "autoschedule/sketch.h"
-#include "autoschedule/transients.h"
 #include "ir/walk.h"
 #include "target/gpu.h"
 
-namespace tenter::autoschedule {
+namespace tenter::autoschedule::gpu {
 namespace {
 
 // The side of a transient's tile: four warps of one matrix instruction's rows each.
@@ -44,35 +45,35 @@ bool suits_matrix_unit(const Definition& definition, const Axis& row, const Axis
 // The kernel of one sink.
 class SinkKernel {
  public:
-  SinkKernel(Schedule& schedule, const Sink& sink, bool on_units)
-      : s_(schedule),
+  SinkKernel(Schedule& schedule, const Sink& sink, bool on_matrix_unit)
+      : schedule_(schedule),
         sink_(sink),
         tensor_(schedule->stages[sink.stage].results[0]),
-        on_units_(on_units),
-        threads_x_(on_units ? target::kWarp : target::kMatrixTile),
-        threads_y_(on_units ? kTileSide / target::kMatrixTile : target::kMatrixTile) {}
+        on_matrix_unit_(on_matrix_unit),
+        threads_x_(on_matrix_unit ? target::kWarp : target::kMatrixTile),
+        threads_y_(on_matrix_unit ? kTileSide / target::kMatrixTile : target::kMatrixTile) {}
 
   // Schedules the sink, and returns the stage that fills its tile of the transient.
   Tensor walk_rows() {
-    const ir::Domain terms = definition_of(s_, tensor_).reduction()->domain.back();
-    if (ir::uses(terms.begin, definition_of(s_, tensor_).axes[sink_.row]) && !sink_.other)
-      s_[tensor_].rebase(terms.axis);
-    const Tensor reader = sink_.other ? s_.cache_write(tensor_, Scope::Local) : tensor_;
+    const ir::Domain terms = definition_of(schedule_, tensor_).reduction()->domain.back();
+    if (ir::uses(terms.begin, definition_of(schedule_, tensor_).axes[sink_.row]) && !sink_.other)
+      schedule_[tensor_].rebase(terms.axis);
+    const Tensor reader = sink_.other ? schedule_.cache_write(tensor_, Scope::Local) : tensor_;
     const Axis step = sink_.other ? multiply_rows(reader) : fold_rows();
-    Tensor tile = s_.cache_read(sink_.read->tensor(), Scope::Shared, {reader});
-    s_[tile].compute_at(s_[reader], step);
-    if (!on_units_ || !sink_.other) s_[tile].pad_rows(on_units_ ? 2 : 1);
+    Tensor tile = schedule_.cache_read(sink_.read->tensor(), Scope::Shared, {reader});
+    schedule_[tile].compute_at(schedule_[reader], step);
+    if (!on_matrix_unit_ || !sink_.other) schedule_[tile].pad_rows(on_matrix_unit_ ? 2 : 1);
     return tile;
   }
 
   // Computes `products`, which `tile` reads element by element, in registers.
   void fill(const Tensor& tile, const std::vector<Tensor>& products) {
-    const std::vector<Axis> axes = s_[tile].axes();
-    const Axis place = share_tile(s_[tile], axes.end()[-2], axes.back(), kTileSide).back();
+    const std::vector<Axis> axes = schedule_[tile].axes();
+    const Axis place = share_tile(schedule_[tile], axes.end()[-2], axes.back(), kTileSide).back();
     for (const Tensor& product : products) {
-      const Definition definition = definition_of(s_, product);
-      s_[product].set_scope(Scope::Local).compute_at(s_[tile], place);
-      const Axis step = take_terms(product, definition.axes.size() - 2, on_units_ ? 64 : 32);
+      const Definition definition = definition_of(schedule_, product);
+      schedule_[product].set_scope(Scope::Local).compute_at(schedule_[tile], place);
+      const Axis step = take_terms(product, definition.axes.size() - 2, on_matrix_unit_ ? 64 : 32);
       const auto [left, right] = find_contraction(definition).value().operands;
       if (left->tensor() == right->tensor()) continue;  // one box would have to hold both parts
       for (const Expr& operand : {left, right}) fetch(operand->tensor(), product, step);
@@ -92,7 +93,7 @@ class SinkKernel {
                                int64_t width) const {
     const auto [rows, y, own_rows] = map.split(row, threads_y_, kTileSide / threads_y_);
     std::vector<Axis> around;
-    if (on_units_) {
+    if (on_matrix_unit_) {
       around = end_with(map, {y, own_rows, map.split(column, width)[1]});
       around.push_back(y);
     } else {
@@ -107,12 +108,12 @@ class SinkKernel {
 
   // Gives a product in registers its loops, and returns the one over its fetches.
   Axis take_terms(const Tensor& product, size_t row_dimension, int64_t terms) {
-    Stage stage = s_[product];
+    Stage stage = schedule_[product];
     const Axis row = stage.axes()[row_dimension], column = stage.axes().back();
     const auto [step, term] = stage.split(stage.reduce_axes().back(), terms);
     const std::vector<Axis> others = all_but(stage.axes(), {row, column});
     std::vector<Axis> inner = all_but(all_but(stage.loops(), others), {row, column, term});
-    if (on_units_) {
+    if (on_matrix_unit_) {
       inner.insert(inner.end(), {row, column, term});
       end_with(stage, inner);
       stage.tensorize(row, column, term);
@@ -125,33 +126,33 @@ class SinkKernel {
   }
 
   void fetch(const Tensor& operand, const Tensor& product, const Axis& step) {
-    Stage tile = s_[s_.cache_read(operand, Scope::Shared, {product})];
-    const int64_t lanes = on_units_ ? target::vector_lanes(operand.dtype()) : 1;
+    Stage tile = schedule_[schedule_.cache_read(operand, Scope::Shared, {product})];
+    const int64_t lanes = on_matrix_unit_ ? target::vector_lanes(operand.dtype()) : 1;
     const auto [turn, y, x, lane] =
         tile.split(fused(tile, tile.loops()), threads_y_, threads_x_, lanes);
-    tile.compute_at(s_[product], step).bind(y, Gpu::ThreadY).bind(x, Gpu::ThreadX);
-    on_units_ ? tile.vectorize(lane) : tile.pad_rows(1);
+    tile.compute_at(schedule_[product], step).bind(y, Gpu::ThreadY).bind(x, Gpu::ThreadX);
+    on_matrix_unit_ ? tile.vectorize(lane) : tile.pad_rows(1);
   }
 
   // A sink that is a product keeps its sums in registers.
   Axis multiply_rows(const Tensor& sums) {
-    Stage root = s_[tensor_];
+    Stage root = schedule_[tensor_];
     const std::vector<Axis> axes = root.axes();
     const int64_t tiles = (points({axes.back()}) - 1) / target::kMatrixTile + 1;
     std::vector<Axis> blocks = share_tile(root, axes[sink_.row], axes.back(),
                                           std::min(tiles * target::kMatrixTile, kMostColumns));
-    s_[sums].compute_at(root, blocks.back());
-    blocks.erase(blocks.end() - (on_units_ ? 1 : 2), blocks.end());
+    schedule_[sums].compute_at(root, blocks.back());
+    blocks.erase(blocks.end() - (on_matrix_unit_ ? 1 : 2), blocks.end());
     root.bind(fused(root, blocks), Gpu::BlockX);
     const Axis step = take_terms(sums, sink_.row, kTileSide);
     fetch(sink_.other.value()->tensor(), sums, step);
-    if (!on_units_) block_if_long(s_, sums, 16 * kTermsInBlock);
+    if (!on_matrix_unit_) block_if_long(schedule_, sums, 16 * kTermsInBlock);
     return step;
   }
 
   // In any other, the threads along x share each row's terms, and combine them at the end.
   Axis fold_rows() {
-    Stage root = s_[tensor_];
+    Stage root = schedule_[tensor_];
     const auto [rows, y, own_rows] =
         root.split(root.axes()[sink_.row], threads_y_, kTileSide / threads_y_);
     std::vector<Axis> inner = root.reduce_axes();
@@ -161,14 +162,14 @@ class SinkKernel {
     inner.insert(inner.end(), {turn, x, own_rows});
     root.bind(fused(root, end_with(root, inner)), Gpu::BlockX);
     root.bind(y, Gpu::ThreadY).bind(x, Gpu::ThreadX).unroll(own_rows);
-    block_if_long(s_, tensor_);
+    block_if_long(schedule_, tensor_);
     return step;
   }
 
-  Schedule& s_;
+  Schedule& schedule_;
   const Sink& sink_;
   Tensor tensor_;
-  bool on_units_;
+  bool on_matrix_unit_;
   int64_t threads_x_, threads_y_;
 };
 
@@ -198,7 +199,7 @@ void tile_transients(Schedule& schedule, const Machine& machine) {
   struct Job {
     Sink sink;
     std::vector<Tensor> products = {};
-    bool on_units = true;
+    bool on_matrix_unit = true;
   };
   std::vector<Job> jobs;
   std::map<size_t, int> users;
@@ -207,14 +208,14 @@ void tile_transients(Schedule& schedule, const Machine& machine) {
     Job job{sink};
     const Definition& own = state.stages[sink.stage].definition;
     if (sink.other)
-      job.on_units = suits_matrix_unit(own, own.axes[sink.row], own.axes.back(), machine);
+      job.on_matrix_unit = suits_matrix_unit(own, own.axes[sink.row], own.axes.back(), machine);
     for (const size_t s : needed) {
       const Definition& product = state.stages[s].definition;
       ++users[s];
       if (!product.reduction()) continue;
       job.products.push_back(state.stages[s].results[0]);
-      job.on_units = job.on_units && suits_matrix_unit(product, product.axes.end()[-2],
-                                                       product.axes.back(), machine);
+      job.on_matrix_unit = job.on_matrix_unit && suits_matrix_unit(product, product.axes.end()[-2],
+                                                                   product.axes.back(), machine);
     }
     if (!job.products.empty()) jobs.push_back(job);
   }
@@ -223,7 +224,7 @@ void tile_transients(Schedule& schedule, const Machine& machine) {
       schedule[state.stages[s].results[0]].compute_inline();
   }
   for (Job& job : jobs) {
-    SinkKernel kernel(schedule, job.sink, job.on_units);
+    SinkKernel kernel(schedule, job.sink, job.on_matrix_unit);
     const Tensor tile = kernel.walk_rows();
     for (Tensor& product : job.products) {
       if (--users[state.stage_index.at(product)] > 0) product = schedule.recompute(product, {tile});
@@ -232,4 +233,4 @@ void tile_transients(Schedule& schedule, const Machine& machine) {
   }
 }
 
-}  // namespace tenter::autoschedule
+}  // namespace tenter::autoschedule::gpu
