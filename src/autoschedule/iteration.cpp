@@ -291,8 +291,7 @@ Space Iteration::space() const {
     space.lane_bytes = std::min(space.lane_bytes, bytes_in_register(value.dtype()));
 
   AccessFinder finder(variables_, space.counts(), layouts_);
-  WorkCounter counter(finder, space.lane_bytes);
-  space.element = counter.count(element_);
+  space.element = WorkCounter(finder, space.lane_bytes).count(element_);
   for (const Expr& result : results_) space.results.push_back(finder.access(result));
   space.computed_with = axes_computed_with(all, finder);
   for (const AxisSet test : index_tests(all, finder)) space.computed_with |= test;
@@ -307,6 +306,13 @@ Space Iteration::space() const {
   }
   if (!reduction || space.is_scatter) return space;
 
+  add_operands(space, finder);
+  add_terms(space, finder);
+  return space;
+}
+
+void Iteration::add_operands(Space& space, AccessFinder& finder) const {
+  WorkCounter counter(finder, space.lane_bytes);
   const Tuple reads = ir::find_all(definition_->expressions(), Op::Read);
   const Tuple once = ir::find_all(element_, Op::Read);
   for (size_t o = 0; o < operands_.size(); ++o) {
@@ -331,6 +337,12 @@ Space Iteration::space() const {
         space.product->unpacking[o] += work.is_index ? 0 : work.operations;
     }
   }
+}
+
+void Iteration::add_terms(Space& space, AccessFinder& finder) const {
+  const ir::Reduction* reduction = definition_->reduction();
+  const Tuple& computed = reduction->sources;
+  WorkCounter counter(finder, space.lane_bytes);
   space.unpacks = std::ranges::any_of(joined({factors_, expansions_}), unpacks_bytes);
   space.term = counter.count(term_, operands_).work;
   const Code combiner = counter.count(reduction->combiner.result, operands_);
@@ -338,16 +350,16 @@ Space Iteration::space() const {
   for (const Work& work : combiner.work) space.term.push_back({every_axis, false, work.operations});
   space.combiner_chain = combiner.chain;
   for (size_t c = 0; c < computed.size(); ++c) {
-    // A position is kept in 32 bits, and a sum takes in its product's multiplication.
+    // An argmax keeps its positions in 32 bits.
     const double bytes = computed[c]->is_pure() ? 4 : bytes_in_register(computed[c].dtype());
     space.accumulator_size += std::max(bytes / space.lane_bytes, 1.0);
+    // A product that is added becomes one FMA, so its multiplication is taken off again.
     const Expr& source = term_[c]->op == Op::Select ? term_[c]->args[1] : term_[c];
     if (source->op == Op::Mul && source.dtype().is_float() &&
         reduction->combiner.result[c]->op == Op::Add) {
       space.term.push_back({finder.uses(source), false, -std::max(bytes / space.lane_bytes, 1.0)});
     }
   }
-  return space;
 }
 
 }  // namespace tenter::autoschedule

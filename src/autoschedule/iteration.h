@@ -31,15 +31,21 @@ class Iteration {
  private:
   void add_axis(const Axis& variable, const Expr& extent, bool is_reduce);
   void substitute(const ir::ExprMap<Expr>& values);
+  void add_operands(Space& space, analysis::AccessFinder& finder) const;
+  void add_terms(Space& space, analysis::AccessFinder& finder) const;
 
   const ir::Definition* definition_;
   const Layouts* layouts_;
   bool has_inner_reduction_ = false;
   std::vector<Reshape> reshapes_;
   std::vector<Extent> axes_;
-  Tuple variables_;
-  Tuple term_, operands_, expansions_, element_, results_;
-  Tuple factors_;  // for each operand, what the stage's definition reads in its place
+  Tuple variables_;   // one for each axis
+  Tuple term_;        // a reduction's sources, and then its condition
+  Tuple operands_;    // the reads in those
+  Tuple expansions_;  // each operand, with the inlined stages expanded
+  Tuple element_;     // what is evaluated once for each element
+  Tuple results_;     // the elements that are written, as reads
+  Tuple factors_;     // for each operand, what the stage's definition reads in its place
 };
 
 }  // namespace tenter::autoschedule

@@ -45,6 +45,44 @@ std::vector<double> Candidate::covered(size_t depth) const {
   return extents;
 }
 
+Pressure& Pressure::operator+=(const Pressure& other) {
+  arithmetic += other.arithmetic;
+  loads += other.loads;
+  stores += other.stores;
+  instructions += other.instructions;
+  latency += other.latency;
+  return *this;
+}
+
+int64_t size_of(const Tile& tile) {
+  int64_t size = tile.vectors;
+  for (const Unrolled& loop : tile.unrolled) size *= loop.steps;
+  return tile.unit ? std::max<int64_t>(size / (tile.unit->terms * tile.unit->cpu.rows), 1) : size;
+}
+
+double packed_elements(const Access& access, std::span<const double> extents) {
+  double elements = 1;
+  for (const analysis::Index& index : access.indices) elements *= index.span(extents);
+  return elements;
+}
+
+double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting) {
+  const Access& access = candidate.space->operands[packing.operand].access;
+  if (candidate.is_held(packing)) return 0;
+  if (packing.depth || !setting.is_in_tile) return 1;
+  const double in_tile = packed_elements(access, candidate.space->counts()) * access.element_bytes;
+  return std::min(access.tensor_bytes / (setting.tiles * in_tile), 1.0);
+}
+
+bool copies_once(const Candidate& candidate, const Packing& packing) {
+  const Access& access = candidate.space->operands[packing.operand].access;
+  const size_t depth = packing.depth.value_or(0);
+  const double copied =
+      packed_elements(access, candidate.covered(depth)) * candidate.trips(0, depth);
+  constexpr double kWithHalos = 1.25;  // neighbouring blocks may copy a rim twice
+  return copied <= kWithHalos * packed_elements(access, candidate.space->counts());
+}
+
 Candidate at_assumed_sizes(Candidate candidate) {
   const auto space = std::make_shared<Space>(*candidate.space);
   std::vector<double> left;

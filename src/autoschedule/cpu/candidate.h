@@ -114,6 +114,24 @@ struct Setting {
   std::vector<Candidate>* priced = nullptr;  ///< if set, it gets each nest that is priced
 };
 
+/// The vectors of straight-line code in a tile.
+int64_t size_of(const Tile& tile);
+/// The elements of an operand that are read while each axis takes `extents` values.
+double packed_elements(const Access& access, std::span<const double> extents);
+/// The share of a copy that falls to one run of the stage: tiles share one made before the kernel,
+/// and a held one is free.
+double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting);
+/// Whether a packing copies each element just once, so that it can also compute it.
+bool copies_once(const Candidate& candidate, const Packing& packing);
+/// The index of an access along which the lanes run and another axis shifts them; null if none.
+const analysis::Index* shifted_index(const Access& access, const Candidate& candidate);
+/// Whether each loop lies inside those that its bounds use.
+bool is_in_order(const Candidate& candidate);
+/// The candidate with its loops cut to the sizes that are assumed now.
+Candidate at_assumed_sizes(Candidate candidate);
+
+// Prices: core_time.cpp, memory_time.cpp and price.cpp.
+
 /// How busy a core's own resources are.
 struct Pressure {
   Cycles arithmetic = 0, loads = 0, stores = 0, instructions = 0, latency = 0;
@@ -121,6 +139,27 @@ struct Pressure {
   /// The time that they take together.
   Cycles cycles() const { return together({arithmetic, loads, stores, instructions, latency}); }
   Pressure& operator+=(const Pressure& other);
+};
+
+/// Counts of instructions, by the unit that runs them. One of a full vector's width counts 1.
+struct Instructions {
+  double arithmetic = 0, loads = 0, stores = 0, scalar = 0;
+
+  /// Adds `other`, so many times.
+  void add(const Instructions& other, double times) {
+    arithmetic += other.arithmetic * times;
+    loads += other.loads * times;
+    stores += other.stores * times;
+    scalar += other.scalar * times;
+  }
+  /// Their sum.
+  double all() const { return arithmetic + loads + stores + scalar; }
+  /// How busy they keep a core, if it issues them as `issued` instructions.
+  Pressure on(const target::Core& core, double issued) const {
+    return {arithmetic / core.arithmetic_per_cycle, loads / core.loads_per_cycle,
+            stores / core.stores_per_cycle, issued / core.instructions_per_cycle};
+  }
+  Pressure on(const target::Core& core) const { return on(core, all()); }
 };
 
 /// A candidate's time if every access hit the nearest cache.
@@ -144,32 +183,18 @@ struct MemoryTime {
 /// Those of the loops, which keep the core `busy` so long, and those of each packing's copy.
 std::vector<MemoryTime> memory_times(const Candidate& candidate, Cycles busy,
                                      const Setting& setting);
-/// The elements of an operand that are read while each axis takes `extents` values.
-double packed_elements(const Access& access, std::span<const double> extents);
-/// The share of a copy that falls to one run of the stage: tiles share one made before the kernel,
-/// and a held one is free.
-double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting);
-/// Whether a packing copies each element just once, so that it can also compute it.
-bool copies_once(const Candidate& candidate, const Packing& packing);
 
 /// The whole price, with the best loops for threads.
 Price price(const Candidate& candidate, const Setting& setting);
 
-/// The candidate with its loops cut to the sizes that are assumed now.
-Candidate at_assumed_sizes(Candidate candidate);
+// The search: tiles.cpp, and then nests.cpp.
 
-/// The vectors of straight-line code in a tile.
-int64_t size_of(const Tile& tile);
 /// Whether an operand is read often enough, and regularly enough, to try packing it.
 bool may_pack(const Space& space, size_t operand, const Setting& setting);
 /// The most promising tiles of these spaces, each in plain loops, the cheapest first.
 std::vector<Candidate> best_tiles(const std::vector<Space>& spaces, const Setting& setting);
 /// The loops that cover a candidate's space with its tile, with no blocks.
 std::vector<Loop> plain_loops(const Candidate& candidate, const std::vector<size_t>& reduce_order);
-/// The index of an access along which the lanes run and another axis shifts them; null if none.
-const analysis::Index* shifted_index(const Access& access, const Candidate& candidate);
-/// Whether each loop lies inside those that its bounds use.
-bool is_in_order(const Candidate& candidate);
 /// Priced nests around these tiles, with blocks and packing, the cheapest first.
 std::vector<Candidate> best_nests(const std::vector<Candidate>& tiles, const Setting& setting);
 

@@ -11,23 +11,6 @@ namespace {
 // Up to this stride, the back end loads a vector's whole span and picks its lanes by a shuffle.
 constexpr double kWidestWindow = 4;
 
-// Instructions, by the unit that runs them. One of a full vector's width counts 1.
-struct Instructions {
-  double arithmetic = 0, loads = 0, stores = 0, scalar = 0;
-
-  void add(const Instructions& other, double times) {
-    arithmetic += other.arithmetic * times;
-    loads += other.loads * times;
-    stores += other.stores * times;
-    scalar += other.scalar * times;
-  }
-  double all() const { return arithmetic + loads + stores + scalar; }
-  Pressure on(const target::Core& core) const {
-    return {arithmetic / core.arithmetic_per_cycle, loads / core.loads_per_cycle,
-            stores / core.stores_per_cycle, all() / core.instructions_per_cycle};
-  }
-};
-
 // Moving one vector: accesses to memory, and the shuffles that put its lanes in place.
 struct Move {
   double accesses, shuffles;
@@ -391,15 +374,6 @@ class Counter {
 };
 
 }  // namespace
-
-Pressure& Pressure::operator+=(const Pressure& other) {
-  arithmetic += other.arithmetic;
-  loads += other.loads;
-  stores += other.stores;
-  instructions += other.instructions;
-  latency += other.latency;
-  return *this;
-}
 
 double bulk(const Tile& tile, const target::Core& core) {
   return 1 + static_cast<double>(size_of(tile)) / core.decoded_instructions;

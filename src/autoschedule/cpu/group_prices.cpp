@@ -37,6 +37,45 @@ std::set<std::vector<double>> group_tiles(const std::vector<double>& shape,
   return tiles;
 }
 
+// The misses of all of a group's tiles, each of which touches `regions` of its buffers.
+MemoryTime misses_of_group(const Regions& group, const std::vector<std::vector<double>>& regions,
+                           const Tiling& tiling, const target::Core& core) {
+  const std::vector<Regions::Buffer>& buffers = group.buffers();
+  // A member is read again soon: after the other members, and one tensor from outside, went by.
+  double outside_bytes = 0, member_bytes = 0, largest_outside = 0;
+  for (size_t b = 0; b < buffers.size(); ++b) {
+    const double bytes = buffers[b].footprint(regions[b]).bytes();
+    if (group.is_member(b)) {
+      member_bytes += bytes;
+    } else {
+      outside_bytes += buffers[b].footprint(buffers[b].extents).bytes();
+      largest_outside = std::max(largest_outside, bytes);
+    }
+  }
+  MemoryTime time;
+  for (size_t level = 0; level < time.fills.size(); ++level) {
+    const target::Cache& cache = core.caches[level];
+    const double cold = miss_share(outside_bytes, cache);
+    for (size_t b = 0; b < buffers.size(); ++b) {
+      const Regions::Buffer& buffer = buffers[b];
+      const double spilled =
+          miss_share(group.is_member(b) ? member_bytes + largest_outside : tiling.bytes, cache);
+      const analysis::Footprint footprint = buffer.footprint(regions[b]);
+      const double each_tile = tiling.tiles * bytes_in_lines(footprint, core);
+      // What a tile shares with the one before it is still in the cache.
+      const double once =
+          group.is_member(b)
+              ? 0
+              : (b == 0 ? 2 : 1) * std::min(each_tile, buffer.footprint(buffer.extents).bytes());
+      const double bytes = spilled * buffer.passes * each_tile + (1 - spilled) * cold * once;
+      time.fills[level] += bytes / cache.fill_bytes_per_cycle;
+      if (level > 0 && !group.is_member(b) && footprint.runs > core.prefetch_streams)
+        time.stalls += stall(bytes, footprint, cache, core);
+    }
+  }
+  return time;
+}
+
 }  // namespace
 
 Regions GroupPrices::regions_of(const std::vector<size_t>& stages) {
@@ -57,40 +96,9 @@ Tiling GroupPrices::price(const std::vector<size_t>& stages, const Regions& grou
     work += tiling.tiles * (rough_.work(stages[s], regions[s], tiling.tiles, stages) + drain);
     least_work += rough_.work(stages[s], buffers[s].extents, 1);
   }
-  // A member is read again soon: after the other members, and one tensor from outside, went by.
-  double outside_bytes = 0, member_bytes = 0, largest_outside = 0;
-  for (size_t b = 0; b < buffers.size(); ++b) {
-    const double bytes = buffers[b].footprint(regions[b]).bytes();
-    tiling.bytes += bytes;
-    if (group.is_member(b)) {
-      member_bytes += bytes;
-    } else {
-      outside_bytes += buffers[b].footprint(buffers[b].extents).bytes();
-      largest_outside = std::max(largest_outside, bytes);
-    }
-  }
-  std::array<Cycles, 3> fills{};
-  Cycles stalls = 0;
-  for (size_t level = 0; level < fills.size(); ++level) {
-    const target::Cache& cache = core_.caches[level];
-    const double cold = miss_share(outside_bytes, cache);
-    for (size_t b = 0; b < buffers.size(); ++b) {
-      const Regions::Buffer& buffer = buffers[b];
-      const double spilled =
-          miss_share(group.is_member(b) ? member_bytes + largest_outside : tiling.bytes, cache);
-      const analysis::Footprint footprint = buffer.footprint(regions[b]);
-      const double each_tile = tiling.tiles * bytes_in_lines(footprint, core_);
-      // What a tile shares with the one before it is still in the cache.
-      const double once =
-          group.is_member(b)
-              ? 0
-              : (b == 0 ? 2 : 1) * std::min(each_tile, buffer.footprint(buffer.extents).bytes());
-      const double bytes = spilled * buffer.passes * each_tile + (1 - spilled) * cold * once;
-      fills[level] += bytes / cache.fill_bytes_per_cycle;
-      if (level > 0 && !group.is_member(b) && footprint.runs > core_.prefetch_streams)
-        stalls += stall(bytes, footprint, cache, core_);
-    }
-  }
+  for (size_t b = 0; b < buffers.size(); ++b)
+    tiling.bytes += buffers[b].footprint(regions[b]).bytes();
+  auto [fills, stalls] = misses_of_group(group, regions, tiling, core_);
   // A temporary that overflows the last cache also drives out what later kernels would find there.
   if (!schedule_.stages[stages[0]].is_output) {
     const target::Cache& last = core_.caches.back();

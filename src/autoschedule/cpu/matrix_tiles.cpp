@@ -54,22 +54,6 @@ double operations_in(const Code& code) {
   return operations;
 }
 
-// Counts of instructions.
-struct Counts {
-  double arithmetic = 0, loads = 0, stores = 0;
-
-  void add(const Counts& other, double times) {
-    arithmetic += other.arithmetic * times;
-    loads += other.loads * times;
-    stores += other.stores * times;
-  }
-  Pressure on(const target::Core& core, double instructions) const {
-    return {arithmetic / core.arithmetic_per_cycle, loads / core.loads_per_cycle,
-            stores / core.stores_per_cycle, instructions / core.instructions_per_cycle};
-  }
-  double all() const { return arithmetic + loads + stores; }
-};
-
 // Fetching one fragment of an operand, a line at a time. A line fills one register at most.
 class Fetch {
  public:
@@ -88,8 +72,8 @@ class Fetch {
                          : static_cast<double>(unit_.cpu.rows)) {}
 
   // `ragged` is the share of the steps whose last terms must be masked.
-  Counts counts(double ragged) const {
-    Counts line = packing_ != nullptr ? Counts{.loads = 1} : from_source();
+  Instructions counts(double ragged) const {
+    Instructions line = packing_ != nullptr ? Instructions{.loads = 1} : from_source();
     line.arithmetic += unpacking_;
     // Unrolled steps that unpack the same bytes share their load, and shift by constants.
     for (const auto& [axis, steps] : candidate_.tile.unrolled) {
@@ -103,15 +87,15 @@ class Fetch {
     line.arithmetic += (widens_ ? 1 : 0) + masked * (is_right_ ? 1 : 2);
     // A tile register is loaded from memory alone.
     if (unit_.cpu.has_tiles()) line.add({0, 1, 1}, masked);
-    Counts all;
+    Instructions all;
     all.add(line, lines_);
     return all;
   }
 
  private:
-  Counts from_source() const {
+  Instructions from_source() const {
     const auto columns = static_cast<double>(is_right_ ? unit_.cpu.columns : 1);
-    Counts line{.arithmetic = operations_in(operand_.code)};
+    Instructions line{.arithmetic = operations_in(operand_.code)};
     for (const Access& read : operand_.code.reads) {
       const bool is_grouped = is_dense(read, roles_.terms);
       if (is_grouped && (!is_right_ || read.strides[roles_.columns] == group_)) {
@@ -366,7 +350,7 @@ Pressure matrix_pressure(const Candidate& candidate, const target::Core& core) {
                         candidate.packings.size() == candidate.space->operands.size();
   const double ragged = is_whole ? 0 : 1 / std::ceil(parts);
 
-  Counts step{.arithmetic = grid.flips ? down : 0};
+  Instructions step{.arithmetic = grid.flips ? down : 0};
   step.add(Fetch(candidate, 1 - roles.right, core).counts(ragged), down);
   step.add(Fetch(candidate, roles.right, core).counts(ragged), across);
   // One instruction loads all the lines of a tile register, which wait for any copy to be stored.
@@ -385,7 +369,7 @@ Pressure matrix_pressure(const Candidate& candidate, const target::Core& core) {
   double steps = trips;
   for (size_t u = 0; tile.unrolled[u].axis != roles.terms; ++u)
     steps *= static_cast<double>(tile.unrolled[u].steps);
-  Counts all;
+  Instructions all;
   all.add(step, steps);
   Pressure pressure = all.on(core, instructions * steps + 2 * trips);
   pressure.latency = steps * unit.cpu.latency;
@@ -413,7 +397,7 @@ Pressure matrix_packing_pressure(const Candidate& candidate, size_t operand,
                                        : static_cast<double>(candidate.tile.size(*side)));
   const double segment = target::kSegmentBits / 8 / source.access.element_bytes;
 
-  Counts vector{operations_in(source.code) + (packing->widened ? 1 : 0), 0, 1};
+  Instructions vector{operations_in(source.code) + (packing->widened ? 1 : 0), 0, 1};
   if (!is_plain) vector.arithmetic += std::log2(group) + 1;
   for (const Access& read : source.code.reads) {
     const double stride = std::abs(read.strides[is_plain || !side ? roles.terms : *side]);
@@ -425,7 +409,7 @@ Pressure matrix_packing_pressure(const Candidate& candidate, size_t operand,
       vector.add({1, 1}, lanes);
     }
   }
-  Counts element;
+  Instructions element;
   element.add(vector, 1 / lanes);
   return element.on(core, element.all() + 2 / lanes);
 }

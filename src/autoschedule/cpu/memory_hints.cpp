@@ -26,13 +26,14 @@ bool has_fused_axis(const Space& space) { return space.has_reshape(Reshape::Kind
 class Hints {
  public:
   Hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-        const ArgumentBytes& arguments, const Knobs& knobs)
+        const ArgumentBytes& arguments, Trial& trial, size_t root)
       : schedule_(schedule),
         nests_(nests),
         core_(setting.core),
         tiles_(setting.tiles),
         arguments_(arguments),
-        knobs_(knobs) {}
+        trial_(trial),
+        root_stage_(root) {}
 
   void add() {
     const Nest& root = nests_[0];
@@ -57,6 +58,10 @@ class Hints {
   }
 
  private:
+  int64_t knob(std::string_view name, int64_t usual, std::vector<int64_t> others) {
+    return choose_knob(trial_, root_stage_, name, usual, std::move(others));
+  }
+
   const scheduling::StageState& state_of(const Tensor& tensor) const {
     return schedule_->stages[schedule_->stage_index.at(tensor)];
   }
@@ -129,8 +134,7 @@ class Hints {
     const double row_bytes = written(root, 1).run_bytes;
     const bool has_whole_lines =
         std::fmod(row_bytes, core_.line_bytes) == 0 || row_bytes > 16 * core_.page_bytes;
-    if (knobs_.choose("stream", has_whole_lines && pays_to_stream(bytes) ? 1 : 0, {0, 1}) == 0)
-      return false;
+    if (knob("stream", has_whole_lines && pays_to_stream(bytes) ? 1 : 0, {0, 1}) == 0) return false;
     schedule_[root.tensor].stream_stores();
     return true;
   }
@@ -167,8 +171,7 @@ class Hints {
     }
     const Space& space = *nest.candidate.space;
     const analysis::Footprint tile = space.results[0].footprint(space.counts());
-    if (inputs.empty() || (nests_.size() > 1 && tile.runs > 1) ||
-        knobs_.choose("prefetch", 1, {0}) == 0)
+    if (inputs.empty() || (nests_.size() > 1 && tile.runs > 1) || knob("prefetch", 1, {0}) == 0)
       return;
     const double bytes = nests_.size() > 1 ? tile.run_bytes + core_.line_bytes : core_.page_bytes;
     for (const Tensor& input : inputs)
@@ -184,7 +187,7 @@ class Hints {
       if (bytes_at_most(result) < 4 * core_.caches[1].bytes) continue;
       if (&nest != &root && is_output && may_prefetch(nest, result.tensor)) {
         prefetch_ahead(nest, result.tensor, 0);
-      } else if (const int64_t pages = knobs_.choose("pages_ahead", 2, {0, 1, 4});
+      } else if (const int64_t pages = knob("pages_ahead", 2, {0, 1, 4});
                  pages != 0 && runs_along_rows(root)) {
         prefetch_ahead(root, result.tensor,
                        static_cast<double>(pages) * core_.page_bytes / result.element_bytes);
@@ -204,7 +207,7 @@ class Hints {
     const bool is_stored = candidate.first_reduce() >= rounds || !space.has_epilogue;
     if (rounds > 0 && is_stored && rows.runs > 1 && result.uneven == 0 &&
         result.tensor_bytes > core_.caches[1].bytes / 2 && !state_of(nest.tensor).attachment &&
-        !has_fused_axis(space) && knobs_.choose("prefetch_result", 1, {0}) == 1) {
+        !has_fused_axis(space) && knob("prefetch_result", 1, {0}) == 1) {
       stage.prefetch(nest.tensor, nest.loops[rounds - 1], 0);
     }
     for (size_t o = 0; o < space.operands.size(); ++o) {
@@ -222,7 +225,7 @@ class Hints {
         }
         const double distance =
             is_packed ? packed_distance(candidate, o) : distance_along_rows(candidate, access);
-        if (distance > 0 && knobs_.choose("prefetch_operands", 1, {0}) == 1)
+        if (distance > 0 && knob("prefetch_operands", 1, {0}) == 1)
           stage.prefetch(is_packed ? nest.operands[o] : access.tensor, nest.loops.back(),
                          static_cast<int64_t>(std::min(distance, kFarthest)));
       }
@@ -297,7 +300,8 @@ class Hints {
   const target::Core& core_;
   double tiles_;
   ArgumentBytes arguments_;
-  const Knobs& knobs_;
+  Trial& trial_;
+  size_t root_stage_;
   std::vector<Tensor> prefetched_;  // the inputs that a map fetches for the whole tile
 };
 
@@ -314,8 +318,8 @@ ArgumentBytes argument_bytes(const scheduling::State& schedule) {
 }
 
 void add_memory_hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-                      const ArgumentBytes& arguments, const Knobs& knobs) {
-  Hints(schedule, nests, setting, arguments, knobs).add();
+                      const ArgumentBytes& arguments, Trial& trial, size_t root) {
+  Hints(schedule, nests, setting, arguments, trial, root).add();
 }
 
 }  // namespace tenter::autoschedule::cpu

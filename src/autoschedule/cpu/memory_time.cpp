@@ -226,20 +226,6 @@ class Traffic {
 
 }  // namespace
 
-double packed_elements(const Access& access, std::span<const double> extents) {
-  double elements = 1;
-  for (const analysis::Index& index : access.indices) elements *= index.span(extents);
-  return elements;
-}
-
-double packing_share(const Candidate& candidate, const Packing& packing, const Setting& setting) {
-  const Access& access = candidate.space->operands[packing.operand].access;
-  if (candidate.is_held(packing)) return 0;
-  if (packing.depth || !setting.is_in_tile) return 1;
-  const double in_tile = packed_elements(access, candidate.space->counts()) * access.element_bytes;
-  return std::min(access.tensor_bytes / (setting.tiles * in_tile), 1.0);
-}
-
 std::vector<MemoryTime> memory_times(const Candidate& candidate, Cycles busy,
                                      const Setting& setting) {
   return Traffic(candidate, setting).times(busy);

@@ -83,15 +83,6 @@ std::string_view busiest(const Pressure& core, const MemoryTime& memory, Cycles 
 
 }  // namespace
 
-bool copies_once(const Candidate& candidate, const Packing& packing) {
-  const Access& access = candidate.space->operands[packing.operand].access;
-  const size_t depth = packing.depth.value_or(0);
-  const double copied =
-      packed_elements(access, candidate.covered(depth)) * candidate.trips(0, depth);
-  constexpr double kWithHalos = 1.25;  // neighbouring blocks may copy a rim twice
-  return copied <= kWithHalos * packed_elements(access, candidate.space->counts());
-}
-
 Price price(const Candidate& candidate, const Setting& setting) {
   const CoreTime core = core_time(candidate, setting.core);
   const std::vector<MemoryTime> memory = memory_times(candidate, core.cycles, setting);

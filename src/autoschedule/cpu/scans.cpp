@@ -214,7 +214,7 @@ class ScanScheduler {
     if (has_product_) least = most = std::max(kRowsOfAProduct, core_.caches[1].bytes / 4 / each);
     most = std::ldexp(
         std::max(least, most),
-        static_cast<int>(Knobs{trial_, kernel_.lead().stage}.choose("tile", 0, {-2, -1, 1, 2})));
+        static_cast<int>(choose_knob(trial_, kernel_.lead().stage, "tile", 0, {-2, -1, 1, 2})));
     const bool is_long = step > kWakesInAStep * core_.wake_cycles;
     const bool has_work = step * steps_ > 2 * core_.wake_cycles;
     if (has_work)
@@ -322,7 +322,7 @@ class ScanScheduler {
     std::vector<int64_t> ranks(ranked.size());
     std::iota(ranks.begin(), ranks.end(), 0);
     Candidate chosen =
-        ranked[static_cast<size_t>(Knobs{trial_, own.stage}.choose("nest", 0, ranks))];
+        ranked[static_cast<size_t>(choose_knob(trial_, own.stage, "nest", 0, ranks))];
     if (shares_steps_) {
       const Price shared = price(chosen, {core_, threads_});
       chosen.price.parallel_begin = shared.parallel_begin;
@@ -361,7 +361,7 @@ class ScanScheduler {
       const double bytes = estimated_bytes(tensor);
       if (in_lanes_ && stream.stride(in_lanes_->dimension) != 0 && bytes > core_.caches[1].bytes &&
           has_plain_reads(tensor) && seen.insert(tensor).second) {
-        prefetch(stream, Knobs{trial_, kernel_.lead().stage}.choose("ahead", 2, {0, 1, 4}));
+        prefetch(stream, choose_knob(trial_, kernel_.lead().stage, "ahead", 2, {0, 1, 4}));
       }
     }
   }

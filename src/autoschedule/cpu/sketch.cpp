@@ -155,7 +155,7 @@ class Sketch {
   void schedule_alone(size_t stage) {
     const Setting setting{core_, threads_};
     const Nest nest = schedule_stage(stage, schedule_[tensor_of(stage)].loops(), {}, setting, {});
-    add_memory_hints(schedule_, {nest}, setting, arguments_, {trial_, stage});
+    add_memory_hints(schedule_, {nest}, setting, arguments_, trial_, stage);
     runs_.push_back({nest.candidate});
     schedule_->expected.push_back(
         {{stage}, nest.candidate.price.one_thread, nest.candidate.price.bound});
@@ -199,7 +199,7 @@ class Sketch {
       nests.push_back(
           schedule_stage(group.stages[m], member.loops(), tiling.regions[m], setting, tile));
     }
-    add_memory_hints(schedule_, nests, setting, arguments_, {trial_, root});
+    add_memory_hints(schedule_, nests, setting, arguments_, trial_, root);
 
     for (const Nest& nest : nests) runs_.push_back({nest.candidate, cuts, tiling.bytes});
     const auto time = [](const Nest& nest) { return nest.candidate.price.one_thread; };

@@ -34,6 +34,20 @@ void take_unit(Stage stage, const Axis& row, const Axis& column, const Axis& ter
   }
 }
 
+// Unrolls the tile's loops, apart from the innermost, which go to the lanes or to the matrix unit.
+void mark_tile(Stage stage, const Candidate& candidate, const std::vector<Axis>& loops) {
+  const Tile& tile = candidate.tile;
+  const auto wide = loops.end() - (tile.unit ? 3 : tile.lane_axis ? 1 : 0);
+  std::for_each(loops.begin(), wide, [&](const Axis& loop) { stage.unroll(loop); });
+  if (tile.unit) {
+    take_unit(stage, wide[0], wide[1], wide[2]);
+  } else if (tile.lane_axis && candidate.space->axes[*tile.lane_axis].is_reduce) {
+    stage.vectorize_reduce(loops.back());
+  } else if (tile.lane_axis) {
+    stage.vectorize(loops.back());
+  }
+}
+
 }  // namespace
 
 void run_in_parallel(Stage stage, const std::vector<Axis>& loops, double threads) {
@@ -102,15 +116,7 @@ Nest take_steps(Schedule& schedule, const Tensor& tensor, const std::vector<Axis
   const auto end = nest.loops.begin() + static_cast<ptrdiff_t>(candidate.price.parallel_end);
   if (end - first > 1) std::fill(first, end, stage.fuse({first, end}));
   if (end != first) stage.parallel(*first);
-  const auto wide = in_tile.end() - (tile.unit ? 3 : tile.lane_axis ? 1 : 0);
-  std::for_each(in_tile.begin(), wide, [&](const Axis& loop) { stage.unroll(loop); });
-  if (tile.unit) {
-    take_unit(stage, wide[0], wide[1], wide[2]);
-  } else if (const auto axis = tile.lane_axis; axis && space.axes[*axis].is_reduce) {
-    stage.vectorize_reduce(innermost[*axis]);
-  } else if (axis) {
-    stage.vectorize(innermost[*axis]);
-  }
+  mark_tile(stage, candidate, in_tile);
   for (const Operand& operand : space.operands) nest.operands.push_back(operand.access.tensor);
   return nest;
 }

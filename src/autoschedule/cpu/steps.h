@@ -32,17 +32,6 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
 /// Fuses enough of these adjacent spatial loops to feed the threads, and makes that parallel.
 void run_in_parallel(Stage stage, const std::vector<Axis>& loops, double threads);
 
-/// The knobs of one stage.
-struct Knobs {
-  Trial& trial;
-  size_t stage;
-
-  /// `preferred` is the default, and need not be among `options`.
-  int64_t choose(const std::string& knob, int64_t preferred, std::vector<int64_t> options) const {
-    return choose_knob(trial, stage, knob, preferred, std::move(options));
-  }
-};
-
 /// The sizes of a call's arrays, which share the last cache.
 struct ArgumentBytes {
   double inputs = 0, outputs = 0;
@@ -50,8 +39,9 @@ struct ArgumentBytes {
 };
 ArgumentBytes argument_bytes(const scheduling::State& schedule);
 
-/// Adds the prefetches and streamed stores of one kernel. `nests` has its root first.
+/// Adds the prefetches and streamed stores of one kernel. `nests` has its root first, whose stage
+/// is `root` and owns the knobs.
 void add_memory_hints(Schedule& schedule, const std::vector<Nest>& nests, const Setting& setting,
-                      const ArgumentBytes& arguments, const Knobs& knobs);
+                      const ArgumentBytes& arguments, Trial& trial, size_t root);
 
 }  // namespace tenter::autoschedule::cpu

@@ -246,12 +246,6 @@ class TileFinder {
 
 }  // namespace
 
-int64_t size_of(const Tile& tile) {
-  int64_t size = tile.vectors;
-  for (const Unrolled& loop : tile.unrolled) size *= loop.steps;
-  return tile.unit ? std::max<int64_t>(size / (tile.unit->terms * tile.unit->cpu.rows), 1) : size;
-}
-
 bool may_pack(const Space& space, size_t operand, const Setting& setting) {
   const Access& access = space.operands[operand].access;
   double reads = setting.is_in_tile ? setting.tiles : 1;
