@@ -31,8 +31,8 @@ std::string schedule_key(const std::vector<Tensor>& outputs, const std::vector<T
   return key + one_line(ir::write_definition(outputs).at("structure"));
 }
 
-// One of the few names of what bounds a kernel, as a view that stays good.
-std::string_view lasting(const std::string& bound) {
+// An Expectation holds its bound as a view, so the text must outlive it. There are only a few.
+std::string_view interned(const std::string& bound) {
   static std::mutex mutex;
   static std::set<std::string> bounds;
   const std::scoped_lock lock(mutex);
@@ -63,7 +63,7 @@ Schedule cached_sketch(const std::vector<Tensor>& outputs, const Machine& machin
   Schedule schedule = scheduling::replay(entry, outputs);
   for (const Json& kernel : entry.value("expected", Json::array())) {
     schedule->expected.push_back(
-        {kernel[0], std::bit_cast<double>(kernel[1].get<uint64_t>()), lasting(kernel[2])});
+        {kernel[0], std::bit_cast<double>(kernel[1].get<uint64_t>()), interned(kernel[2])});
   }
   return schedule;
 }

@@ -46,8 +46,8 @@ std::vector<Formula> formulas_of(const scheduling::State& schedule) {
   return formulas;
 }
 
-// Whether a map only picks elements, in an order that suits its readers: a reduction packs its
-// operands as it likes, and a map wants whole rows.
+// Whether a map is a slice or a transpose that costs its readers nothing. Any suits a reduction,
+// which packs its operands. A map needs its rows to stay contiguous.
 bool is_free_view(const Definition& map, const CallUse& use) {
   const Expr& value = map.values()[0];
   return map.values().size() == 1 && value->op == ir::Op::Read &&

@@ -15,7 +15,8 @@ double bytes_of_constants(const scheduling::State& schedule);
 /// The bytes of its root stages that depend on those alone, such as packed copies.
 double bytes_made_from_constants(const scheduling::State& schedule);
 
-/// While one lives, it says whether this thread's prices may take a copy of a constant to be free.
+/// A held copy is a packed constant that a kernel makes once and keeps. While one of these lives,
+/// it says whether this thread's prices may count such a copy as free.
 class HeldCopies {
  public:
   explicit HeldCopies(bool are_free);

@@ -19,7 +19,8 @@ struct Dataflow {
 /// Whether a stage is a scan's state, or runs in its step.
 bool is_in_scan(const scheduling::State& schedule, size_t stage);
 
-/// What the steps that a schedule had when this was made leave open. Later stages are all open.
+/// Which decisions are left to the scheduler, given the steps that a schedule already has. For a
+/// stage that is made later, all are.
 class Freedoms {
  public:
   explicit Freedoms(const scheduling::State& schedule);

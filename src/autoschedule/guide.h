@@ -27,7 +27,7 @@ struct KernelKnob {
   size_t chosen;
 };
 
-/// The names of the options that are not the defaults, by knob.
+/// For each knob that is not at its default, the name of its option.
 using Picks = std::map<std::string, std::string>;
 
 /// One kernel of a sketch.

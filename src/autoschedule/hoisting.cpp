@@ -62,23 +62,23 @@ bool pays_to_separate(const Definition& map, const Repeats& repeats, double cost
   return saving(map, repeats, cost_of_storing, work_of) >= cost_of_storing;
 }
 
-// The sets of dimensions that parts of a map use, where a loop that they do not use lies outside
-// theirs. The compiler moves any other part out of its inner loops by itself.
-std::set<std::vector<size_t>, std::greater<>> trapped_dimensions(const Definition& map) {
+// The dimensions used by each subexpression that is invariant in an outer loop, and so needs a
+// table. The compiler itself hoists those that are invariant in the inner loops.
+std::set<std::vector<size_t>, std::greater<>> dimensions_of_invariants(const Definition& map) {
   AccessFinder finder(Tuple(map.axes.begin(), map.axes.end()), {});
   std::set<std::vector<size_t>, std::greater<>> sets;
   for (const Expr& e : ir::post_order(map.values())) {
     std::vector<size_t> used;
-    bool has_gap = false, is_trapped = false;
+    bool has_gap = false, needs_table = false;
     for (size_t d = 0; d < map.axes.size(); ++d) {
       if (has(finder.uses(e), d)) {
         used.push_back(d);
-        is_trapped = has_gap;
+        needs_table = has_gap;
       } else {
         has_gap = has_gap || estimate(map.shape[d]) > 1;
       }
     }
-    if (is_trapped && e->op != ir::Op::Read && e.dtype().is_float()) sets.insert(used);
+    if (needs_table && e->op != ir::Op::Read && e.dtype().is_float()) sets.insert(used);
   }
   return sets;
 }
@@ -91,7 +91,7 @@ bool is_small(const Shape& table) {
 
 void hoist_tables(Schedule& schedule, const Tensor& tensor, double cost_of_storing) {
   const auto map = [&]() -> const Definition& { return schedule->stage_of(tensor)->definition; };
-  for (const std::vector<size_t>& kept : trapped_dimensions(map())) {
+  for (const std::vector<size_t>& kept : dimensions_of_invariants(map())) {
     const Repeats repeats = invariant_parts(map(), kept);
     if (repeats.uses.empty() || !is_small(repeats.shared.shape)) continue;
     // A part outside the inner loops runs as scalars, once for all their vectors.

@@ -28,7 +28,7 @@ using ir::Op;
 // Half-precision arithmetic is done in f32.
 double bytes_in_register(DType dtype) { return std::max(dtype.bytes(), dtype.is_float() ? 4 : 1); }
 
-// Tiles in the interior drop the tests and clamps of indices, and addresses take in their sums.
+// Tests and clamps of indices vanish from interior tiles, and their sums fold into addresses.
 bool is_free(const Expr& e) {
   if (e->op == Op::Select) return e->args[0]->is_pure();
   const bool is_on_indices = e->is_pure() && !e->args.empty() && !e->args[0].dtype().is_float();
@@ -40,7 +40,7 @@ class WorkCounter {
  public:
   WorkCounter(AccessFinder& finder, double lane_bytes) : finder_(finder), lane_bytes_(lane_bytes) {}
 
-  // It leaves out what stands in the reads in `apart`.
+  // The reads in `apart`, with their indices, are not counted.
   Code count(const Tuple& exprs, const Tuple& apart = {}) {
     std::map<std::pair<AxisSet, bool>, double> operations;
     ir::ExprMap<double> chains;
@@ -90,8 +90,8 @@ std::vector<AxisSet> index_tests(const Tuple& exprs, AccessFinder& finder) {
   return tests;
 }
 
-// A test has its edges along the longest of its spatial axes. The others, such as the phases of a
-// stride, only shift them.
+// A test of indices makes edge tiles along the longest of its spatial axes. The others, such as the
+// phases of a stride, only shift those edges.
 AxisSet longest_spatial(AxisSet among, const std::vector<Extent>& axes) {
   AxisSet longest = 0;
   double most = 0;

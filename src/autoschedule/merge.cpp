@@ -13,8 +13,8 @@ namespace {
 
 using ir::Definition;
 
-// The primitives know their rules best, and one that refuses changes nothing.
-bool attempt(const std::function<void()>& step) {
+// Takes a step if its primitive allows it. A refusal leaves the schedule as it was.
+bool try_step(const std::function<void()>& step) {
   try {
     step();
     return true;
@@ -56,13 +56,13 @@ void box_triangles(Schedule& schedule, const Freedoms& freedoms) {
     const ir::ExprSet spatial(stage.definition.axes.begin(), stage.definition.axes.end());
     const bool has_remainder = !ir::find_all(stage.definition.expressions(), ir::Op::Mod).empty();
     for (const ir::Domain& domain : std::vector(stage.definition.reduction()->domain)) {
-      if (has_remainder && attempt([&] { schedule[stage.results[0]].tighten(domain.axis); }))
+      if (has_remainder && try_step([&] { schedule[stage.results[0]].tighten(domain.axis); }))
         continue;
       // A window would get far more terms, also one that is clamped at an edge.
       if (domain.begin->contains(ir::Op::Max)) continue;
       const Expr extent = arith::simplify(domain.extent, arith::Facts());
       if (ir::uses_any(domain.begin, spatial) && ir::uses_any(extent, spatial))
-        attempt([&] { schedule[stage.results[0]].rebase(domain.axis); });
+        try_step([&] { schedule[stage.results[0]].rebase(domain.axis); });
     }
   }
 }
@@ -82,14 +82,14 @@ void fuse_epilogues(Schedule& schedule, const Freedoms& freedoms) {
     const auto read = std::ranges::find_if(
         reads, [&](const Expr& e) { return std::ranges::count(stage.results, e->tensor()) > 0; });
     if (is_rearrangement(map, *read, stage.definition))
-      attempt([&] {
+      try_step([&] {
         schedule[schedule->stages[reader].results[0]].inline_reduction((*read)->tensor());
       });
   }
 }
 
 void fuse_siblings(Schedule& schedule, const Freedoms& freedoms) {
-  // More results than this would each have too little of the store buffers and the prefetchers.
+  // More results than this would compete for the store buffers and the prefetchers.
   constexpr size_t kMostResults = 6;
   // Looking no further keeps the time linear.
   constexpr size_t kFarthest = 64;
@@ -113,7 +113,7 @@ void fuse_siblings(Schedule& schedule, const Freedoms& freedoms) {
           schedule->stages[schedule->stage_index.at(other.sibling)];
       if (&sibling != &stage && turn - other.turn <= kFarthest &&
           stage.results.size() + sibling.results.size() <= kMostResults)
-        attempt([&] { schedule[own].compute_with(other.sibling); });
+        try_step([&] { schedule[own].compute_with(other.sibling); });
     }
   }
 }

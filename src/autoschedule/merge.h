@@ -6,8 +6,8 @@
 
 namespace tenter::autoschedule {
 
-/// Boxes each reduce axis that starts at an output index and so hides which terms rows share, and
-/// tightens each of which a test of a remainder leaves out most terms.
+/// Rebases each reduce axis that starts at an output index, so that rows share their terms, and
+/// tightens each whose terms are filtered by a remainder, so that it steps over the rest.
 void box_triangles(Schedule& schedule, const Freedoms& freedoms);
 
 /// Moves each reduction into the map that is its only reader, if that reads each element once.

@@ -16,7 +16,7 @@ namespace {
 
 // These bound the search, so that its time is linear in the graph.
 constexpr size_t kMostStages = 32, kMostOnTrial = 6, kTilingsToKeep = 6;
-// Tiles take some freedom from each stage, so a member must save this share of the group's time.
+// Tiling limits the loops of each stage, so a member must save this share of the group's time.
 constexpr double kLeastSaving = 0.03;
 
 void drop_unless_all(std::vector<Tiling>& tilings,
@@ -136,7 +136,7 @@ class Partitioner {
         keep_narrow(tilings);
       }
       tilings.resize(std::min(tilings.size(), kTilingsToKeep));
-      const Cycles saves = tilings.empty() ? -INFINITY : apart + own - tilings[0].merit;
+      const Cycles saves = tilings.empty() ? -INFINITY : apart + own - tilings[0].cost;
       const Cycles at_stake = prices_.round_trip(bytes_between_stages(next));
       if (!is_forced && saves < saved - at_stake) {
         stages.pop_back();
@@ -145,7 +145,7 @@ class Partitioner {
       apart += own;
       saved = saves;
       add_producers(next);
-      if (is_forced || (!tilings.empty() && saved > best_saved + kLeastSaving * tilings[0].merit)) {
+      if (is_forced || (!tilings.empty() && saved > best_saved + kLeastSaving * tilings[0].cost)) {
         best = {stages, std::move(tilings)};
         best_saved = saved;
       }

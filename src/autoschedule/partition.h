@@ -14,7 +14,7 @@ struct Tiling {
   std::vector<std::vector<double>> regions;
   double tiles = 1;
   double bytes = 0;       ///< that one tile touches
-  Cycles merit = 0;       ///< what tilings are ranked by
+  Cycles cost = 0;        ///< what tilings are ranked by
   Cycles one_thread = 0;  ///< on a CPU
   bool is_bound_by_misses = false;
 };
@@ -34,7 +34,7 @@ class Prices {
   virtual const Space& space(size_t stage) = 0;
   /// Whether it is worth asking what a stage would save in its readers' kernel.
   virtual bool may_gain(size_t stage) = 0;
-  /// The merit of a stage as a kernel of its own.
+  /// The cost of a stage as a kernel of its own.
   virtual Cycles alone(size_t stage) = 0;
   /// The ways to run `stages` as one kernel, the best first. There may be none.
   virtual std::vector<Tiling> tilings(const std::vector<size_t>& stages) = 0;

@@ -1,6 +1,6 @@
-// Schedules prefixes with `carry`. They do one operation an element, so memory bounds them: the
-// lanes run along the last dimension, and the threads share out the rest. Where the rest is too
-// little, they share blocks of the prefix too, at the price of reading its terms twice.
+// Schedules prefix reductions, such as running sums, with `carry`. They are bound by memory, so the
+// lanes run along the last dimension, and the threads share out the others. If those are too short,
+// the threads share blocks of the prefix too, which reads its terms twice.
 #include <algorithm>
 
 #include "analysis/prefix.h"
@@ -27,7 +27,7 @@ class PrefixNest {
         stage_(schedule[tensor]),
         definition_(scheduling::with_inlined(state(), state().stage_of(tensor)->definition)),
         along_(definition_.axes[dimension]),
-        is_lawful_(definition_.laws().is_trusted) {
+        may_reorder_(definition_.laws().is_trusted) {
     const auto is_longer_than_one = [](const Axis& axis) { return axis.extent().as_int() != 1; };
     for (size_t d = 0; d < definition_.axes.size(); ++d) {
       const Axis& axis = definition_.axes[d];
@@ -59,7 +59,7 @@ class PrefixNest {
     if (tasks < threads && (length >= 4 * least || !along_.extent().as_int()))
       block = std::max(least, next_power_of_two(length / (8 * threads) + 1));
     if (needs_short_runs()) block = kTermsInBlock;
-    const std::vector<Tensor> added = carry(is_lawful_ ? block : 0);
+    const std::vector<Tensor> added = carry(may_reorder_ ? block : 0);
 
     std::vector<Axis> inner{along_};
     if (columns) {
@@ -67,7 +67,7 @@ class PrefixNest {
       const auto [strips, vectors, lane] = stage_.split(*columns, strip / vector, vector);
       outer_.push_back(strips);
       inner.insert(inner.end(), {vectors, lane});
-    } else if (is_lawful_) {
+    } else if (may_reorder_) {
       const auto [vectors, lane] = stage_.split(along_, std::min(lanes, next_power_of_two(length)));
       inner = {vectors, lane};
     }
@@ -88,7 +88,7 @@ class PrefixNest {
     const bool fills_chip = points(outer_) * (columns ? points({*columns}) : 1) >= busy;
     const std::optional<int64_t> length = along_.extent().as_int();
     const bool is_long = most_steps() > (length ? 2 * kSteps : kMostUnknownSteps);
-    int64_t steps = is_lawful_ && ((is_long && !fills_chip) || needs_short_runs()) ? kSteps : 0;
+    int64_t steps = may_reorder_ && ((is_long && !fills_chip) || needs_short_runs()) ? kSteps : 0;
     // A kernel needs a loop to bind, and one block of all the steps gives it that.
     if (steps == 0 && outer_.empty() && !columns)
       steps = std::clamp<int64_t>(most_steps(), 1, ir::kMaxExtent);
@@ -97,7 +97,7 @@ class PrefixNest {
     std::vector<Axis> inner{along_};
     if (columns) {
       outer_.push_back(*columns);
-    } else if (is_lawful_) {
+    } else if (may_reorder_) {
       const auto [vectors, lane] = stage_.split(along_, kSectorBytes / element_bytes_);
       inner = {vectors, lane};
     }
@@ -161,7 +161,7 @@ class PrefixNest {
   Stage stage_;
   Definition definition_;
   Axis along_;
-  bool is_lawful_;  // whether its terms may be grouped in any way
+  bool may_reorder_;  // whether its terms may be grouped in any way
   std::vector<Axis> outer_, across_;
   int64_t element_bytes_ = 8;
 };

@@ -16,17 +16,17 @@ using Cycles = double;
 
 /// How long work takes that keeps several resources busy at once. The busiest sets the pace, and
 /// those that are nearly as busy get in its way: this is their 3-norm.
-inline Cycles together(std::initializer_list<Cycles> resources) {
+inline Cycles overlapped(std::initializer_list<Cycles> resources) {
   double cubes = 0;
   for (const Cycles busy : resources) cubes += busy * busy * busy;
   return std::cbrt(cubes);
 }
 
-/// How long `work` takes beside the `fills` of each cache. Lines from the second cache arrive in
-/// time. Those from farther off hold up a part of the work, even where they are few.
+/// How long `work` takes while each cache is being filled. Fills from the L2 cache overlap with it.
+/// Those from the L3 cache or memory stall a part of it, even if they are few.
 inline Cycles with_fills(Cycles work, const std::array<Cycles, 3>& fills) {
   constexpr double kExposed = 1.0 / 3;
-  const Cycles near = together({work, fills[0]}), far = fills[1] + fills[2];
+  const Cycles near = overlapped({work, fills[0]}), far = fills[1] + fills[2];
   return std::max(near, far) + kExposed * std::min(near, far);
 }
 
@@ -50,9 +50,8 @@ inline double bytes_in_lines(const analysis::Footprint& footprint, const target:
   return bytes_in_lines(footprint, core.line_bytes);
 }
 
-/// The wait for `bytes` that miss `cache` in runs such as these: at the start of each run, before
-/// the hardware has seen it for a stream. It does foresee some of the runs that start close
-/// together.
+/// The wait for `bytes` that miss `cache`, and are read in `runs`. Each run's first lines arrive
+/// late, until the hardware prefetcher has learnt it. That predicts some runs that lie close.
 inline Cycles stall(double bytes, const analysis::Footprint& runs, const target::Cache& cache,
                     const target::Core& core) {
   const double untrained =
@@ -63,7 +62,7 @@ inline Cycles stall(double bytes, const analysis::Footprint& runs, const target:
 }
 
 /// How long `threads` take over `work` in `tasks` equal tasks, of which the last may be a part.
-inline Cycles shared_out(Cycles work, double tasks, double threads, const target::Core& core) {
+inline Cycles time_on_threads(Cycles work, double tasks, double threads, const target::Core& core) {
   // Threads start at different times, so the last to finish is late by a part of a task.
   constexpr double kStraggling = 0.25;
   const double rounds = std::min(std::ceil(std::ceil(tasks) / threads) + kStraggling, tasks);

@@ -16,7 +16,7 @@ struct Interval {
 };
 using Box = std::vector<Interval>;
 
-// What an index reaches. If that `needs_box`, nothing where lowering would find none either.
+// The range of an index as the axes run. With `needs_box`, nothing if lowering could not bound it.
 std::optional<Interval> reach(const analysis::Index& index, const Box& axes, bool needs_box) {
   if (needs_box && (index.is_from_data || (index.unbounded != 0 && index.high > index.low)))
     return std::nullopt;
@@ -70,8 +70,7 @@ Regions::Regions(const scheduling::State& schedule, const std::vector<size_t>& s
   }
 }
 
-// The tile lies at another place along each dimension, so that reads along different ones are not
-// taken for neighbours.
+// The sample tile lies off the diagonal, or `a(i, j)` and `a(j, i)` would seem to overlap.
 std::vector<std::vector<double>> Regions::of_tile(const std::vector<double>& tile) const {
   std::vector<Box> boxes(buffers_.size());
   for (size_t d = 0; d < tile.size(); ++d) {

@@ -11,7 +11,7 @@
 namespace tenter::autoschedule {
 namespace {
 
-// So many independent elements fill the widest vector. A reader may use up the others.
+// A reader may join a scan if it leaves this many independent elements, enough for a vector.
 constexpr double kEnoughIndependent = 16;
 
 double independent_elements(const scheduling::State& schedule, size_t scan) {
@@ -54,7 +54,7 @@ bool join_readers(Schedule& schedule, const Freedoms& freedoms, size_t scan, con
     return false;
   }
   if (joined->trace.size() == before.trace.size()) return true;
-  // It now has a second reader.
+  // The state's next value now has a second reader, so inlining would compute it twice.
   if (!next->steps.empty() && before.stage_of(next)->is_inlined &&
       freedoms.may_move(before.stage_index.at(next))) {
     joined[next].compute_root();

@@ -2,7 +2,7 @@
 //
 // A sketch is a plain function from a few knobs to a schedule, as a user's template is. It inlines
 // cheap maps, puts the other stages into groups that run together, and schedules each group with
-// the public primitives, whose rules keep it right. For a CPU it does so by price: it lists the
+// the public primitives, whose rules keep it right. It chooses by price: it lists the
 // ways to run each stage, works out the cycles of each, and takes the cheapest. Its knobs then pick
 // among the next cheapest, and `tune/` searches them.
 #pragma once
@@ -44,11 +44,10 @@ void inline_by_cost(Schedule& schedule, double cost_of_storing);
 void hoist_by_cost(Schedule& schedule, const Freedoms& freedoms, double cost_of_storing);
 
 /// So many f32 terms, added in a row, err by at most 1.5e-5 of the sum of their magnitudes.
-/// Carrying a tile away once in so many steps is under 1% more instructions.
+/// Adding each block's sums to the totals then takes under 1% more instructions.
 constexpr int64_t kTermsInBlock = 512;
 /// Makes a stage accumulate in blocks of `terms`, if it is a float sum that may pass kTermsInBlock.
-/// `finish_schedule` ends by calling it for each stage that has no blocks yet, whatever its loops
-/// are.
+/// `finish_schedule` ends by calling it for each stage that has no blocks yet.
 void block_if_long(Schedule& schedule, const Tensor& tensor, int64_t terms = kTermsInBlock);
 
 /// Whether a stage is a reduction that adds floats.

@@ -14,7 +14,7 @@ namespace {
 
 using Kind = Reshape::Kind;
 
-// The phases of a stride, which stay regular wherever a tile starts.
+// A period up to this long, such as a stride's, is worth a split wherever a tile starts.
 constexpr int64_t kMostPhases = 4;
 // A reshape adds two axes at most, and a space must stay within an AxisSet.
 constexpr size_t kMostAxesToReshape = analysis::kMostAxes / 4;
@@ -66,7 +66,7 @@ bool may_fuse(const Space& space, size_t outer, size_t inner, bool runs_on) {
   return may;
 }
 
-// The fused axis takes the inner one's steps, as if the outer ran on from it.
+// The fused axis takes the inner one's strides, as if the two were contiguous.
 void fuse(Space& space, size_t outer, size_t inner) {
   space.reshapes.push_back({Kind::Fuse, inner, outer});
   space.axes[inner].length *= space.axes[outer].length;
@@ -212,7 +212,7 @@ std::vector<Space> normalised_spaces(const scheduling::State& schedule, size_t s
   const auto add = [&](const Iteration& iteration, const Space& space) {
     const std::optional<Space> fused = with_contiguous_axes_fused(space);
     if (fused) spaces.push_back(*fused);
-    // A size may well be 1, which only the fused axis does not feel.
+    // A symbolic size may turn out to be 1, which wastes lanes unless it is fused.
     const auto is_symbolic = [](const Extent& axis) { return !axis.is_constant; };
     if (fused && std::ranges::count_if(fused->axes, is_symbolic) <
                      std::ranges::count_if(space.axes, is_symbolic)) {

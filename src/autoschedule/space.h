@@ -23,10 +23,10 @@ struct Extent {
   bool is_constant;  ///< whether that is exact
   bool is_reduce;
   bool is_whole = true;       ///< whether it runs over all of the stage's axis, not a tile of it
-  bool is_ragged = false;     ///< whether it joins two axes that do not run on from each other
+  bool is_ragged = false;     ///< whether it fuses two axes that are not contiguous
   bool is_from_data = false;  ///< whether its bounds are known only as the kernel runs
   bool is_phase = false;      ///< whether it is the inner part of a split
-  int64_t period = 0;         ///< the fewest steps after which a division of it repeats; 0 for none
+  int64_t period = 0;         ///< of its quotients and remainders in indices; 0 for none
   AxisSet after = 0;          ///< the axes whose loops must all lie outside its own
 };
 
@@ -61,7 +61,7 @@ struct Operand {
   }
 };
 
-/// A copy that is much larger than its constants, as unpacked 4-bit weights are, would defeat them.
+/// A kernel keeps no copy that is much larger than its constants, such as unpacked 4-bit weights.
 constexpr double kMostGrowthOfAHeldCopy = 1.25;
 
 /// What a matrix unit must know of a sum of two operands' products.

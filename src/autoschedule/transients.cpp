@@ -1,5 +1,4 @@
-// Takes every product and its maps for transients, and drops those that have another kind of
-// reader.
+// Starts with every product and its maps as transients, and drops those with other readers.
 #include "autoschedule/transients.h"
 
 #include <algorithm>
@@ -152,7 +151,7 @@ bool Transients::is_sink(size_t stage) const {
 bool Transients::is_large(size_t product) const {
   const ir::Definition& definition = schedule_.stages[product].definition;
   const int64_t depth = analysis::points(analysis::domain_axes(definition));
-  // Only a tile at a time can work be skipped, which soon makes up for the rest.
+  // Unread elements are skipped only if it is computed by tiles, so tiling then pays sooner.
   const int64_t most = is_partly_unread_[product] ? depth : 4 * depth;
   const auto is_long = [&](const Expr& side) { return side.as_int().value_or(INT64_MAX) > most; };
   return depth <= kMostTransientDepth && is_long(definition.shape.end()[-2]) &&

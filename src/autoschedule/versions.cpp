@@ -14,7 +14,7 @@ constexpr size_t kMostSizes = 3;
 constexpr double kLeastSpeedup = 1.5;
 // A version is made for the first of these, and serves as many of the others as it is faster for.
 constexpr int64_t kSmallSizes[] = {2, 4, 8, 16, 32, 64};
-// Of large constants, the share that each version may hold again.
+// The share of large constants that each version may keep copies of.
 constexpr double kSpareShare = 0.05;
 
 // A dimension of an input that is just a size.

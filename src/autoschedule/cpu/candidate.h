@@ -65,10 +65,10 @@ struct Price {
   std::string_view bound = {};                  ///< the busiest resource
   size_t parallel_begin = 0, parallel_end = 0;  ///< the loops that are fused and run on threads
 
-  /// What candidates are ranked by. A kernel may be called with fewer threads than planned for.
-  double merit() const { return std::cbrt(one_thread * all_threads * all_threads); }
-  /// The best merit that the same work could have on so many threads.
-  double best_merit(double threads) const { return one_thread / std::cbrt(threads * threads); }
+  /// What candidates are ranked by. It mixes both times, as a call may get fewer threads.
+  double cost() const { return std::cbrt(one_thread * all_threads * all_threads); }
+  /// The least cost that the same work could have on so many threads.
+  double least_cost(double threads) const { return one_thread / std::cbrt(threads * threads); }
 };
 
 /// A loop nest for one space.
@@ -108,7 +108,7 @@ struct Setting {
   double tile_bytes = 0;              ///< the working set of that group's tile
   std::vector<Tensor> in_tile = {};   ///< the tensors that exist only a tile at a time
   std::vector<Tensor> absorbed = {};  ///< operands that a packed copy would compute, sparing a pass
-  double constant_bytes = 0;          ///< of all kernels, which drive each other's from the caches
+  double constant_bytes = 0;          ///< of all the kernels, which compete for the caches
 
   size_t breadth = 1;                        ///< how many times the usual number of tiles to keep
   std::vector<Candidate>* priced = nullptr;  ///< if set, it gets each nest that is priced
@@ -137,7 +137,7 @@ struct Pressure {
   Cycles arithmetic = 0, loads = 0, stores = 0, instructions = 0, latency = 0;
 
   /// The time that they take together.
-  Cycles cycles() const { return together({arithmetic, loads, stores, instructions, latency}); }
+  Cycles cycles() const { return overlapped({arithmetic, loads, stores, instructions, latency}); }
   Pressure& operator+=(const Pressure& other);
 };
 
@@ -168,9 +168,9 @@ struct CoreTime {
   Pressure pressure;
 };
 CoreTime core_time(const Candidate& candidate, const target::Core& core);
-/// The slowdown for a tile's share of the decoded instructions that a core keeps. It is slight, but
-/// favours the smaller of two equals, which also compiles faster.
-double bulk(const Tile& tile, const target::Core& core);
+/// A factor just above 1, for the room that a tile takes in the cache of decoded instructions. It
+/// breaks ties for the smaller tile, which also compiles faster.
+double code_size_penalty(const Tile& tile, const target::Core& core);
 /// The time for copying `elements` of a packed operand.
 Cycles packing_time(const Candidate& candidate, size_t operand, double elements,
                     const target::Core& core);

@@ -20,7 +20,7 @@ Move by_lane(double lanes, const target::Core& core) {
   return {lanes * core.narrow_cost, lanes * core.narrow_cost};
 }
 
-// One of `vectors` whose lanes each lie in a run of that many elements.
+// The cost of each of `vectors` that are loaded as rows of neighbours and then transposed.
 Move transposed(double lanes, double vectors, double stride) {
   const double together = std::min(vectors, lanes);
   if (stride == vectors) return {1, std::log2(together) + 1};
@@ -28,7 +28,7 @@ Move transposed(double lanes, double vectors, double stride) {
   return {lanes / together, (std::log2(padded) * padded + lanes - padded) / together};
 }
 
-// Otherwise the stride is only an estimate, and the back end must take the lanes to be far apart.
+// Whether the back end knows the stride. If not, it must assume that the lanes are far apart.
 bool has_constant_stride(const Access& access, size_t axis) {
   bool is_inside = false;
   for (const size_t d : access.order) {
@@ -38,9 +38,9 @@ bool has_constant_stride(const Access& access, size_t axis) {
   return true;
 }
 
-class Counter {
+class InstructionCounter {
  public:
-  Counter(const Candidate& candidate, const target::Core& core)
+  InstructionCounter(const Candidate& candidate, const target::Core& core)
       : candidate_(candidate),
         space_(*candidate.space),
         tile_(candidate.tile),
@@ -55,7 +55,7 @@ class Counter {
   CoreTime time() const {
     Pressure all = elements().on(core_);
     if (space_.is_map()) {
-      // Only a part of the wait for a long chain is filled by the next tile's work.
+      // The next tile's work hides only a part of the latency of a long chain.
       const Cycles chain = space_.element.chain * core_.latency_cycles;
       const double per_tile = elements().all() / runs(kEvery, kEvery);
       all.latency = runs(kEvery, kEvery) * chain / (1 + core_.window_instructions / per_tile);
@@ -124,7 +124,7 @@ class Counter {
     return count;
   }
 
-  // How often it runs among the loops over `axes`, once it has left those that it does not use.
+  // How often code runs in the loops over `axes`, once hoisted out of those that it does not use.
   double runs(AxisSet uses, AxisSet axes) const {
     double count = 1, all = 1;
     for (const Loop& loop : candidate_.loops) {
@@ -230,7 +230,7 @@ class Counter {
     }
   }
 
-  // What has left a loop would be spilled, so it is loaded in each tile even so.
+  // A load that is hoisted out of a loop would be spilled, so it still costs one load in each tile.
   void count(const Code& code, AxisSet axes, Instructions& into) const {
     count(code.work, axes, into);
     for (const Access& read : code.reads) {
@@ -333,7 +333,7 @@ class Counter {
     return live;
   }
 
-  // Rows at distances that are no constants each need a pointer.
+  // Each row of a ragged axis needs a pointer of its own, since their offsets are not constant.
   double spilled_addresses() const {
     double pointers = 0;
     for (const auto& [axis, steps] : tile_.unrolled) {
@@ -375,12 +375,12 @@ class Counter {
 
 }  // namespace
 
-double bulk(const Tile& tile, const target::Core& core) {
+double code_size_penalty(const Tile& tile, const target::Core& core) {
   return 1 + static_cast<double>(size_of(tile)) / core.decoded_instructions;
 }
 
 CoreTime core_time(const Candidate& candidate, const target::Core& core) {
-  return Counter(candidate, core).time();
+  return InstructionCounter(candidate, core).time();
 }
 
 Cycles packing_time(const Candidate& candidate, size_t operand, double elements,

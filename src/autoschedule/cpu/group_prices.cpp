@@ -105,15 +105,16 @@ Tiling GroupPrices::price(const std::vector<size_t>& stages, const Regions& grou
     const double bytes = buffers[0].footprint(buffers[0].extents).bytes();
     stalls += 2 * bytes * miss_share(bytes, last) / last.fill_bytes_per_cycle;
   }
-  // What is computed again meets no miss that it could hide.
+  // Recomputed overlaps are already in the cache, so their time hides no misses.
   const Cycles repeated = std::max(work - least_work, 0.0);
   const Cycles one = with_fills(std::min(work, least_work), fills) + repeated + stalls;
   // A stage alone can share out its own loops.
   const double tasks = stages.size() == 1 ? 16 * threads_ : tiling.tiles;
-  const Cycles all = threads_ > 1 ? std::min(one, shared_out(one, tasks, threads_, core_)) : one;
+  const Cycles all =
+      threads_ > 1 ? std::min(one, time_on_threads(one, tasks, threads_, core_)) : one;
   tiling.one_thread = one;
   tiling.is_bound_by_misses = fills[0] + fills[1] + fills[2] + stalls > work;
-  tiling.merit = std::sqrt(one * all);
+  tiling.cost = std::sqrt(one * all);
   return tiling;
 }
 
@@ -126,7 +127,7 @@ bool GroupPrices::may_gain(size_t stage) {
 
 Cycles GroupPrices::alone(size_t stage) {
   const Regions group = regions_of({stage});
-  return price({stage}, group, group.shape()).merit;
+  return price({stage}, group, group.shape()).cost;
 }
 
 std::vector<Tiling> GroupPrices::tilings(const std::vector<size_t>& stages) {
@@ -140,7 +141,7 @@ std::vector<Tiling> GroupPrices::tilings(const std::vector<size_t>& stages) {
     all.push_back(price(stages, group, tile));
   }
   // The smaller the tile, the more one stage's misses overlap with another's work.
-  sort_by(all, [](const Tiling& t) { return t.merit * (1 + kGainOfHalving * std::log2(t.bytes)); });
+  sort_by(all, [](const Tiling& t) { return t.cost * (1 + kGainOfHalving * std::log2(t.bytes)); });
   return all;
 }
 

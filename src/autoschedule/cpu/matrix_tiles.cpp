@@ -18,7 +18,8 @@ bool is_narrower(const Candidate& candidate, size_t operand) {
   return type_of(*candidate.space, operand).bits() < candidate.tile.unit->input.bits();
 }
 
-// The instructions of one step, down and across. Flipped bytes take a row of zeros more.
+// The matrix instructions of one step, down and across. If the left bytes must have their sign bits
+// flipped, one more row works out the correction.
 struct Grid {
   int64_t down, across;
   bool flips;

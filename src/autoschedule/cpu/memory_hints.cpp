@@ -20,7 +20,7 @@ double bytes_at_most(const Access& access) {
   return ir::product(access.tensor.shape()).as_int() ? access.tensor_bytes : INFINITY;
 }
 
-// The digits of a fused axis make no box to prefetch.
+// Lowering cannot bound what a fused axis touches, so it could not prefetch that.
 bool has_fused_axis(const Space& space) { return space.has_reshape(Reshape::Kind::Fuse); }
 
 class Hints {
@@ -37,7 +37,7 @@ class Hints {
 
   void add() {
     const Nest& root = nests_[0];
-    // The slowest map has the time to fetch for the whole tile.
+    // The prefetches for the whole tile go in its slowest map, whose work best hides them.
     const Nest* slowest = nullptr;
     for (const Nest& nest : nests_) {
       if (runs_along_rows(nest) && has_shape_of(nest, root.tensor) &&
@@ -78,7 +78,7 @@ class Hints {
            nest.candidate.tile.lane_axis && written(nest, 1).runs == 1;
   }
 
-  // In the innermost loop of a map.
+  // Prefetches `elements` ahead, in the innermost loop of a map.
   void prefetch_ahead(const Nest& nest, const Tensor& tensor, double elements) {
     const auto width =
         static_cast<double>(size_of(nest.candidate.tile) * nest.candidate.tile.lanes);
@@ -179,7 +179,7 @@ class Hints {
     prefetched_ = std::move(inputs);
   }
 
-  // A store waits for its line.
+  // A store must first read its cache line, so large results are prefetched too.
   void prefetch_result(const Nest& nest) {
     const Nest& root = nests_[0];
     for (const Access& result : root.candidate.space->results) {
@@ -232,6 +232,7 @@ class Hints {
     }
   }
 
+  // How many trips of the innermost loop ahead to prefetch a packed operand; 0 for no prefetch.
   double packed_distance(const Candidate& candidate, size_t operand) const {
     const Access& access = candidate.space->operands[operand].access;
     const analysis::Index* shifted = shifted_index(access, candidate);
@@ -254,8 +255,8 @@ class Hints {
     return steps.trips > core_.misses_in_flight ? core_.misses_in_flight : 0;
   }
 
-  // Rows that the innermost loop runs along come from memory, a few at a time. If they end before
-  // the hardware has learnt them, that far along lies the same place in the next tile's rows.
+  // The same for an operand that is read in place, a few rows at a time. Rows that are too short
+  // for the hardware prefetcher get a distance that reaches the same column of the next tile's.
   double distance_along_rows(const Candidate& candidate, const Access& access) const {
     const Tile& tile = candidate.tile;
     const size_t along = candidate.loops.back().axis;

@@ -159,7 +159,8 @@ class Traffic {
     }
   }
 
-  // The room that it takes. Runs a large power of two apart crowd into a few of the cache's sets.
+  // The cache space that a footprint blocks. Runs a large power of two apart crowd into a few of
+  // the cache's sets.
   double room(const Stream::Level& level, const target::Cache& cache) const {
     const auto pitch = static_cast<int64_t>(level.footprint.pitch_bytes);
     const double period = std::min(static_cast<double>(pitch & -pitch), cache.bytes / cache.ways);
@@ -190,8 +191,8 @@ class Traffic {
     return {missed - (1 - miss_share(resting, cache)) * whole.bytes, duty};
   }
 
-  // The runs along which it gets before the hardware loses it. That follows a few runs at once, and
-  // from memory best if they take turns a line at a time.
+  // The runs of a stream as the hardware prefetcher sees them. It follows only a few at once, and
+  // from memory it does best if they take turns a line at a time.
   Footprint followed(const Stream& stream, bool is_from_memory) const {
     size_t depth = stream.inside.size() - 1;
     double turn_bytes = INFINITY, most_runs = 1;

@@ -28,7 +28,7 @@ struct Blocks {
 double tiles_along(const Candidate& candidate, size_t axis) {
   const Extent& extent = candidate.space->axes[axis];
   const auto size = static_cast<double>(candidate.tile.size(axis));
-  // A size leaves half a tile over on average.
+  // A symbolic size leaves half a tile over on average.
   return extent.is_constant || size == 1 || extent.count < 4 * size ? std::ceil(extent.count / size)
                                                                     : extent.count / size + 0.5;
 }
@@ -199,7 +199,7 @@ class Cheapest {
     if (!is_in_order(candidate)) return false;
     candidate.price = price(candidate, setting_);
     if (setting_.priced != nullptr) setting_.priced->push_back(candidate);
-    if (best && candidate.price.merit() >= best->price.merit() * (1 - least_gain)) return false;
+    if (best && candidate.price.cost() >= best->price.cost() * (1 - least_gain)) return false;
     best = std::move(candidate);
     return true;
   }
@@ -310,8 +310,8 @@ std::optional<Candidate> best_nest(const Candidate& tile, const Setting& setting
   }
   if (!plain.best) return std::nullopt;
   const Candidate unblocked = *plain.best;
-  const Cycles least = tile.price.best_merit(setting.threads);
-  if (unblocked.price.merit() * (1 - kLeastGain) > least) {
+  const Cycles least = tile.price.least_cost(setting.threads);
+  if (unblocked.price.cost() * (1 - kLeastGain) > least) {
     add_blocks(unblocked, best_order, plain);
     add_streams(tile, best_order, plain);
   }
@@ -371,13 +371,13 @@ std::vector<Loop> plain_loops(const Candidate& candidate, const std::vector<size
 std::vector<Candidate> best_nests(const std::vector<Candidate>& tiles, const Setting& setting) {
   std::vector<Candidate> nests;
   const auto insert = [&](Candidate next) {
-    const auto merit = [](const Candidate& c) { return c.price.merit(); };
-    nests.insert(std::ranges::upper_bound(nests, next.price.merit(), {}, merit), std::move(next));
+    const auto cost = [](const Candidate& c) { return c.price.cost(); };
+    nests.insert(std::ranges::upper_bound(nests, next.price.cost(), {}, cost), std::move(next));
   };
   for (const Candidate& tile : tiles) {
     // No nest is faster than its tile, but the tuner should have a few to choose from.
     const bool is_hopeless = nests.size() >= kNestsToImprove &&
-                             tile.price.best_merit(setting.threads) > nests[0].price.merit();
+                             tile.price.least_cost(setting.threads) > nests[0].price.cost();
     if (is_hopeless) break;
     std::optional<Candidate> nest = best_nest(tile, setting);
     // Its copies may have no place in any nest.

@@ -46,29 +46,29 @@ KnobOption option_of_nest(const Candidate& nest) {
   traits.insert(traits.end(), parts.begin(), parts.end());
   for (std::string& trait : traits) trait.insert(0, space);
   traits.push_back(space);
-  return {space + fmt::to_string(fmt::join(parts, ", ")), nest.price.merit(), traits};
+  return {space + fmt::to_string(fmt::join(parts, ", ")), nest.price.cost(), traits};
 }
 
 KnobOption option_of_tiling(const Tiling& tiling) {
-  return {fmt::to_string(fmt::join(tiling.regions[0], " x ")), tiling.merit};
+  return {fmt::to_string(fmt::join(tiling.regions[0], " x ")), tiling.cost};
 }
 
 void add_runners_up(std::vector<Candidate>& ranked, const std::vector<Space>& spaces,
                     Setting setting) {
   std::set<std::string> names;
   for (const Candidate& nest : ranked) names.insert(option_of_nest(nest).name);
-  const double slowest = kSlowestOption * ranked[0].price.merit();
+  const double slowest = kSlowestOption * ranked[0].price.cost();
   std::vector<Candidate> priced;
   setting.breadth = kBreadthOfTuning;
   setting.priced = &priced;
   for (const Candidate& tile : best_tiles(spaces, setting)) {
-    if (tile.price.best_merit(setting.threads) > slowest) continue;
+    if (tile.price.least_cost(setting.threads) > slowest) continue;
     priced.clear();
     best_nests({tile}, setting);
-    sort_by(priced, [](const Candidate& nest) { return nest.price.merit(); });
+    sort_by(priced, [](const Candidate& nest) { return nest.price.cost(); });
     const size_t most = ranked.size() + kNestsOfATile;
     for (Candidate& nest : priced) {
-      if (ranked.size() == most || nest.price.merit() > slowest) break;
+      if (ranked.size() == most || nest.price.cost() > slowest) break;
       if (names.insert(option_of_nest(nest).name).second) ranked.push_back(std::move(nest));
     }
   }

@@ -8,7 +8,7 @@ namespace {
 
 // A kernel that is planned for fewer threads may still be called with this many.
 constexpr double kFewestThreads = 4;
-// What a fused loop computes cannot leave it, so each loop must earn its place there.
+// Nothing can be hoisted out of a part of a fused loop, so each part must save this share.
 constexpr double kLeastGainOfALoop = 0.02;
 
 Cycles with_memory(Cycles core, const MemoryTime& memory) {
@@ -38,7 +38,7 @@ Cycles on_threads(const Candidate& candidate, const Parts& parts, size_t begin, 
   const double starts = candidate.trips(0, begin), tasks = candidate.trips(begin, end);
   // Each task finds its place by dividing.
   const Cycles dividing = tasks * core.divide_cycles * static_cast<double>(end - begin);
-  return apart + starts * shared_out(shared / starts + dividing, tasks, threads, core);
+  return apart + starts * time_on_threads(shared / starts + dividing, tasks, threads, core);
 }
 
 void choose_parallel_loops(const Candidate& candidate, const Parts& parts, const Setting& setting,
@@ -86,7 +86,8 @@ std::string_view busiest(const Pressure& core, const MemoryTime& memory, Cycles 
 Price price(const Candidate& candidate, const Setting& setting) {
   const CoreTime core = core_time(candidate, setting.core);
   const std::vector<MemoryTime> memory = memory_times(candidate, core.cycles, setting);
-  Parts parts{with_memory(core.cycles, memory[0]) * bulk(candidate.tile, setting.core), {}};
+  Parts parts{with_memory(core.cycles, memory[0]) * code_size_penalty(candidate.tile, setting.core),
+              {}};
   Cycles copies = 0;
   for (const Packing& packing : candidate.packings) {
     const Access& access = candidate.space->operands[packing.operand].access;

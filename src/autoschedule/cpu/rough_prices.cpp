@@ -52,7 +52,7 @@ Cycles RoughPrices::work(size_t stage, const std::vector<double>& region, double
   Cycles least = INFINITY;
   for (const auto& [each_run, once, packed] : known->second) {
     const bool may_pack = std::ranges::find_first_of(packed, in_tile) == packed.end();
-    // Otherwise a tile that needs no copy runs, and one that was dropped is at least so slow.
+    // If it cannot pack, a tile with no copy must run. The dropped ones are at least this slow.
     least = std::min(least, may_pack ? each_run + once / runs : kSlowestTileKept * each_run);
   }
   return least;

@@ -171,12 +171,12 @@ class ScanScheduler {
   }
 
   void choose_lanes() {
-    const auto merit = [&](const StepLanes& lanes) {
+    const auto preference = [&](const StepLanes& lanes) {
       return std::tuple(std::min(lanes.width, lanes_), !lanes.is_transposed, lanes.copied.empty());
     };
     for (const size_t d : kernel_.independent) {
       const std::optional<StepLanes> lanes = lanes_along(d);
-      if (lanes && (!in_lanes_ || merit(*lanes) >= merit(*in_lanes_))) in_lanes_ = lanes;
+      if (lanes && (!in_lanes_ || preference(*lanes) >= preference(*in_lanes_))) in_lanes_ = lanes;
     }
     // A few rows are no match for a long state.
     const double rest = kernel_.lead().elements(kernel_.smallest_tile());

@@ -125,7 +125,7 @@ class Sketch {
       next.price.all_threads += combining;
       ranked.push_back(std::move(next));
     }
-    sort_by(ranked, [](const Candidate& c) { return c.price.merit(); });
+    sort_by(ranked, [](const Candidate& c) { return c.price.cost(); });
     return ranked;
   }
 
@@ -185,7 +185,7 @@ class Sketch {
       inner[d] = within;
     }
     const Place tile{stage.reorder(concatenated(outer, inner)), fused(stage, outer)};
-    if (tiling.merit > 2 * core_.wake_cycles) stage.parallel(tile.loop);
+    if (tiling.cost > 2 * core_.wake_cycles) stage.parallel(tile.loop);
 
     Setting setting{core_, 1, true, tiling.tiles, tiling.bytes};
     for (size_t m = 1; m < group.stages.size(); ++m) {

@@ -25,7 +25,7 @@ std::vector<Axis> loops_of_tile(Stage stage, const Candidate& candidate,
   return loops;
 }
 
-// The primitive may not see that an index stays the same along a side, where the space did.
+// The space may have simplified an index that `tensorize` cannot, and then plain vectors must do.
 void take_unit(Stage stage, const Axis& row, const Axis& column, const Axis& term) {
   try {
     stage.tensorize(row, column, term);

@@ -224,8 +224,8 @@ class TileFinder {
   void add(Candidate candidate) {
     candidate.loops = plain_loops(candidate, reduce_order_);
     if (!is_in_order(candidate)) return;
-    Cycles cycles =
-        core_time(candidate, setting_.core).cycles * bulk(candidate.tile, setting_.core);
+    Cycles cycles = core_time(candidate, setting_.core).cycles *
+                    code_size_penalty(candidate.tile, setting_.core);
     for (const Packing& packing : candidate.packings) {
       const double elements =
           packed_elements(space_->operands[packing.operand].access, space_->counts());

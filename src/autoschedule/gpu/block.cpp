@@ -26,7 +26,7 @@ struct Tally {
   double loaded = 0;  // the registers that wait for global memory
 };
 
-// The L2 cache moves sectors, but looks up lines.
+// The L2 cache moves sectors but looks up whole lines, so this is the mean of the two.
 double through_l2(const analysis::Footprint& footprint) {
   return (bytes_in_lines(footprint, kSectorBytes) + bytes_in_lines(footprint, kLine)) / 2;
 }

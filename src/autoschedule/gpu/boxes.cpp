@@ -36,9 +36,9 @@ ir::ExprSet even_axes(const ir::Definition& definition) {
   return axes;
 }
 
-// A quotient that only the ranges of its axes remove, as after a reshape, would come back in a tile
-// that is padded.
-analysis::AxisSet axes_of_idle_digits(const Expr& read, const ir::Definition& definition) {
+// The axes that tiles must divide. A quotient may vanish only thanks to the ranges of its axes, as
+// after a reshape, and a padded tile would exceed those ranges.
+analysis::AxisSet axes_to_divide(const Expr& read, const ir::Definition& definition) {
   const auto digits = [&](const arith::Facts& facts) {
     Tuple found = ir::post_order(arith::simplify(read->args, facts));
     std::erase_if(found, std::not_fn(is_digit));
@@ -89,7 +89,7 @@ std::vector<Copyable> Boxes::copyable(size_t stage) const {
     const Tensor tensor = read->tensor();
     if (places[tensor] == 1 && are_sums_of(read->args, axes, true) &&
         (own.reduction() || std::ranges::none_of(named_by_.at(tensor), is_shared)))
-      found.push_back({tensor, axes_of_idle_digits(read, definition)});
+      found.push_back({tensor, axes_to_divide(read, definition)});
   }
   return found;
 }

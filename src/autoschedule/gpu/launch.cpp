@@ -42,7 +42,7 @@ Price price_of_launch(const Block& block, double blocks, double memory_bytes,
   const Price busiest = std::ranges::max(parts, {}, &Price::cycles);
   if (std::isinf(busiest.cycles)) return {};
   const auto total = [&](const auto&... part) {
-    return together({part.cycles...}) + kUnhidden * ((part.cycles + ...) - busiest.cycles);
+    return overlapped({part.cycles...}) + kUnhidden * ((part.cycles + ...) - busiest.cycles);
   };
   return {chip.launch_cycles + std::apply(total, parts), busiest.bound};
 }

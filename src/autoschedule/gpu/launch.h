@@ -24,7 +24,7 @@ struct Block {
   double instructions = 0;  ///< of all its warps
   double wavefronts = 0;    ///< passes through the L1 cache or shared memory, a cycle each
   double l2_bytes = 0, matrix_fmas = 0;
-  double lost_bytes = 0;  ///< that device memory could have moved, had its stores been wider
+  double lost_bytes = 0;  ///< the bandwidth of device memory that narrow stores waste
   Cycles latency = 0;     ///< from its start to its end, with no other block in its way
 
   /// Adds a stage that its threads compute afterwards.

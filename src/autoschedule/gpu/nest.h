@@ -116,8 +116,8 @@ void share_terms(Nest& nest, int64_t threads);
 /// The copy of an operand that serves a block of `nest`, or if that is not staged, a thread.
 Copy plan_copy(const Nest& nest, size_t operand);
 
-/// The terms in each block of a long sum. A large tile has no registers to spare for what it
-/// carries.
+/// The terms in each block of a long sum. Blocks need a second set of accumulators, so a large tile
+/// takes far longer ones.
 int64_t terms_in_block(const Nest& nest);
 /// What one block of a nest takes.
 Block block_of(const Nest& nest, const Setting& setting);
