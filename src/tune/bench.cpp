@@ -59,7 +59,7 @@ void Bench::time_in_turn(const Request& request, Outcome& outcome) {
   Worker& worker = *loaded_->worker;
   const std::optional<double>& best = request.best_seconds;
   const size_t count = request.traces.size();
-  size_t& at = outcome.failed;
+  size_t& at = outcome.failed;  // so that it names the schedule that throws
   int rounds = count == 0 ? 0 : request.rounds;
   for (at = 0; at < count; ++at) {
     if (worker.holds(at, request.traces[at], request.is_by_stage)) continue;
@@ -68,6 +68,7 @@ void Bench::time_in_turn(const Request& request, Outcome& outcome) {
     const double cold = worker.compile_and_check(
         at, best ? std::optional(as_duration(0.5 + 5 * *best)) : std::nullopt);
     if (!best || cold <= 2 * *best + 0.02) continue;
+    // It is far too slow to win, so it is not worth timing with care.
     if (count == 1) return outcome.rounds.push_back({{cold}});
     rounds = 1;
   }

@@ -40,7 +40,7 @@ void unlock_file(int file) {
 }  // namespace
 
 DeviceLock::DeviceLock(const std::string& device, Clock::time_point deadline) {
-  // Whoever is next holds the queue, so the last holder cannot come straight back.
+  // The next in line holds the queue's lock as it waits, so the last holder cannot jump ahead.
   const int queue = lock_file(device + ".queue", deadline);
   if (queue >= 0) file_ = lock_file(device + ".lock", deadline);
   unlock_file(queue);

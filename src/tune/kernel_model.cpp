@@ -67,7 +67,7 @@ KernelModel::Features KernelModel::features_of(const std::vector<KernelKnob>& kn
 }
 
 // Its expected logarithm of a ratio, less one standard deviation.
-double KernelModel::hope_for(const Features& features) const {
+double KernelModel::lower_confidence_bound(const Features& features) const {
   double mean = features.price, variance = kSpreadOfASetting * kSpreadOfASetting;
   for (const auto& [row, a] : features.terms) {
     mean += a * means_[row];
@@ -130,14 +130,14 @@ std::optional<Picks> KernelModel::propose(Search search, std::mt19937_64& engine
         Features features = own;
         add_option(features, parent.knobs, knob, chosen, -1);
         add_option(features, parent.knobs, knob, option, 1);
-        const double hope = hope_for(features);
-        if (hope >= least) continue;
+        const double bound = lower_confidence_bound(features);
+        if (bound >= least) continue;
         Picks picks = parent.picks;
         picks[name] = options[option].name;
         if (option == 0) picks.erase(name);
         if (tried_.contains(picks)) continue;
         best = std::move(picks);
-        least = hope;
+        least = bound;
       }
     }
   }

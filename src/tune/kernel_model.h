@@ -51,7 +51,7 @@ class KernelModel {
   void add_option(Features& features, const std::vector<KernelKnob>& knobs, size_t knob,
                   size_t option, double sign);
   Features features_of(const std::vector<KernelKnob>& knobs);
-  double hope_for(const Features& features) const;
+  double lower_confidence_bound(const Features& features) const;
   std::optional<Picks> at_random(std::mt19937_64& engine);
 
   std::vector<KernelKnob> defaults_;

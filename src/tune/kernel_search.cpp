@@ -24,7 +24,7 @@ using Settings = std::map<std::string, Picks>;  // by kernel
 
 constexpr int kRoundsOfACandidate = 3;
 constexpr double kTurnOfACandidate = 0.01;  // seconds
-// The best of several equal settings would win a kernel's final by about this much.
+// Noise alone makes the best of several equal settings win by about this much.
 constexpr double kLeastGainOfAKernel = 0.01;
 
 // The graph under some settings.
@@ -222,7 +222,7 @@ class KernelSearch final : public Searcher {
     return wanted;
   }
 
-  // A failure is one kernel's. Halving finds it, and gives the others their turn again.
+  // Bisects a candidate that failed, to find the kernel at fault and still measure the others.
   void blame(Settings wanted, const Record& record) {
     if (wanted.size() > 1) {
       Settings half;

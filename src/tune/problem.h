@@ -13,7 +13,7 @@ struct Problem {
   /// it.
   Problem(std::vector<Tensor> given, Target chip, const TuneOptions& options);
 
-  /// One of which the rest is still to be filled in.
+  /// Leaves the other members for `read_problem` to fill in.
   Problem(std::vector<Tensor> given, Target chip)
       : arguments(std::move(given)), target(std::move(chip)) {}
 

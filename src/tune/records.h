@@ -32,7 +32,7 @@ class History {
 
   /// The candidates that worked, fastest first.
   std::vector<Record> by_time() const { return ranked(0); }
-  /// The same, but a candidate that missed a later final comes after all that did not.
+  /// The same, but those that a final has passed over come last: their times may have been luck.
   std::vector<Record> by_merit() const { return ranked(last_final_); }
 
  private:

@@ -52,8 +52,8 @@ long double rounding_allowance(const Array& want) {
   return std::ldexp(magnitude * kUnitsInLastPlace, -fraction_bits);
 }
 
-// A product that walks down columns is tens of times slower. No element's order of terms changes.
-// What is worth a GPU would take minutes with no vectors, and its candidates use none of that code.
+// Makes a product tens of times faster, and keeps the order of each element's terms. A GPU's
+// problem is also vectorized, or it would take minutes; no GPU candidate uses that code.
 void put_columns_innermost(Schedule& schedule, const Tensor& tensor, bool is_for_gpu) {
   constexpr int64_t kLanes = 16;
   const ir::Definition& definition = schedule->stage_of(tensor)->definition;
@@ -92,7 +92,7 @@ Schedule reference_schedule(const std::vector<Tensor>& outputs, const Target& ta
 
 }  // namespace
 
-// Which integers are valid as indices only a run can tell, so it tries ever smaller ones.
+// Only a run can tell which integers are valid indices, so it tries ever smaller bounds on them.
 Reference::Reference(const Problem& problem) : problem_(problem) {
   const std::vector<int64_t> bounds = index_bounds(problem);
   for (const int64_t bound : bounds) {

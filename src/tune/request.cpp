@@ -45,12 +45,19 @@ Request take_request(std::string_view& message) try {
   refuse<ArgumentError>("a candidate's message is damaged: {}", error.what());
 }
 
+Json write_turn(const Turn& turn) {
+  return {{"seconds", turn.seconds}, {"by_stage", turn.by_stage}};
+}
+
+Turn read_turn(const Json& json) {
+  return {json.at("seconds"), json.at("by_stage").get<std::map<size_t, double>>()};
+}
+
 std::string write_outcome(const Outcome& outcome) {
   Json rounds = Json::array();
   for (const std::vector<Turn>& round : outcome.rounds) {
     rounds.push_back(Json::array());
-    for (const Turn& turn : round)
-      rounds.back().push_back({{"seconds", turn.seconds}, {"by_stage", turn.by_stage}});
+    for (const Turn& turn : round) rounds.back().push_back(write_turn(turn));
   }
   return one_line({{"machine", outcome.machine},
                    {"loop_ir", outcome.loop_ir},
@@ -71,7 +78,7 @@ Outcome read_outcome(std::string_view text, const Request& request) try {
   for (const Json& round : json.at("rounds")) {
     std::vector<Turn>& turns = outcome.rounds.emplace_back();
     for (const Json& turn : round) {
-      turns.push_back({turn.at("seconds"), turn.at("by_stage").get<std::map<size_t, double>>()});
+      turns.push_back(read_turn(turn));
       fits = fits && turns.back().seconds > 0;
     }
     fits = fits && turns.size() == request.traces.size();

@@ -24,7 +24,7 @@ struct Request {
   std::optional<double> seconds_left = {};  ///< after which it returns what it has
 };
 
-/// One turn of one schedule.
+/// One timing of one schedule. Rival schedules take turns, since a machine's speed drifts.
 struct Turn {
   double seconds;
   std::map<size_t, double> by_stage = {};  ///< of each kernel, under one of its stages
@@ -46,6 +46,11 @@ std::string write_message(const Request& request, std::string_view problem);
 /// Takes the request off the front of a message, which leaves the problem. Throws ArgumentError if
 /// it is no message.
 Request take_request(std::string_view& message);
+
+/// A turn as JSON.
+Json write_turn(const Turn& turn);
+/// The reverse.
+Turn read_turn(const Json& json);
 
 /// An outcome as text.
 std::string write_outcome(const Outcome& outcome);

@@ -1,4 +1,4 @@
-// A search: try candidates, then time the best few against each other.
+// A search: try candidates, then hold a final, which times the best few against each other.
 //
 // A search only decides. It hands out jobs, and is told their outcomes, in any order and from any
 // machine. session.cpp keeps count of them, bench.h measures one, and records keep the results.
@@ -52,7 +52,7 @@ class Searcher {
   virtual std::optional<Tuned> winner() = 0;
 };
 
-/// A template.
+/// A user's function from knobs to a schedule.
 using Template = std::function<Schedule(Trial&)>;
 
 /// An evolutionary search over the knobs of a template.

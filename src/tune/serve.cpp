@@ -50,8 +50,7 @@ class Server {
       run(slots_.at(request.at("slot")).kernel);
     } else {
       const std::chrono::duration<double> budget(request.at("seconds").get<double>());
-      const Turn turn = time(slots_.at(request.at("slot")), budget);
-      reply({{"seconds", turn.seconds}, {"by_stage", turn.by_stage}});
+      reply(write_turn(time(slots_.at(request.at("slot")), budget)));
     }
   }
 

@@ -47,7 +47,7 @@ class Session {
     }
     records_.open_for_writing();
     written_problem_ = write_problem(problem_);
-    again_.push_back(
+    retries_.push_back(
         {{}, [this](const Outcome& outcome) { records_.measure_on(outcome.machine); }});
   }
 
@@ -58,37 +58,37 @@ class Session {
     request.timeout = std::chrono::duration<double>(options_.timeout).count();
     if (phase_ == Phase::Search) request.seconds_left = seconds_left(share_of_search());
     if (phase_ == Phase::Final && !searcher_->needs_final()) request.seconds_left = seconds_left(1);
-    // It may wait for each of the others, and its machine may have the reference to compute.
+    // It may queue behind each pending job, and its machine may have to compute the reference.
     const double own = 3 * request.timeout * static_cast<double>(request.traces.size() + 1);
-    const double patience = phase_ == Phase::Probe
-                                ? kPatienceAtFirst
-                                : static_cast<double>(out_.size() + 1) * (own + 2 * probe_seconds_);
+    const double patience = phase_ == Phase::Probe ? kPatienceAtFirst
+                                                   : static_cast<double>(pending_.size() + 1) *
+                                                         (own + 2 * probe_seconds_);
     const TuneRequest asked{++last_id_, write_message(request, written_problem_),
                             std::min(patience, request.seconds_left.value_or(HUGE_VAL) + own)};
-    out_.emplace(asked.id, std::move(*job));
+    pending_.emplace(asked.id, std::move(*job));
     return asked;
   }
 
   void tell(int64_t id, const std::string& result) {
     const Outcome outcome = read_outcome(result, job_of(id).request);
-    Job job = std::move(out_.extract(id).mapped());
+    Job job = std::move(pending_.extract(id).mapped());
     if (phase_ == Phase::Probe) probe_seconds_ = seconds_since(start_);
     if (phase_ != Phase::Probe && outcome.machine != records_.machine()) {
       const std::string reason = fmt::format("a time from {} cannot be compared with those from {}",
                                              outcome.machine, records_.machine());
       if (std::ranges::count(notes_, reason) == 0) notes_.push_back(reason);
-      again_.push_back(std::move(job));
+      retries_.push_back(std::move(job));
       return count_loss(reason);
     }
     losses_ = 0;
     job.finish(outcome);
   }
 
-  // A candidate may be what killed its machine, so it is dropped. The search needs any other job.
+  // A lost candidate may have killed its machine, so it is dropped. Any other job is retried.
   void lose(int64_t id, const std::string& reason) {
     job_of(id);
-    Job job = std::move(out_.extract(id).mapped());
-    if (phase_ != Phase::Search) again_.push_back(std::move(job));
+    Job job = std::move(pending_.extract(id).mapped());
+    if (phase_ != Phase::Search) retries_.push_back(std::move(job));
     count_loss(reason);
     show("lost: " + reason);
   }
@@ -122,25 +122,25 @@ class Session {
   enum class Phase : uint8_t { Probe, Defaults, Search, Final, Done };
 
   std::optional<Job> next_job() {
-    if (phase_ == Phase::Search && !has_time()) again_.clear();
-    if (!again_.empty()) {
-      Job job = std::move(again_.front());
-      again_.pop_front();
+    if (phase_ == Phase::Search && !has_time()) retries_.clear();
+    if (!retries_.empty()) {
+      Job job = std::move(retries_.front());
+      retries_.pop_front();
       return job;
     }
-    if (phase_ == Phase::Probe && out_.empty()) {
+    if (phase_ == Phase::Probe && pending_.empty()) {
       phase_ = Phase::Defaults;
       if (const std::vector<Record> known = records_.own().by_time(); !known.empty())
         progress_.best_seconds = known[0].seconds;
       if (std::optional<Job> job = searcher_->start()) return job;
     }
-    if (phase_ == Phase::Defaults && out_.empty()) phase_ = Phase::Search;
-    while (phase_ == Phase::Search && progress_.measured + std::ssize(out_) < options_.trials &&
+    if (phase_ == Phase::Defaults && pending_.empty()) phase_ = Phase::Search;
+    while (phase_ == Phase::Search && progress_.measured + std::ssize(pending_) < options_.trials &&
            misses_ < kMostMisses && has_time()) {
       if (std::optional<Job> job = searcher_->propose(misses_++)) return job;
     }
-    if (phase_ == Phase::Search && out_.empty()) phase_ = Phase::Final;
-    if (phase_ == Phase::Final && out_.empty()) {
+    if (phase_ == Phase::Search && pending_.empty()) phase_ = Phase::Final;
+    if (phase_ == Phase::Final && pending_.empty()) {
       if (std::optional<Job> job = searcher_->next_of_final()) return job;
       phase_ = Phase::Done;
     }
@@ -148,9 +148,9 @@ class Session {
   }
 
   const Job& job_of(int64_t id) const {
-    if (!out_.contains(id))
+    if (!pending_.contains(id))
       refuse<ArgumentError>("candidate {} was never asked for, or has been told of already", id);
-    return out_.at(id);
+    return pending_.at(id);
   }
 
   void count_loss(const std::string& reason) {
@@ -168,7 +168,7 @@ class Session {
   }
   bool has_time() const { return seconds_left(share_of_search()).value_or(1) > 0; }
 
-  // Leaves the time that a final would take: without one, the luckiest measurement wins.
+  // The rest of the time limit is kept for the final, without which the luckiest timing would win.
   double share_of_search() const {
     const double turn = Request().turn_seconds + 2 * progress_.best_seconds.value_or(0);
     const double needed = (kFinalists + 3) * (seconds_for_each() + kFinalRounds * turn);
@@ -214,8 +214,8 @@ class Session {
   std::string written_problem_;
 
   Phase phase_ = Phase::Probe;
-  std::map<int64_t, Job> out_;
-  std::deque<Job> again_;  // to be handed out before any new job
+  std::map<int64_t, Job> pending_;
+  std::deque<Job> retries_;  // to be handed out before any new job
   int64_t last_id_ = 0;
   int misses_ = 0, losses_ = 0;
   double probe_seconds_ = 0;

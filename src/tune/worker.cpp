@@ -138,8 +138,7 @@ double Worker::compile_and_check(size_t slot, std::optional<Clock::duration> pat
 }
 
 Turn Worker::time(size_t slot, double budget) {
-  const Json turn = ask({{"do", "time"}, {"slot", slot}, {"seconds", budget}}, 3 * timeout_);
-  return {turn.at("seconds"), turn.at("by_stage").get<std::map<size_t, double>>()};
+  return read_turn(ask({{"do", "time"}, {"slot", slot}, {"seconds", budget}}, 3 * timeout_));
 }
 
 }  // namespace tenter::tuning
