@@ -42,7 +42,12 @@ void unlock_file(int file) {
 DeviceLock::DeviceLock(const std::string& device, Clock::time_point deadline) {
   // The next in line holds the queue's lock as it waits, so the last holder cannot jump ahead.
   const int queue = lock_file(device + ".queue", deadline);
-  if (queue >= 0) file_ = lock_file(device + ".lock", deadline);
+  try {
+    if (queue >= 0) file_ = lock_file(device + ".lock", deadline);
+  } catch (...) {
+    unlock_file(queue);
+    throw;
+  }
   unlock_file(queue);
 }
 

@@ -1,4 +1,7 @@
 // What the tuner decides by, with no timing: its data and reference, its model, and its lock.
+#include <unistd.h>
+
+#include <filesystem>
 #include <set>
 
 #include "autoschedule/sketch.h"
@@ -103,6 +106,17 @@ TEST_CASE("device lock: one holder at a time") {
     CHECK(!is_free());
   }
   CHECK(is_free());
+}
+
+TEST_CASE("device lock: one that cannot be opened does not block the next") {
+  const std::string device = fmt::format("test{}", getpid());
+  const std::string path = fmt::format("/tmp/tenter-{}-{}", getuid(), device);
+  const auto is_free = [&] { return tuning::DeviceLock(device, tuning::Clock::now()).is_held(); };
+  std::filesystem::create_directory(path + ".lock");
+  refuses<DeviceError>(is_free, {"cannot open"});
+  std::filesystem::remove(path + ".lock");
+  CHECK(is_free());
+  for (const char* ending : {".lock", ".queue"}) std::filesystem::remove(path + ending);
 }
 
 }  // namespace
