@@ -83,7 +83,11 @@ Outcome read_outcome(std::string_view text, const Request& request) try {
     }
     fits = fits && turns.size() == request.traces.size();
   }
-  if (!fits) refuse<ArgumentError>("this result is not for that candidate");
+  const bool may_lack_times = request.traces.empty() || !outcome.failure.empty() ||
+                              request.seen.contains(outcome.loop_ir) ||
+                              (outcome.is_out_of_time && request.seconds_left);
+  if (!fits || (outcome.rounds.empty() && !may_lack_times))
+    refuse<ArgumentError>("this result is not for that candidate");
   return outcome;
 } catch (const Json::exception& error) {
   refuse<ArgumentError>("this is no result of measure_candidate: {}", error.what());

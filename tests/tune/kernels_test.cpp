@@ -171,6 +171,18 @@ TEST_CASE("session: results come in any order, and a lost one costs only its can
   CHECK_THAT(tuned.notes.at(0), Catch::Contains("a faster one cannot be compared"));
 }
 
+TEST_CASE("session: a result with no times is refused for a request that needs some") {
+  const Doubling doubling;
+  TuneSession session =
+      TuneSession::automatic({doubling.y}, {doubling.x, doubling.y}, Target::host(), {.trials = 1});
+  const TuneRequest probe = session.ask().value();
+  const std::string no_times = measure_candidate(probe.message);
+  session.tell(probe.id, no_times);
+  const TuneRequest defaults = session.ask().value();
+  refuses<ArgumentError>([&] { session.tell(defaults.id, no_times); }, {"not for that candidate"});
+  session.tell(defaults.id, measure_candidate(defaults.message));
+}
+
 TEST_CASE("session: it needs no GPU, and gives up when nothing can measure") {
   const Doubling doubling;
   const Array given = random_array({96}, i32);
