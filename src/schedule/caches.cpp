@@ -19,8 +19,7 @@ std::string cache_name(const std::string& source, Scope scope) {
                                             : ".local");
 }
 
-// Axes for a copy of `tensor`, named as `reader` indexes it, so that B[k, j] is copied over k and
-// j.
+// Axes for a copy of `tensor`, named as `reader` indexes it: B[k, j] is copied over k and j.
 std::vector<Axis> copy_axes(const Tensor& tensor, const Definition& reader) {
   const Tuple reads = ir::find_all(reader.expressions(), ir::Op::Read);
   const Expr& read =
@@ -48,23 +47,6 @@ Definition with_reads_of(const Tensor& source, const Definition& reader, const S
 }
 
 }  // namespace
-
-std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Definition definition,
-                                 Scope scope, const std::vector<size_t>& readers) {
-  std::vector<Tensor> results = make_results(name, definition);
-  StageState stage{name, {}, results, std::move(definition)};
-  stage.scope = scope;
-  stage.storage_origin = edit.origin;
-  std::vector<size_t>& order = edit.state.order;
-  order.insert(std::ranges::find_first_of(order, readers), add_stage(edit.state, std::move(stage)));
-  return results;
-}
-
-Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes) {
-  Tuple reads;
-  for (const Tensor& tensor : tensors) reads.push_back(tensor(Tuple(axes.begin(), axes.end())));
-  return reads;
-}
 
 void cache_read(const Edit& edit) {
   const Tensor source = edit.state.tensors[edit.step.tensor];

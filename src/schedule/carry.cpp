@@ -98,7 +98,7 @@ Tuple add_reduction(const Edit& edit, const std::string& suffix, Definition like
       like.axes);
 }
 
-// Makes a stage's terms partial results, which `sources` reads.
+// Makes `reduce` combine the partial results that `sources` read, in place of its own terms.
 void take_partial_results(ir::Reduce& reduce, Tuple sources) {
   reduce.reduction = {ir::merging(reduce.reduction.combiner, reduce.laws),
                       {},

@@ -13,7 +13,7 @@ std::vector<size_t> named_dimensions(const Edit& edit) {
   const StageState& stage = edit.stage();
   if (!stage.definition.is<ir::Map>())
     edit.refuse("the stage is a reduction. Write the part as a compute of its own.");
-  edit.axis(0);
+  edit.axis(0);  // refuses an empty list
   std::vector<size_t> dimensions;
   for (const size_t axis : edit.step.axes) {
     const auto root = std::ranges::find(stage.roots, axis);
@@ -27,6 +27,7 @@ std::vector<size_t> named_dimensions(const Edit& edit) {
   return dimensions;
 }
 
+// Gives the repeated parts a stage, and makes the map read them from there.
 void share(const Edit& edit, const analysis::Repeats& repeats, std::string_view suffix) {
   std::string name = edit.stage().name;
   for (const size_t axis : edit.step.axes) name += '.' + edit.name(axis);

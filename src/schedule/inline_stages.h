@@ -5,10 +5,10 @@
 
 namespace tenter::scheduling {
 
-/// Each stage's definition so; nothing for a stage that is inlined itself.
+/// Each stage's expanded definition; nothing for a stage that is inlined itself.
 std::vector<std::optional<Definition>> inline_stages(const State& schedule);
 
-/// One definition so.
+/// `definition` with each read of an inlined stage replaced by that stage's formula.
 Definition with_inlined(const State& schedule, const Definition& definition);
 /// The same for some expressions.
 Tuple with_inlined(const State& schedule, const Tuple& exprs);

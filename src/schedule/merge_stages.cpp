@@ -13,7 +13,7 @@
 namespace tenter::scheduling {
 namespace {
 
-// Its loops are about to be replaced.
+// Refuses a stage whose loops have been scheduled, since merging replaces them.
 void require_untouched(const Edit& edit, const StageState& stage) {
   require_free_of_scan(edit, edit.state.stage_index.at(stage.results[0]));
   if (stage.is_inlined) edit.refuse("{} is inlined. Call compute_root on it first.", stage.name);
@@ -94,15 +94,21 @@ std::unordered_set<size_t> dependents(const State& state, auto first, auto last)
   return found;
 }
 
+// Whether one of `stages` computes `tensor`. A scan's lead stands for all its members.
+bool is_made_by(const std::unordered_set<size_t>& stages, const Tensor& tensor,
+                const State& state) {
+  const auto found = state.stage_index.find(tensor);
+  if (found == state.stage_index.end()) return false;
+  const ScanState* scan = scan_of(state, found->second);
+  return stages.contains(scan != nullptr ? scan->lead() : found->second);
+}
+
 // The values of `later` in its own axes, with those of `earlier` in place of its reads of that.
 Tuple values_after(const Edit& edit, const StageState& earlier, const StageState& later,
                    const std::unordered_set<size_t>& between) {
   const Definition map = with_inlined(edit.state, later.definition);
   for (const Tensor& input : map.inputs()) {
-    const auto found = edit.state.stage_index.find(input);
-    if (found == edit.state.stage_index.end()) continue;
-    const ScanState* scan = scan_of(edit.state, found->second);
-    if (!between.contains(scan != nullptr ? scan->lead() : found->second)) continue;
+    if (!is_made_by(between, input, edit.state)) continue;
     edit.refuse("{} must run after {} and before {}. Inline it, or leave the two apart.",
                 input.name(), earlier.name, later.name);
   }
@@ -162,10 +168,8 @@ void compute_with_scan(const Edit& edit, ScanState& scan) {
   const auto last = std::find(first, state.order.end(), own);
   const std::unordered_set<size_t> between = dependents(state, first, last);
   for (const Tensor& input : reader.inputs()) {
-    const auto found = state.stage_index.find(input);
-    if (found == state.stage_index.end() || ir::sibling(input, 0) == result) continue;
-    const ScanState* other = scan_of(state, found->second);
-    if (other == &scan || between.contains(other != nullptr ? other->lead() : found->second))
+    if (ir::sibling(input, 0) == result) continue;
+    if (is_made_by({scan.lead()}, input, state) || is_made_by(between, input, state))
       edit.refuse("{} must run after the scan and before {}. Inline it, or leave the two apart.",
                   input.name(), stage.name);
   }

@@ -1,4 +1,4 @@
-// The table of primitives.
+// The table of primitives, and `apply`, which hands a step to its row.
 #include "schedule/primitives.h"
 
 #include <algorithm>
@@ -86,6 +86,18 @@ const Row& row_of(const std::string& name) {
   const Row* row = std::ranges::find(kPrimitives, name, &Row::name);
   if (row == std::end(kPrimitives)) refuse<ScheduleError>("{:?} is not a primitive", name);
   return *row;
+}
+
+void apply(State& state, const Step& step) {
+  const Edit edit(state, step);
+  const PrimitiveRow& row = row_of(step.primitive);
+  const StageState* stage = state.stage_of(state.tensors[step.tensor]);
+  if (stage != nullptr && stage->definition.carry() && row.kind == PrimitiveRow::Kind::OwnLoops) {
+    apply_in_carried_order(edit);
+  } else {
+    row.rule(edit);
+  }
+  state.trace.push_back(step);
 }
 
 }  // namespace tenter::scheduling

@@ -6,7 +6,7 @@
 
 namespace tenter::scheduling {
 
-/// One step under way: its arguments, looked up, and the start of its messages.
+/// A step that is being applied. It checks the step's arguments, and words its refusals.
 class Edit {
  public:
   /// Refuses a step that names a tensor or an axis that does not exist.
@@ -20,13 +20,13 @@ class Edit {
   /// The stage whose axes the step names.
   StageState& owner() const;
 
-  /// Its arguments, by place. A missing one, or a number outside [low, high], is refused.
+  /// Its arguments, by position. A missing one, or a number outside [low, high], is refused.
   size_t axis(size_t place) const;
   size_t other(size_t place) const;
   int64_t number(size_t place, int64_t low, int64_t high, std::string_view meaning) const;
   Scope scope() const { return Scope(number(0, 0, int64_t(Scope::Local), "the scope")); }
 
-  /// The place in the nest of the loop `axis(place)`. An axis that is no longer a loop is refused.
+  /// How deep `axis(place)` lies in the nest. An axis that is no longer a loop is refused.
   size_t position(size_t place) const;
   /// The name of one of the owner's axes.
   const std::string& name(size_t axis) const { return owner().axes[axis].axis.name(); }
@@ -67,14 +67,14 @@ struct PrimitiveRow {
 const PrimitiveRow& row_of(Primitive primitive);
 const PrimitiveRow& row_of(const std::string& name);
 
-/// What has been asked of a loop, such as "is vectorized", if anything.
+/// How a loop has been scheduled, if at all, as a clause for a message: "i is vectorized".
 std::optional<std::string> work_on_loop(const State& state, const AxisState& loop);
-/// What has been asked of a stage's loops, if anything.
+/// The same for all of a stage's loops.
 std::optional<std::string> work_on_loops(const State& state, const StageState& stage);
 
-/// Refuses a step that changes the order of a stage's terms, if its Reducer cannot bear that.
+/// Refuses a step that changes the order of a stage's terms, unless its Reducer is commutative.
 void require_free_order(const Edit& edit);
-/// The same for one that combines partial results.
+/// Refuses a step that combines partial results, unless the Reducer is associative.
 void require_free_grouping(const Edit& edit);
 
 /// Adds a stage that is computed just before the first of `readers`, and returns its results.
@@ -82,6 +82,13 @@ std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Defi
                                  Scope scope, const std::vector<size_t>& readers);
 /// The element of each tensor at `axes`.
 Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes);
+/// Removes a stage's reduce loops.
+void drop_reduce_loops(StageState& stage);
+
+/// The loops along which a stage carries a prefix's totals, outermost first; usually none.
+std::vector<size_t> carried_loops(const StageState& stage);
+/// Applies a step to the loops of such a stage, unless it would break the order of its elements.
+void apply_in_carried_order(const Edit& edit);
 
 /// Primitives that reshape a nest.
 void split_loop(const Edit& edit);
@@ -119,19 +126,12 @@ void cache_read(const Edit& edit);
 void cache_write(const Edit& edit);
 void rfactor(const Edit& edit);
 void recompute(const Edit& edit);
-
-/// Leaves a stage with its spatial loops alone.
-void drop_reduce_loops(StageState& stage);
-/// The primitive that runs a prefix in linear time. It may add stages.
-void carry(const Edit& edit);
-/// The loops along which a stage carries its totals, outermost first; usually none.
-std::vector<size_t> carried_loops(const StageState& stage);
-/// Takes a step on the loops of such a stage, unless it would break the order of its elements.
-void apply_in_carried_order(const Edit& edit);
 void hoist(const Edit& edit);
 void separate(const Edit& edit);
+/// Runs a prefix in linear time. It adds any number of stages.
+void carry(const Edit& edit);
 
-/// The primitive that sets the whole schedule aside for some sizes.
+/// Keeps the schedule so far as the version for small sizes, and starts a new one.
 void specialize(const Edit& edit);
 
 }  // namespace tenter::scheduling

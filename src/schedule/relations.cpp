@@ -1,3 +1,4 @@
+// Extents and values of axes, carried through splits, fuses and skews in either direction.
 #include "schedule/relations.h"
 
 #include <algorithm>
@@ -51,6 +52,14 @@ std::vector<AxisGuard> values_from_loops(const StageState& stage, const Tuple& e
     }
   }
   return guards;
+}
+
+// The extent of every axis, given one for each root.
+Tuple all_extents(const StageState& stage, const Tuple& root_extents) {
+  Tuple extents(stage.axes.size(), ir::constant(i64, 1));
+  for (size_t r = 0; r < stage.roots.size(); ++r) extents[stage.roots[r]] = root_extents[r];
+  for (const Relation& relation : stage.relations) derive_extents(relation, extents);
+  return extents;
 }
 
 }  // namespace
@@ -107,13 +116,6 @@ void derive_extents(const Relation& relation, Tuple& extents) {
     const Expr reach = maximum(extents[skew.other] - 1, 0) * std::abs(skew.factor);
     extents[skew.skewed] = extents[skew.axis] + reach;
   }
-}
-
-Tuple all_extents(const StageState& stage, const Tuple& root_extents) {
-  Tuple extents(stage.axes.size(), ir::constant(i64, 1));
-  for (size_t r = 0; r < stage.roots.size(); ++r) extents[stage.roots[r]] = root_extents[r];
-  for (const Relation& relation : stage.relations) derive_extents(relation, extents);
-  return extents;
 }
 
 void values_from_roots(const StageState& stage, const Tuple& extents, Tuple& values) {

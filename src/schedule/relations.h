@@ -12,16 +12,14 @@ std::vector<size_t> outputs_of(const Relation& relation);
 
 /// Fills in the extents of the axes that `relation` makes.
 void derive_extents(const Relation& relation, Tuple& extents);
-/// The extent of every axis, given one for each root.
-Tuple all_extents(const StageState& stage, const Tuple& root_extents);
 
 /// Given `values` for the roots, fills in the rest.
 void values_from_roots(const StageState& stage, const Tuple& extents, Tuple& values);
 
-/// Whether `axes` together tell each point of the spatial roots apart, with none to spare.
+/// Whether `axes` are exactly the spatial roots, each either itself or as all of its parts.
 bool covers_spatial_roots(const StageState& stage, const std::vector<size_t>& axes);
 
-/// For each axis of the domain, an extent that is not negative, and from sizes alone if it can be.
+/// An upper bound on each extent of the domain: never negative, and in sizes alone if possible.
 Tuple boxed_extents(const Definition& definition);
 
 /// A condition on loop variables that keeps `axis` within its extent.

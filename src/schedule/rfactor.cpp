@@ -18,8 +18,7 @@ bool is_domain_axis(const StageState& stage, size_t axis) {
   return stage.definition.is<ir::Scatter>() || stage.axes[axis].is_reduce();
 }
 
-// The stage's definition with its present loops as the domain, their guards in `where`, and no
-// init.
+// The stage's definition over its present loops, with their guards in `where` and no init.
 Definition over_present_loops(const StageState& stage) {
   Tuple loop_values;
   for (const size_t loop : stage.loops) loop_values.push_back(stage.axes[loop].axis);
@@ -99,13 +98,6 @@ void keep_spatial_loops(StageState& stage, size_t position, const Axis& combine)
 }
 
 }  // namespace
-
-void drop_reduce_loops(StageState& stage) {
-  const auto is_reduce = [&](size_t axis) { return stage.axes[axis].is_reduce(); };
-  std::erase_if(stage.relations, [&](const Relation& r) { return is_reduce(inputs_of(r)[0]); });
-  std::erase_if(stage.roots, is_reduce);
-  std::erase_if(stage.loops, is_reduce);
-}
 
 void rfactor(const Edit& edit) {
   const size_t position = edit.position(0);

@@ -1,3 +1,4 @@
+// Which stages belong to a scan, where they are computed, and how a scan may be cut into tiles.
 #include "schedule/scans.h"
 
 #include <algorithm>
@@ -26,10 +27,10 @@ class IndexFollower {
     }
     for (const size_t s : state.order) {
       const StageState& stage = state.stages[s];
-      const auto is_carried = [&](const Tensor& input) { return carries(input); };
+      const auto is_dependent = [&](const Tensor& input) { return depends_on_state(input); };
       if (ir::is_in_step(stage.results[0], scan.step) &&
-          (holds_state(stage) || std::ranges::any_of(stage.definition.inputs(), is_carried))) {
-        carried_.insert(s);
+          (holds_state(stage) || std::ranges::any_of(stage.definition.inputs(), is_dependent))) {
+        dependent_.insert(s);
       }
     }
   }
@@ -43,13 +44,13 @@ class IndexFollower {
       return follow(member, dimension < position ? dimension : dimension + 1, found);
     }
     const Definition& definition = state_.stages[stage].definition;
-    if (carried_.contains(stage) &&
+    if (dependent_.contains(stage) &&
         (definition.is<ir::Scatter>() || holds_state(state_.stages[stage])))
       return false;  // a scatter and an inner scan are computed whole
     if (definition.carry() && definition.carry()->dimension == dimension) return false;
     const auto is_index = [&](const Expr& e) { return e.same_as(definition.axes[dimension]); };
     for (const Expr& read : ir::find_all(definition.expressions(), ir::Op::Read)) {
-      if (!carries(read->tensor())) continue;
+      if (!depends_on_state(read->tensor())) continue;
       const auto index = std::ranges::find_if(read->args, is_index);
       if (index == read->args.end() ||
           !follow(state_.stage_index.at(read->tensor()), index - read->args.begin(), found)) {
@@ -60,19 +61,19 @@ class IndexFollower {
   }
 
  private:
-  bool carries(const Tensor& tensor) const {
+  bool depends_on_state(const Tensor& tensor) const {
     const auto found = state_.stage_index.find(tensor);
-    return found != state_.stage_index.end() && carried_.contains(found->second);
+    return found != state_.stage_index.end() && dependent_.contains(found->second);
   }
 
   const State& state_;
   std::unordered_map<size_t, ScanState::Member> replaced_by_;  // for each previous state
-  std::unordered_set<size_t> carried_;  // the stages of the step that depend on those
+  std::unordered_set<size_t> dependent_;  // the stages of the step that depend on those
 };
 
 // The part of an axis that runs inside the loops over the steps.
 struct InnerPart {
-  enum class Kind : uint8_t { None, Run, All };
+  enum class Kind : uint8_t { None, Run, All };  // a Run is some neighbouring indices
   Kind kind = Kind::None;
   std::vector<size_t> axes = {};  // whose extents multiply to its length
 };
@@ -99,7 +100,7 @@ std::optional<InnerPart> inner_part(const StageState& lead, const Split& split,
   return is_all ? InnerPart{Kind::All, {split.parent}} : whole;
 }
 
-// For each of the lead's axes.
+// The inner part of each of the lead's axes.
 std::vector<InnerPart> inner_parts(const StageState& lead, const std::string& origin) {
   using Kind = InnerPart::Kind;
   std::vector<InnerPart> parts(lead.axes.size());
@@ -282,8 +283,7 @@ void require_free_of_scan(const Edit& edit, size_t stage) {
   if (scan_of(edit.state, stage) != nullptr) {
     edit.refuse(
         "{} is computed a step at a time, in the loops of its scan. Schedule the stages of the "
-        "step "
-        "instead, or bring a reader into those loops with compute_with.",
+        "step instead, or bring a reader into those loops with compute_with.",
         own.name);
   }
 }

@@ -45,9 +45,10 @@ struct Cut {
 std::vector<Cut> cuts_of(const State& state, const ScanState& scan, const StageState& lead,
                          const std::string& origin);
 
-/// `state`, in which each stage that a scan places has that attachment.
+/// `state`, with each unplaced stage of a scan attached to the lead's loops.
 State with_steps_attached(State state);
-/// Whether `loop` is one that `with_steps_attached` added, to have a place around the steps.
+/// Whether `loop` is the loop of one iteration that `with_steps_attached` puts around the steps, so
+/// that the previous states have somewhere to attach.
 bool is_frame(const StageState& stage, size_t loop);
 
 /// Refuses a step that would move or replace a stage whose place its scan decides.

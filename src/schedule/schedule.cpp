@@ -40,7 +40,7 @@ size_t find_tensor(const State& state, const Tensor& tensor, const std::string& 
   return found->second;
 }
 
-// The newest, since rfactor can leave an old one behind.
+// Searches from the end, since rfactor can leave a stale entry for the same axis.
 size_t find_axis(const StageState& stage, const Axis& axis, const Step& step) {
   for (size_t a = stage.axes.size(); a-- > 0;) {
     if (stage.axes[a].axis.same_as(axis)) return a;
@@ -52,6 +52,7 @@ size_t find_axis(const StageState& stage, const Axis& axis, const Step& step) {
       step.site, row_of(step.primitive).name, axis.name(), stage.name);
 }
 
+// The stage behind a Stage handle, unless a later step has made the handle stale.
 const StageState& live_stage(const State& state, size_t index) {
   if (index >= state.stages.size()) {
     refuse<ScheduleError>(
@@ -75,7 +76,9 @@ std::vector<Axis> root_axes(const StageState& stage, bool reduce) {
 }
 
 // Applies a step that adds a stage, and returns the new result that matches `tensor`.
-Tensor add_stage_for(State& state, const Tensor& tensor, Step step) {
+Tensor add_stage_for(State& state, const Tensor& tensor, Step step,
+                     const std::vector<Tensor>& readers = {}) {
+  for (const Tensor& reader : readers) step.others.push_back(find_tensor(state, reader, step.site));
   step.tensor = find_tensor(state, tensor, step.site);
   support::run_on_deep_stack([&] { apply(state, step); });
   const std::vector<Tensor>& made = state.stages.back().results;
@@ -332,19 +335,15 @@ Tensor Schedule::reduction(const Tensor& tensor, const Axis& axis, CallSite site
 
 Tensor Schedule::cache_read(const Tensor& tensor, Scope scope, const std::vector<Tensor>& readers,
                             CallSite site) {
-  Step step = step_at(site, Primitive::CacheRead, {static_cast<int64_t>(scope)});
-  for (const Tensor& reader : readers)
-    step.others.push_back(find_tensor(*state_, reader, step.site));
-  return add_stage_for(*state_, tensor, step);
+  const Step step = step_at(site, Primitive::CacheRead, {static_cast<int64_t>(scope)});
+  return add_stage_for(*state_, tensor, step, readers);
 }
 
 Tensor Schedule::widen(const Tensor& tensor, const std::vector<Tensor>& readers, DType dtype,
                        CallSite site) {
-  Step step =
+  const Step step =
       step_at(site, Primitive::Widen, {std::ranges::find(ir::kDTypes, dtype) - ir::kDTypes});
-  for (const Tensor& reader : readers)
-    step.others.push_back(find_tensor(*state_, reader, step.site));
-  return add_stage_for(*state_, tensor, step);
+  return add_stage_for(*state_, tensor, step, readers);
 }
 
 Tensor Schedule::cache_write(const Tensor& tensor, Scope scope, CallSite site) {
@@ -354,10 +353,7 @@ Tensor Schedule::cache_write(const Tensor& tensor, Scope scope, CallSite site) {
 
 Tensor Schedule::recompute(const Tensor& tensor, const std::vector<Tensor>& readers,
                            CallSite site) {
-  Step step = step_at(site, Primitive::Recompute);
-  for (const Tensor& reader : readers)
-    step.others.push_back(find_tensor(*state_, reader, step.site));
-  return add_stage_for(*state_, tensor, step);
+  return add_stage_for(*state_, tensor, step_at(site, Primitive::Recompute), readers);
 }
 
 std::vector<Tensor> Schedule::carry(const Tensor& tensor, const Axis& loop, CallSite site) {

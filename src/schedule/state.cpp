@@ -1,3 +1,4 @@
+// Builds the default schedule: a stage for each operation, with plain loops, at the root.
 #include "schedule/state.h"
 
 #include <algorithm>
@@ -39,7 +40,7 @@ StageState stage_of(const Tensor& tensor, const ir::Operation& flat) {
   StageState stage{flat.name, flat.attrs, ir::siblings(tensor), {flat.axes, flat.shape}};
   Definition& definition = stage.definition;
   if (flat.scatter) {
-    // No two terms of an update meet, so they need no law.
+    // No two terms of an update reach one element, so their order cannot matter.
     const bool is_box = ir::start_of_box(*flat.scatter, flat.destination).has_value();
     definition.kind = ir::Scatter{*flat.scatter, flat.destination,
                                   is_box ? ir::Laws() : ir::try_laws(*flat.scatter)};
@@ -82,7 +83,7 @@ void require_shape(State& state, const Tensor& tensor, ir::ExprSet& required) {
   }
 }
 
-// Each is only another name for its value, so nothing stores it or reads it.
+// An output in place is only another name for its value, so its readers read that instead.
 void bypass_outputs_in_place(State& state) {
   const auto of_value = [](const Expr& e) {
     return e->op == ir::Op::Read && e->tensor()->overwrites ? ir::value_of(e->tensor())(e->args)

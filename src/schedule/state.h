@@ -1,4 +1,4 @@
-// What stands behind a Schedule. It is a plain value: stages and axes refer to each other by place.
+// What stands behind a Schedule. It is a plain value: stages and axes refer to each other by index.
 //
 // A schedule has a stage for each tensor: what it computes, the loops that do so, and where those
 // stand among other stages' loops. A primitive edits this state, and builds no loop. Each edit is
@@ -15,15 +15,15 @@ namespace tenter::scheduling {
 using ir::AxisKind;
 using ir::Definition;
 
-/// `parent` is `parts` as digits. The factors are the extents of all but the first part, or with
-/// `by_parts`, the extent of the first of two.
+/// `parts` are the digits of `parent`, most significant first. The factors are the extents of all
+/// but the first part, or with `by_parts`, the extent of the first of two.
 struct Split {
   size_t parent;
   std::vector<size_t> parts;
   std::vector<int64_t> factors;
   bool by_parts;
 };
-/// `fused` is `parts` as digits.
+/// `parts` are the digits of `fused`.
 struct Fuse {
   std::vector<size_t> parts;
   size_t fused;
@@ -56,7 +56,6 @@ struct AxisState {
   std::vector<size_t> attached = {};  ///< the stages computed at it
   std::vector<PrefetchRequest> prefetches = {};
 
-  /// Whether it is of that kind.
   bool is_reduce() const { return axis_kind == AxisKind::Reduce; }
 };
 
@@ -66,7 +65,7 @@ struct Attachment {
   std::string origin;
 };
 
-/// One stage.
+/// One stage: what it computes, its loops, where it is computed, and how it is stored.
 struct StageState {
   std::string name;
   Attrs attrs;
@@ -80,20 +79,20 @@ struct StageState {
   std::vector<size_t> loops = {};           ///< the present nest, outermost first
   std::optional<int64_t> block_terms = {};  ///< the most that an accumulator takes in a row
   std::string block_origin = {};
-  bool on_warpgroup = false;  ///< whose matrix unit its Matrix loops are for
+  bool on_warpgroup = false;  ///< its Matrix loops use a warpgroup's matrix unit
   std::optional<ir::Persistence> persistence = {};
 
   bool is_output = false;
   bool is_inlined = false;
   std::optional<Attachment> attachment = {};  ///< with none, at the root or in its scan's step
-  std::optional<size_t> lifted_from = {};     ///< the stage in whose body it stood
+  std::optional<size_t> lifted_from = {};     ///< for a lifted reduction, the stage it came from
 
   Scope scope = Scope::Global;
   std::optional<std::vector<size_t>> layout = {};  ///< the axes that are its buffer's dimensions
   int64_t row_padding = 0;
   bool is_streamed = false;
   int64_t pipeline_depth = 1;
-  bool is_bulk = false;             ///< whether a loader fills that pipeline
+  bool is_bulk = false;             ///< whether it is a pipeline_bulk
   std::string storage_origin = {};  ///< of the last step that set one of these
 
   /// Where `result` stands among `results`.

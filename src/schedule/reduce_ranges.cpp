@@ -1,4 +1,7 @@
-// tighten: a reduce loop steps over the terms that a test of a remainder leaves out, as in a
+// rebase and tighten, which change the range of a reduce loop and keep its terms.
+//
+// After rebase it counts from one place for every element, and skips the terms before the element's
+// own begin. After tighten it steps over the terms that a test of a remainder leaves out, as in a
 // transposed convolution.
 #include <algorithm>
 
@@ -37,27 +40,52 @@ std::optional<Progression> progression_of(const Expr& test, const Axis& axis,
 }
 
 // The conditions without which a term adds nothing.
-Tuple conditions_of(const ir::Reduce& reduce) {
-  const ir::Reduction& reduction = reduce.reduction;
+Tuple conditions_of(const ir::Reduction& reduction) {
   Tuple conditions = ir::conjuncts(reduction.where);
   if (analysis::has_masked_term(reduction))
     std::ranges::copy(ir::conjuncts(reduction.sources[0]->args[0]), std::back_inserter(conditions));
   return conditions;
 }
 
-}  // namespace
-
-void tighten(const Edit& edit) {
-  StageState& stage = edit.stage();
+// The reduce axis that the step names, in a stage whose loops are still plain.
+Axis plain_reduce_axis(const Edit& edit) {
+  const StageState& stage = edit.stage();
   edit.position(0);
   if (const auto work = work_on_loops(edit.state, stage))
-    edit.refuse("{}. Call tighten first.", *work);
-  const Axis axis = stage.axes[edit.axis(0)].axis;
-  const auto* reduce = std::get_if<ir::Reduce>(&stage.definition.kind);
-  if (reduce == nullptr || !stage.axes[edit.axis(0)].is_reduce())
-    edit.refuse("{} is not an axis of a reduction. Choose one of reduce_axes().", axis.name());
+    edit.refuse("{}. Call {} first.", *work, row_of(edit.step.primitive).name);
+  const AxisState& loop = stage.axes[edit.axis(0)];
+  if (!loop.is_reduce() || !stage.definition.is<ir::Reduce>())
+    edit.refuse("{} is not an axis of a reduction. Choose one of reduce_axes().", loop.axis.name());
+  return loop.axis;
+}
 
-  ir::Reduction reduction = reduce->reduction;
+}  // namespace
+
+void rebase(const Edit& edit) {
+  const Axis axis = plain_reduce_axis(edit);
+  Definition& definition = edit.stage().definition;
+  const arith::Facts facts = analysis::facts_of_elements(definition);
+  const ir::ExprSet spatial(definition.axes.begin(), definition.axes.end());
+  ir::Reduction& reduction = *definition.reduction();
+  if (analysis::has_bounds_from_data(reduction))
+    edit.refuse(
+        "the reduction has bounds from data, so no one place is known. Leave the step out.");
+  ir::Domain& side = *std::ranges::find_if(
+      reduction.domain, [&](const ir::Domain& d) { return d.axis.same_as(axis); });
+  const std::optional<Expr> lowest = facts.bounds(side.begin, spatial).low;
+  if (!ir::uses_any(side.begin, spatial) || !lowest) {
+    edit.refuse(
+        "the begin of {} does not rise or fall with the output's indices. Leave the step out.",
+        axis.name());
+  }
+  reduction.where = ir::and_then(axis >= side.begin, reduction.where);
+  side = {axis, *lowest, side.begin + side.extent - *lowest};
+}
+
+void tighten(const Edit& edit) {
+  const Axis axis = plain_reduce_axis(edit);
+  StageState& stage = edit.stage();
+  ir::Reduction reduction = *stage.definition.reduction();
   const auto side = std::ranges::find_if(reduction.domain,
                                          [&](const ir::Domain& d) { return d.axis.same_as(axis); });
   ir::ExprSet later_axes;
@@ -67,7 +95,7 @@ void tighten(const Edit& edit) {
                                  .with_domain(ir::step_domains(*stage.results[0].operator->()))
                                  .with_domain(reduction.domain);
   std::optional<Progression> found;
-  for (const Expr& test : conditions_of(*reduce)) {
+  for (const Expr& test : conditions_of(reduction)) {
     if (!found) found = progression_of(test, axis, later_axes);
     // Where a sum of indices wraps, its remainder jumps.
     if (found && !(facts.lowest(found->residue) && facts.highest(found->residue))) found.reset();

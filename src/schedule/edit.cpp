@@ -1,9 +1,10 @@
-// Looks a step's arguments up, and hands it to its primitive.
+// What the primitives share: looking up a step's arguments, common rules, and common edits.
 #include <fmt/ranges.h>
 
 #include <algorithm>
 
 #include "schedule/primitives.h"
+#include "schedule/relations.h"
 
 namespace tenter::scheduling {
 
@@ -125,16 +126,28 @@ void require_free_grouping(const Edit& edit) {
       "Reducer, or keep the terms in order and run the spatial loops in parallel or in lanes.");
 }
 
-void apply(State& state, const Step& step) {
-  const Edit edit(state, step);
-  const PrimitiveRow& row = row_of(step.primitive);
-  const StageState* stage = state.stage_of(state.tensors[step.tensor]);
-  if (stage != nullptr && stage->definition.carry() && row.kind == PrimitiveRow::Kind::OwnLoops) {
-    apply_in_carried_order(edit);
-  } else {
-    row.rule(edit);
-  }
-  state.trace.push_back(step);
+std::vector<Tensor> insert_stage(const Edit& edit, const std::string& name, Definition definition,
+                                 Scope scope, const std::vector<size_t>& readers) {
+  std::vector<Tensor> results = make_results(name, definition);
+  StageState stage{name, {}, results, std::move(definition)};
+  stage.scope = scope;
+  stage.storage_origin = edit.origin;
+  std::vector<size_t>& order = edit.state.order;
+  order.insert(std::ranges::find_first_of(order, readers), add_stage(edit.state, std::move(stage)));
+  return results;
+}
+
+Tuple reads_of(const std::vector<Tensor>& tensors, const std::vector<Axis>& axes) {
+  Tuple reads;
+  for (const Tensor& tensor : tensors) reads.push_back(tensor(Tuple(axes.begin(), axes.end())));
+  return reads;
+}
+
+void drop_reduce_loops(StageState& stage) {
+  const auto is_reduce = [&](size_t axis) { return stage.axes[axis].is_reduce(); };
+  std::erase_if(stage.relations, [&](const Relation& r) { return is_reduce(inputs_of(r)[0]); });
+  std::erase_if(stage.roots, is_reduce);
+  std::erase_if(stage.loops, is_reduce);
 }
 
 }  // namespace tenter::scheduling
