@@ -1,8 +1,8 @@
 // Leaves no strided buffer: each is a run of memory, from its lowest element to its highest.
-// On a CPU, a kernel that reads one has a second version for a last stride of 1, with whole
-// vectors.
+// On a CPU, a kernel that reads one has a second version for a last stride of 1, to load vectors.
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 
 namespace tenter::lowering {
@@ -22,8 +22,7 @@ Stmt reading_runs(const Stmt& stmt, const Runs& runs) {
     return ir::make(e->op, e.dtype(), args, runs.at(e->buffer()));
   };
   return ir::rewrite(stmt, [&](const Stmt& part) {
-    const Stmt result =
-        ir::map_expressions(part, [&](const Tuple& exprs) { return ir::rewrite(exprs, in_run); });
+    const Stmt result = rewrite_expressions(part, in_run);
     const auto* prefetch = ir::as<ir::Prefetch>(result);
     if (prefetch == nullptr || !runs.contains(prefetch->buffer)) return result;
     return ir::make(ir::Prefetch{runs.at(prefetch->buffer),

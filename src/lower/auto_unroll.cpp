@@ -30,11 +30,10 @@ int64_t unroll_from(Plan& plan, Nest& nest, size_t level, UnrollLimit limit) {
   }
   switch (loop.kind) {
     case LoopKind::Serial:
-
     case LoopKind::Parallel: return extent <= 1 ? body : kTooManySteps;
     case LoopKind::Matrix:
     case LoopKind::Vector: return body;
-    case LoopKind::Bound: return loop.axis->binding == Gpu::Virtual ? steps : body;
+    case LoopKind::Bound: return loop.is_virtual() ? steps : body;
     case LoopKind::Unrolled:
     case LoopKind::UnrollHint: break;
   }

@@ -22,9 +22,10 @@ using ir::Stmt;
 constexpr int64_t kDigitBits = 6, kRadix = 1 << kDigitBits, kMostDigits = 3;
 
 // The buffer into which one loop carries its totals.
-class Carry {
+class CarryBuffer {
  public:
-  Carry(const NestBuilder& builder, size_t level, Totals totals, Guards guards, int64_t blocks)
+  CarryBuffer(const NestBuilder& builder, size_t level, Totals totals, Guards guards,
+              int64_t blocks)
       : builder_(builder),
         nest_(builder.nest),
         totals_(std::move(totals)),
@@ -115,12 +116,9 @@ class Carry {
 bool has_private_totals(const NestBuilder& builder, const Totals& totals) {
   const Nest& nest = builder.nest;
   if (totals.buffers != nest.buffers) return true;
-  const auto is_bound = [](const Loop& loop) { return loop.kind == LoopKind::Bound; };
-  const bool is_on_gpu = std::ranges::any_of(enclosing_loops(nest, builder.plan),
-                                             [&](const Loop* loop) { return is_bound(*loop); });
-  const auto is_constant = [](const Expr& extent) { return extent.as_int().has_value(); };
-  return std::ranges::none_of(nest.loops, is_bound) && nest.scope != Scope::Shared &&
-         (!is_on_gpu || std::ranges::all_of(nest.box, is_constant));
+  const bool is_on_gpu = std::ranges::any_of(enclosing_loops(nest, builder.plan), &Loop::is_bound);
+  return !nest.has_loop(LoopKind::Bound) && nest.scope != Scope::Shared &&
+         (!is_on_gpu || nest.has_constant_box());
 }
 
 // How many iterations of the loop at `level` take `terms` terms, with the loops up to `end`.
@@ -139,7 +137,8 @@ Expr iterations_for(int64_t terms, const Nest& nest, size_t level, size_t end) {
 }
 
 // `loop`, with the totals carried after every `length` iterations.
-Stmt with_carries(const ir::For& loop, const Expr& length, const Carry& carry, bool may_split) {
+Stmt with_carries(const ir::For& loop, const Expr& length, const CarryBuffer& carry,
+                  bool may_split) {
   const Expr last_block = (loop.extent - 1) / length;
   if (!may_split) {
     const Stmt between = ir::when(loop.variable > 0 && loop.variable % length == 0,
@@ -178,7 +177,7 @@ Stmt loops_in_blocks(const NestBuilder& builder, size_t begin, size_t end, const
   // A second block of a few terms would cost a whole carry.
   if (longest <= least(iterations_for(terms + terms / 2, nest, begin, end))) return plain;
   const Expr length = iterations_for(terms, nest, begin, end);
-  const Carry carry(builder, begin, totals, guards, (longest - 1) / least(length) + 1);
+  const CarryBuffer carry(builder, begin, totals, guards, (longest - 1) / least(length) + 1);
   // A pipeline would have to start again in each block.
   const bool may_split =
       loop.kind == LoopKind::Serial && loop.axis->attached.empty() && length.as_int() != 1;

@@ -15,26 +15,18 @@ using ir::Stmt;
 
 // An unwanted element that is in the buffer gets a zero: a masked load is cheap and a masked store
 // is not, and a padded tile that reads it then meets no slow denormal.
-Stmt build_map(NestBuilder& builder, std::vector<ir::Buffer>& stored) {
+Stmt build_map(NestBuilder& builder) {
   const Nest& nest = builder.nest;
   builder.defers_clips = true;
   return builder.loops(builder.levels(0, nest.loops.size()), nest.guards, [&](Guards tails) {
     Guards clips = tails;
     std::erase_if(clips, [](const Guard& guard) { return guard.kind != Guard::Kind::Clip; });
     std::erase_if(tails, [](const Guard& guard) { return guard.kind == Guard::Kind::Clip; });
-    Tuple values;
-    for (size_t r = 0; r < nest.buffers.size(); ++r) {
-      if (!nest.is_needed[r]) continue;
-      const Expr& value = nest.definition.values()[r];
-      stored.push_back(nest.buffers[r]);
-      values.push_back(select(all_hold(clips), value, ir::constant(value.dtype(), 0)));
-    }
-    return builder.store(stored, nest.address(nest.element), values, tails);
+    Tuple values = nest.needed(nest.definition.values());
+    for (Expr& value : values)
+      value = select(all_hold(clips), value, ir::constant(value.dtype(), 0));
+    return builder.store(nest.needed(nest.buffers), nest.address(nest.element), values, tails);
   });
-}
-
-bool has_loop(const Nest& nest, LoopKind kind) {
-  return std::ranges::count(nest.loops, kind, &Loop::kind) > 0;
 }
 
 // Loops over the elements of `shape` that no schedule has a say in. `kind` is that of the outer
@@ -58,7 +50,7 @@ Stmt sweep(const Shape& shape, LoopKind kind,
       ir::For{outer, ir::ceil_div(count, ir::constant(i64, width)), lanes, kind, Gpu::BlockX});
 }
 
-// A scatter's loops are not over its result.
+// Stores a scatter's init, in loops of its own, since the stage's loops are not over its result.
 Stmt fill_scatter(const NestBuilder& builder) {
   const Nest& nest = builder.nest;
   if (nest.starts_filled) return ir::nothing();
@@ -69,7 +61,7 @@ Stmt fill_scatter(const NestBuilder& builder) {
     const Tuple& start = updates.init.empty() ? updates.combiner.identity : updates.init;
     return builder.store(nest.buffers, nest.address(element), ir::substitute(start, at), {});
   };
-  const bool is_on_gpu = !nest.parent && has_loop(nest, LoopKind::Bound);
+  const bool is_on_gpu = !nest.parent && nest.has_loop(LoopKind::Bound);
   return sweep(nest.box, is_on_gpu ? LoopKind::Bound : LoopKind::Serial, fill);
 }
 
@@ -77,11 +69,10 @@ Stmt fill_scatter(const NestBuilder& builder) {
 Stmt copy_into_place(const Plan& plan, const Tensor& output) {
   const Tensor value = ir::value_of(output);
   const ir::Buffer &from = plan.arguments.at(value), &to = plan.arguments.at(*output->overwrites);
-  const Nest* root = plan.producer_of(value);
-  while (root->parent) root = &*plan.nests[root->parent->stage];
-  const auto is_on_gpu = [](const auto& nest) { return nest && has_loop(*nest, LoopKind::Bound); };
+  const Nest& root = plan.root_of(*plan.producer_of(value));
+  const auto is_on_gpu = [](const auto& nest) { return nest && nest->has_loop(LoopKind::Bound); };
   const LoopKind kind = std::ranges::any_of(plan.nests, is_on_gpu) ? LoopKind::Bound
-                        : has_loop(*root, LoopKind::Parallel)      ? LoopKind::Parallel
+                        : root.has_loop(LoopKind::Parallel)        ? LoopKind::Parallel
                                                                    : LoopKind::Serial;
   const auto copy = [&](const Tuple& element, const Expr& place) {
     const Tuple at = element.empty() ? element : Tuple{place};
@@ -94,8 +85,7 @@ Stmt update_scatter(const NestBuilder& builder) {
   const Nest& nest = builder.nest;
   const ir::Reduction& updates = *nest.definition.reduction();
   const bool atomic = std::ranges::any_of(nest.loops, [](const Loop& loop) {
-    return loop.kind == LoopKind::Bound && loop.axis->is_reduce() &&
-           loop.axis->binding != Gpu::Virtual;
+    return loop.is_bound() && !loop.is_virtual() && loop.axis->is_reduce();
   });
   const Tuple address = nest.address(nest.element);
   return builder.loops(builder.levels(0, nest.loops.size()), nest.guards, [&](Guards guards) {
@@ -115,13 +105,15 @@ Stmt build_nest(const Plan& plan, const Nest& nest) {
     return ir::make(ir::Produce{stage.name, stage.attrs, results, body, stage.pipeline_depth,
                                 stage.is_bulk, stage.on_warpgroup, stage.persistence});
   };
-  std::vector<ir::Buffer> stored;
+  const std::vector<ir::Buffer> needed = nest.needed(nest.buffers);
   return match(
-      nest.definition, [&](const ir::Map&) { return produce(stored, build_map(builder, stored)); },
+      nest.definition, [&](const ir::Map&) { return produce(needed, build_map(builder)); },
       [&](const ir::Reduce& reduce) {
-        if (reduce.carry) return produce(stored, build_prefix(builder, stored));
-        return produce(stored, reduce.epilogue ? build_with_epilogue(builder, stored)
-                                               : build_reduction(builder, stored));
+        if (reduce.carry) return produce(needed, build_prefix(builder));
+        if (reduce.epilogue) return produce(needed, build_with_epilogue(builder));
+        std::vector<ir::Buffer> stored;
+        const Stmt loops = build_reduction(builder, stored);
+        return produce(stored, loops);
       },
       [&](const ir::Scan&) { return build_state(builder); },
       [&](const ir::Scatter&) {

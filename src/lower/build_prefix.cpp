@@ -18,19 +18,12 @@ constexpr double kMostNarrowSteps = 512;
 
 class PrefixBuilder {
  public:
-  PrefixBuilder(const NestBuilder& builder, std::vector<ir::Buffer>& stored)
+  explicit PrefixBuilder(const NestBuilder& builder)
       : builder_(builder),
         nest_(builder.nest),
         reduction_(*nest_.definition.reduction()),
         merge_(ir::merging(reduction_.combiner, nest_.definition.laws())),
-        is_reversed_(nest_.definition.carry()->is_reversed),
-        stored_(stored) {
-    const ir::Epilogue& epilogue = *nest_.definition.epilogue();
-    for (size_t r = 0; r < nest_.buffers.size(); ++r) {
-      if (!nest_.is_needed[r]) continue;
-      stored.push_back(nest_.buffers[r]);
-      values_.push_back(epilogue.values[r]);
-    }
+        is_reversed_(nest_.definition.carry()->is_reversed) {
     first_ = std::ranges::find(nest_.loops, true, &Loop::is_carried) - nest_.loops.begin();
     Shape shape;
     double steps = 1;
@@ -46,7 +39,7 @@ class PrefixBuilder {
     }
     const bool is_long_sum =
         steps > kMostNarrowSteps && ir::builtin_op(reduction_.combiner) == ir::Op::Add;
-    for (const Var& total : epilogue.totals) {
+    for (const Var& total : nest_.definition.epilogue()->totals) {
       const DType dtype = is_long_sum && total.dtype().is_float() ? f64 : total.dtype();
       totals_.push_back(ir::make_buffer({total.name() + ".acc", shape, dtype, Scope::Local}));
     }
@@ -68,11 +61,6 @@ class PrefixBuilder {
   }
 
  private:
-  static Guards of_elements(Guards guards) {
-    std::erase_if(guards, [](const Guard& guard) { return guard.kind == Guard::Kind::Reduce; });
-    return guards;
-  }
-
   // `values` if there is a term, and else `otherwise`.
   Tuple if_term(const Guards& guards, Tuple values, const Tuple& otherwise) const {
     const Expr has_term = ir::and_then(all_hold(guards), reduction_.where);
@@ -108,11 +96,11 @@ class PrefixBuilder {
   }
 
   Stmt write_out(const Tuple& totals, const Guards& guards) const {
+    const ir::Epilogue& epilogue = *nest_.definition.epilogue();
     ir::ExprMap<Expr> values;
-    for (size_t c = 0; c < totals.size(); ++c)
-      values.emplace(nest_.definition.epilogue()->totals[c], totals[c]);
-    return builder_.store(stored_, nest_.address(nest_.element), ir::substitute(values_, values),
-                          guards);
+    for (size_t c = 0; c < totals.size(); ++c) values.emplace(epilogue.totals[c], totals[c]);
+    return builder_.store(nest_.needed(nest_.buffers), nest_.address(nest_.element),
+                          ir::substitute(nest_.needed(epilogue.values), values), guards);
   }
 
   Stmt one_term(const Guards& guards) const {
@@ -122,7 +110,7 @@ class PrefixBuilder {
     const Tuple after = is_wide() || is_reversed_ ? totals_with(term_alone())
                                                   : reduction_.combiner(before, reduction_.sources);
     const Stmt add = builder_.store(totals_, at_, if_term(of_term, after, before), {});
-    return ir::when(builder_.loads({all_hold(of_elements(guards))})[0],
+    return ir::when(builder_.loads({all_hold(spatial_guards(guards))})[0],
                     ir::sequence({add, write_out(totals(), {})}));
   }
 
@@ -157,7 +145,7 @@ class PrefixBuilder {
       for (size_t c = 0; c < own.size(); ++c) values[c] = select(takes, values[c], own[c]);
       next_round(values);
     }
-    each_lane(write_out(joined(totals(), loads_at(runs, {lane})), of_elements(guards)));
+    each_lane(write_out(joined(totals(), loads_at(runs, {lane})), spatial_guards(guards)));
     const Expr end = ir::constant(i64, is_reversed_ ? 0 : lanes - 1);
     statements.push_back(builder_.store(totals_, at_, totals_with(loads_at(runs, {end})), {}));
     return ir::make(ir::Allocate{all, ir::sequence(statements)});
@@ -168,8 +156,6 @@ class PrefixBuilder {
   const ir::Reduction& reduction_;
   ir::Combiner merge_;
   bool is_reversed_;
-  const std::vector<ir::Buffer>& stored_;
-  Tuple values_;   // of the epilogue, for `stored_`
   size_t first_;   // the level of the outermost carried loop
   Levels beside_;  // the other loops inside that, whose iterations have accumulators of their own
   std::vector<ir::Buffer> totals_;
@@ -178,8 +164,6 @@ class PrefixBuilder {
 
 }  // namespace
 
-Stmt build_prefix(const NestBuilder& builder, std::vector<ir::Buffer>& stored) {
-  return PrefixBuilder(builder, stored).build();
-}
+Stmt build_prefix(const NestBuilder& builder) { return PrefixBuilder(builder).build(); }
 
 }  // namespace tenter::lowering

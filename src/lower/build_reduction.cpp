@@ -2,7 +2,8 @@
 //
 // Where the innermost reduce loops hold only a tile of unrolled and vector loops, the tile folds
 // into accumulators of its own, which start at the identity and are written back afterwards. They
-// cover the whole tile, so its spatial guards are needed only on the write-back.
+// cover the whole tile, so its spatial guards are needed only on the write-back. Clearing them,
+// folding and writing back is one *round*; reduce loops further out make several rounds.
 #include <algorithm>
 #include <ranges>
 
@@ -11,7 +12,6 @@
 #include "lower/blocks.h"
 #include "lower/nest.h"
 #include "lower/nest_builder.h"
-#include "lower/padding.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -25,14 +25,8 @@ constexpr double kMostAccumulators = 4096;
 
 bool is_tile_loop(const Loop& loop) {
   return loop.kind == LoopKind::Vector || loop.kind == LoopKind::Unrolled ||
-         loop.kind == LoopKind::UnrollHint || loop.kind == LoopKind::Matrix ||
-         (loop.kind == LoopKind::Bound && loop.axis->binding == Gpu::Virtual) ||
+         loop.kind == LoopKind::UnrollHint || loop.kind == LoopKind::Matrix || loop.is_virtual() ||
          (loop.kind == LoopKind::Serial && loop.extent.as_int() == 1);
-}
-
-Guards spatial_guards(Guards guards) {
-  std::erase_if(guards, [](const Guard& guard) { return guard.kind == Guard::Kind::Reduce; });
-  return guards;
 }
 
 class ReductionBuilder {
@@ -47,73 +41,70 @@ class ReductionBuilder {
     for (const Loop& loop : nest_.loops) {
       if (loop.is_thread() && loop.axis->is_reduce()) across_.push_back(loop.axis->binding);
     }
-    run_ = find_run();
+    round_ = first_level_of_round();
     // With an init or in several rounds, accumulators are partial results.
-    if (!nest_.definition.laws().may_regroup && (run_ != first_ || !reduction_.init.empty())) {
-      run_ = end_;
+    if (!nest_.definition.laws().may_regroup && (round_ != first_ || !reduction_.init.empty())) {
+      round_ = end_;
     }
-    if (!across_.empty()) builder_.uniform_depth = std::max(builder_.uniform_depth, run_ + 1);
+    if (!across_.empty()) builder_.uniform_depth = std::max(builder_.uniform_depth, round_ + 1);
   }
 
   Stmt build(std::vector<ir::Buffer>& stored,
              const std::function<Stmt(const Stmt&, const Guards&)>& around) {
-    const bool is_in_place =
-        run_ == end_ || (is_own_accumulator() && !has_narrow_accumulator() && !nest_.on_cpu_unit);
+    const bool is_direct =
+        round_ == end_ || (is_own_accumulator() && !has_narrow_accumulator() && !nest_.on_cpu_unit);
     // A component that nothing reads, such as an argmax's maximum, can end with its accumulator.
     for (size_t r = 0; r < nest_.buffers.size(); ++r) {
-      if (nest_.is_needed[r] || is_in_place || run_ != first_) results_.push_back(r);
+      if (nest_.is_needed[r] || is_direct || round_ != first_) results_.push_back(r);
     }
     stored = pick(nest_.buffers);
     return builder_.loops(builder_.levels(0, first_), nest_.guards, [&](const Guards& guards) {
-      return around(
-          is_in_place || sums_into_totals(guards) ? in_place(guards) : through_accumulators(guards),
-          spatial_guards(guards));
+      return around(is_direct || sums_into_totals(guards) ? into_buffers(guards)
+                                                          : through_accumulators(guards),
+                    spatial_guards(guards));
     });
   }
 
  private:
   // The level of the outermost loop that accumulators can span, or `end_`.
-  size_t find_run() const {
-    size_t run = end_, threads_left = across_.size();
+  size_t first_level_of_round() const {
+    size_t first = end_, threads_left = across_.size();
     const double most = nest_.stage->on_warpgroup ? target::kMostWarpgroupSums : kMostAccumulators;
     double elements = 1;
     for (size_t level = end_; level-- > first_;) {
       const Loop& loop = nest_.loops[level];
       if (loop.axis->is_reduce()) {
-        run = level;
+        first = level;
         if (loop.is_thread()) --threads_left;
         continue;
       }
       elements *= static_cast<double>(loop.extent.as_int().value_or(INT64_MAX));
       if (nest_.on_cpu_unit && loop.kind != LoopKind::Matrix && loop.extent.as_int() != 1) break;
       if (threads_left == 0 && (!is_tile_loop(loop) || elements > most)) break;
-      if (elements > most || (loop.kind == LoopKind::Bound && !is_tile_loop(loop))) {
+      if (elements > most || (loop.is_bound() && !is_tile_loop(loop))) {
         refuse<ScheduleError>(
             "stage {}: the spatial loop {} lies inside a reduce loop that is bound to threads, "
             "and is too large or is bound itself. Reorder it outside.",
             nest_.stage->name, loop.variable.name());
       }
-      if (loop.kind == LoopKind::Matrix) run = level;  // the unit holds its whole tile at once
+      if (loop.kind == LoopKind::Matrix) first = level;  // the unit holds its whole tile at once
     }
-    return run;
+    return first;
   }
 
   // Whether the stage's buffer is a private tile already, as after cache_write.
   bool is_own_accumulator() const {
     const auto is_tail = [](const Guard& guard) { return guard.kind == Guard::Kind::Tail; };
-    const auto is_constant = [](const Expr& extent) { return extent.as_int().has_value(); };
     return nest_.parent && nest_.scope == Scope::Local && nest_.definition.epilogue() == nullptr &&
-           !nest_.loops.back().is_folded() && run_ == first_ && across_.empty() &&
+           !nest_.loops.back().is_folded() && round_ == first_ && across_.empty() &&
            std::ranges::all_of(builder_.levels(0, first_),
                                [&](size_t l) { return nest_.loops[l].extent.as_int() == 1; }) &&
-           std::ranges::none_of(nest_.guards, is_tail) &&
-           std::ranges::all_of(nest_.box, is_constant);
+           std::ranges::none_of(nest_.guards, is_tail) && nest_.has_constant_box();
   }
 
-  // Whether a CPU's unit can leave its sums straight in the totals of an epilogue. It starts from
-  // 0.
+  // Whether a CPU's unit, which starts from 0, can sum straight into the totals of an epilogue.
   bool sums_into_totals(const Guards& guards) const {
-    return nest_.on_cpu_unit && nest_.definition.epilogue() != nullptr && run_ == first_ &&
+    return nest_.on_cpu_unit && nest_.definition.epilogue() != nullptr && round_ == first_ &&
            reduction_.init.empty() &&
            spatial_guards(without_tile_guards(guards, builder_.spatial_levels(first_, end_)))
                .empty();
@@ -203,9 +194,11 @@ class ReductionBuilder {
     });
   }
 
-  Stmt in_place(const Guards& guards) const {
-    const Guards kept =
-        run_ == end_ ? guards : without_tile_guards(guards, builder_.spatial_levels(first_, end_));
+  // Folds straight into the stage's buffers, with no accumulators.
+  Stmt into_buffers(const Guards& guards) const {
+    const Guards kept = round_ == end_
+                            ? guards
+                            : without_tile_guards(guards, builder_.spatial_levels(first_, end_));
     const Tuple values = kept.size() < guards.size()
                              ? builder_.padded_loads(start(), nest_.at_init,
                                                      spatial_guards(still_held(guards, kept)))
@@ -216,14 +209,14 @@ class ReductionBuilder {
 
   Stmt through_accumulators(const Guards& guards) const {
     Expr is_first = ir::constant(boolean, 1);
-    for (size_t level = first_; level < run_; ++level) {
+    for (size_t level = first_; level < round_; ++level) {
       if (nest_.loops[level].axis->is_reduce())
         is_first = is_first && nest_.loops[level].variable == 0;
     }
-    const Expr has_first = run_ == first_ ? ir::constant(boolean, 1) : first_round_runs();
+    const Expr has_first = round_ == first_ ? ir::constant(boolean, 1) : first_round_runs();
     if (ir::is_false(has_first)) is_first = has_first;
     const Stmt rounds =
-        loops_in_blocks(builder_, first_, run_, guards, {nest_.buffers, address_},
+        loops_in_blocks(builder_, first_, round_, guards, {nest_.buffers, address_},
                         [&](const Guards& left) { return one_round(left, is_first); });
     if (ir::is_true(has_first)) return rounds;
     return ir::sequence({ir::when(!has_first, initialise(start(), guards)), rounds});
@@ -232,11 +225,9 @@ class ReductionBuilder {
   // Where this holds, the first round's write-back brings in the init, which saves a pass.
   Expr first_round_runs() const {
     ir::ExprMap<Expr> at_start;
-    ir::ExprSet inner;
     Expr runs = ir::constant(boolean, 1);
     for (size_t level = first_; level < end_; ++level) {
       const Loop& loop = nest_.loops[level];
-      inner.insert(loop.variable);
       if (!loop.axis->is_reduce()) continue;
       at_start.emplace(loop.variable, ir::constant(i64, 0));
       runs = runs && loop.extent >= 1;
@@ -246,7 +237,8 @@ class ReductionBuilder {
     }
     runs = arith::simplify(ir::substitute(runs, at_start), nest_.outside);
     // The guards were simplified for loops that run, so they say nothing unless the extents agree.
-    const bool is_known = !runs->reads_memory() && !ir::uses_any(runs, inner);
+    const bool is_known =
+        !runs->reads_memory() && !ir::uses_any(runs, nest_.variables_from(first_));
     return is_known ? runs : ir::constant(boolean, 0);
   }
 
@@ -274,15 +266,15 @@ class ReductionBuilder {
       return builder_.store(totals.buffers, totals.at,
                             cast_for(totals.buffers, reduction_.combiner.identity), {});
     });
-    const Guards kept = without_tile_guards(guards, builder_.spatial_levels(run_, end_));
-    return ir::sequence({clear, fold(run_, totals.buffers, totals.at, guards, kept)});
+    const Guards kept = without_tile_guards(guards, builder_.spatial_levels(round_, end_));
+    return ir::sequence({clear, fold(round_, totals.buffers, totals.at, guards, kept)});
   }
 
   // Leaves `totals` with one round's terms, combined down to `lanes` lanes. Each halving combines
   // the two halves of accumulators twice as wide.
   Stmt accumulate_in_lanes(const Totals& totals, int64_t lanes, const Guards& guards) const {
     const Loop& vector = nest_.loops.back();
-    const Levels levels = builder_.accumulator_levels(run_);
+    const Levels levels = builder_.accumulator_levels(round_);
     if (vector.extent.as_int() == lanes) return accumulate(totals, levels, guards);
     const Totals wide = accumulators(levels, 2 * lanes);
     Tuple upper = wide.at;
@@ -291,7 +283,7 @@ class ReductionBuilder {
         cast_for(nest_.buffers, loads_at(wide.buffers, wide.at)),
         cast_for(nest_.buffers, loads_at(wide.buffers, upper)));
     const Stmt halve =
-        builder_.bare_loops(builder_.spatial_levels(run_, end_), {}, [&](const Guards&) {
+        builder_.bare_loops(builder_.spatial_levels(round_, end_), {}, [&](const Guards&) {
           return ir::make(ir::For{
               vector.variable, ir::constant(i64, lanes),
               builder_.store(totals.buffers, totals.at, cast_for(totals.buffers, halves), {}),
@@ -302,7 +294,7 @@ class ReductionBuilder {
   }
 
   Stmt one_round(const Guards& guards, const Expr& is_first) const {
-    const Levels tile = builder_.spatial_levels(run_, end_);
+    const Levels tile = builder_.spatial_levels(round_, end_);
     const Totals own = accumulators(tile);
     const auto& [totals, at] = own;
     const Tuple total = cast_for(nest_.buffers, loads_at(totals, at));
@@ -325,10 +317,11 @@ class ReductionBuilder {
   NestBuilder& builder_;
   const Nest& nest_;
   const ir::Reduction& reduction_;
-  size_t first_, end_, run_;  // the first reduce loop, the nest's end, and where accumulators start
+  size_t first_, end_;  // the level of the first reduce loop, and the number of loops
+  size_t round_;        // the level at which a round starts; `end_` if there are no accumulators
   Tuple address_;
-  std::vector<Gpu> across_;
-  std::vector<size_t> results_;
+  std::vector<Gpu> across_;      // the thread indices that share the terms
+  std::vector<size_t> results_;  // the components that are written back
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 // Leaves a scan as a loop over its steps, each of which ends by replacing the states.
-#include <ranges>
+#include <algorithm>
+#include <iterator>
 
 #include "ir/scan.h"
 #include "lower/scans.h"
@@ -76,11 +77,8 @@ class Replacement {
 
 std::vector<ir::Buffer> results_of_scan(const Nest& lead, const Plan& plan) {
   std::vector<ir::Buffer> results;
-  for (const Nest* member : members_of(lead, plan)) {
-    for (size_t r = 0; r < member->buffers.size(); ++r) {
-      if (member->is_needed[r]) results.push_back(member->buffers[r]);
-    }
-  }
+  for (const Nest* member : members_of(lead, plan))
+    std::ranges::copy(member->needed(member->buffers), std::back_inserter(results));
   return results;
 }
 

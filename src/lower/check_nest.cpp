@@ -38,7 +38,7 @@ void check_extent(const Loop& loop) {
         "{}, and use the inner part.",
         loop.axis->origin, lanes, kMostFoldedLanes);
   }
-  if (loop.kind == LoopKind::Bound && loop.extent->reads_memory()) {
+  if (loop.is_bound() && loop.extent->reads_memory()) {
     refuse<ScheduleError>(
         "{}: its extent comes from data. Split it by a factor, and bind the inner part.",
         loop.axis->origin);
@@ -70,7 +70,7 @@ void check_vector_loop(const Nest& nest, const Loop& vector, const Plan& plan) {
 }
 
 void check_binding(const Nest& nest, const Loop& loop, const Plan& plan) {
-  if (!nest.parent || loop.axis->binding == Gpu::Virtual) return;
+  if (!nest.parent || loop.is_virtual()) return;
   const std::string& origin = loop.axis->origin;
   if (!loop.is_thread()) {
     refuse<ScheduleError>(
@@ -147,8 +147,7 @@ void check_matrix_loop(const Nest& nest, const Loop& loop) {
 
 void check_bulk(const Nest& nest, const Plan& plan) {
   const scheduling::StageState& stage = *nest.stage;
-  const auto is_constant = [](const Expr& extent) { return extent.as_int().has_value(); };
-  if (nest.scope != Scope::Shared || !nest.parent || !std::ranges::all_of(nest.box, is_constant)) {
+  if (nest.scope != Scope::Shared || !nest.parent || !nest.has_constant_box()) {
     refuse<ScheduleError>(
         "{}: a loader fills a Shared tile of constant shape. Use set_scope, and compute_at a loop "
         "outside the inner parts of splits.",
@@ -166,8 +165,7 @@ void check_storage(const Nest& nest, const Plan& plan) {
   const scheduling::StageState& stage = *nest.stage;
   if (stage.is_bulk) check_bulk(nest, plan);
   if (stage.pipeline_depth > 1 && !stage.is_bulk &&
-      (nest.scope != Scope::Shared || !nest.parent ||
-       enclosing_loops(nest, plan)[0]->kind == LoopKind::Bound)) {
+      (nest.scope != Scope::Shared || !nest.parent || enclosing_loops(nest, plan)[0]->is_bound())) {
     refuse<ScheduleError>(
         "{}: only a Shared stage can run ahead, and only of a loop that is not bound. Use "
         "set_scope, and compute_at such a loop.",
@@ -205,7 +203,7 @@ void check_nest(const Nest& nest, const Plan& plan) {
     if (loop.kind == LoopKind::Matrix) check_matrix_loop(nest, loop);
     if (loop.kind == LoopKind::Matrix && loop.axis->is_reduce() && !nest.on_cpu_unit)
       check_matrix_terms(nest, loop, plan);
-    if (loop.kind == LoopKind::Bound) check_binding(nest, loop, plan);
+    if (loop.is_bound()) check_binding(nest, loop, plan);
   }
   const auto has_reduction = [](const Guard& guard) {
     return guard.holds->contains(ir::Op::Reduce);

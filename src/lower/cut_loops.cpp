@@ -6,6 +6,8 @@
 #include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/loop_bound.h"
+#include "lower/pass_helpers.h"
 #include "lower/tails.h"
 
 namespace tenter::lowering {
@@ -65,9 +67,7 @@ Stmt decided(const Stmt& body, const Expr& comparison, bool value) {
   const auto decide = [&](const Expr& e) {
     return e.same_as(comparison) ? ir::constant(boolean, value ? 1 : 0) : e;
   };
-  return ir::rewrite(body, [&](const Stmt& stmt) {
-    return ir::map_expressions(stmt, [&](const Tuple& all) { return ir::rewrite(all, decide); });
-  });
+  return ir::rewrite(body, [&](const Stmt& stmt) { return rewrite_expressions(stmt, decide); });
 }
 
 // The unrolled and vector loops of `body`, if it has no others.
@@ -163,9 +163,8 @@ class LoopCutter {
               const Facts& facts) {
     const auto& [comparison, stride, least, most] = change;
     const bool holds_first = stride < 0;
-    // Where `stride * variable + rest >= 0` changes.
     const auto turn = [&](const Expr& rest) {
-      const Expr at = holds_first ? rest / -stride + 1 : -(rest / stride);
+      const Expr at = LoopBound{change.stride, rest}.threshold();
       return arith::simplify(minimum(maximum(at, begin), end), facts);
     };
     const Expr from = turn(holds_first ? least : most), to = turn(holds_first ? most : least);

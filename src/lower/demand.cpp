@@ -43,8 +43,8 @@ void add_comparisons(const Tuple& exprs, const arith::Facts& facts, Tuple& candi
   }
 }
 
-// Whether junk in what it reads can do no more than put junk in its own element.
-bool passes_junk_on(const ir::Definition& definition) {
+// Whether reading an unwritten element spoils only its own element: it decides no address or loop.
+bool tolerates_unwritten(const ir::Definition& definition) {
   if (definition.is<ir::Scatter>() || definition.carry()) return false;
   Tuple deciders;
   if (const ir::Reduction* reduction = definition.reduction()) {
@@ -63,7 +63,7 @@ bool passes_junk_on(const ir::Definition& definition) {
 }
 
 // Whether each axis in `limit` is one of the indices of `read`.
-bool speaks_of(const Expr& limit, const Expr& read) {
+bool is_about(const Expr& limit, const Expr& read) {
   return std::ranges::all_of(axes_in(limit), [&](const Var& axis) {
     return ir::is_axis(axis) &&
            std::ranges::any_of(read->args, [&](const Expr& at) { return at.same_as(axis); });
@@ -98,7 +98,7 @@ Tuple Demand::limits_of(size_t stage) const {
 
 void Demand::add_reader(const ir::Definition& reader, const Tuple& limits) {
   const Tuple exprs = reader.expressions(), reads = ir::find_all(exprs, Op::Read);
-  const Tuple own = !limits.empty() && passes_junk_on(reader) ? limits : Tuple();
+  const Tuple own = !limits.empty() && tolerates_unwritten(reader) ? limits : Tuple();
   const arith::Facts elements = analysis::facts_of_elements(reader);
   const ir::Reduction* reduction = reader.reduction();
   const arith::Facts points = reduction ? elements.with_domain(reduction->domain) : elements;
@@ -113,7 +113,7 @@ void Demand::add_reader(const ir::Definition& reader, const Tuple& limits) {
 
   const auto candidates_for = [&](const Expr& read) {
     Tuple kept = schedule_.stage_index.contains(read->tensor()) ? candidates : Tuple();
-    std::erase_if(kept, [&](const Expr& limit) { return !speaks_of(limit, read); });
+    std::erase_if(kept, [&](const Expr& limit) { return !is_about(limit, read); });
     return kept;
   };
   if (std::ranges::all_of(reads, [&](const Expr& e) { return candidates_for(e).empty(); })) {

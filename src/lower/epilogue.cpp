@@ -9,7 +9,7 @@
 
 namespace tenter::lowering {
 
-ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>& stored) {
+ir::Stmt build_with_epilogue(const NestBuilder& builder) {
   const Nest& nest = builder.nest;
   const ir::Epilogue& epilogue = *nest.definition.epilogue();
   const Levels inner = builder.spatial_levels(nest.first_reduce(), nest.loops.size());
@@ -17,7 +17,7 @@ ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>
   Tuple at;
   for (const size_t level : inner) {
     const Loop& loop = nest.loops[level];
-    if (loop.kind == ir::LoopKind::Bound && loop.axis->binding != Gpu::Virtual) {
+    if (loop.is_bound() && !loop.is_virtual()) {
       refuse<ScheduleError>(
           "{}: the stage has an epilogue, and this loop lies inside a reduce loop. Reorder it "
           "outside.",
@@ -36,16 +36,10 @@ ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>
     totals.buffers.push_back(ir::make_buffer({total.name(), shape, total.dtype(), Scope::Local}));
     loads.emplace(total, ir::load(totals.buffers.back(), at));
   }
-  Tuple values;
-  for (size_t r = 0; r < nest.buffers.size(); ++r) {
-    if (!nest.is_needed[r]) continue;
-    stored.push_back(nest.buffers[r]);
-    values.push_back(epilogue.values[r]);
-  }
-  values = ir::substitute(values, loads);
+  const Tuple values = ir::substitute(nest.needed(epilogue.values), loads);
 
   const auto finish = [&](const Guards& left) {
-    return builder.store(stored, nest.address(nest.element), values, left);
+    return builder.store(nest.needed(nest.buffers), nest.address(nest.element), values, left);
   };
   const Expr uses_totals = builder.may_reach(nest.demand_on_totals, nest.first_reduce());
   return build_totals(builder.plan, totals, at, [&](const ir::Stmt& fold, const Guards& guards) {

@@ -1,7 +1,7 @@
 // Leaves each access with one index, its offset in elements, or with none at rank 0.
 #include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
-#include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 
 namespace tenter::lowering {
@@ -27,9 +27,7 @@ Stmt flattened(const Stmt& stmt, const arith::Facts& facts) {
     args.push_back(e->args.back());
     return ir::with_args(e, args);
   };
-  const Stmt result =
-      ir::map_expressions(arith::map_children(stmt, facts, flattened),
-                          [&](const Tuple& exprs) { return ir::rewrite(exprs, flat_load); });
+  const Stmt result = rewrite_expressions(arith::map_children(stmt, facts, flattened), flat_load);
   if (const auto* prefetch = ir::as<ir::Prefetch>(result)) {
     return ir::make(
         ir::Prefetch{prefetch->buffer, flat(prefetch->buffer, prefetch->indices, facts)});
@@ -43,8 +41,7 @@ Stmt flattened(const Stmt& stmt, const arith::Facts& facts) {
 }  // namespace
 
 Function flatten(const Function& function, const Machine& /*machine*/) {
-  return ir::with_body(function,
-                       flattened(function->body, arith::facts_of(*function.operator->())));
+  return ir::with_body(function, flattened(function->body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

@@ -1,3 +1,4 @@
+// Finds the root nests of a function, and makes one kernel of those that print the same.
 #include "lower/graph.h"
 
 #include <algorithm>
@@ -5,7 +6,7 @@
 #include "ir/print.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
-#include "lower/plan_storage.h"
+#include "lower/passes.h"
 #include "support/digest.h"
 
 namespace tenter::lowering {

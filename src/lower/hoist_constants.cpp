@@ -1,3 +1,4 @@
+// Sorts the root stages into those that vary between calls and those that run once, in the setup.
 #include "lower/hoist_constants.h"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Finds which tensors may take over an older one's buffer, and orders the root nests to allow it.
 #include "lower/in_place.h"
 
 #include <algorithm>
@@ -139,10 +140,10 @@ class Overwriter {
   // the one in its place. An attached map may compute more than its tile, from elements that are
   // new already. Nothing uses those values, so it is enough that they can fail no check.
   bool reads_before_writing(size_t writer, const Tensor& old, bool is_update) const {
-    std::unordered_set<Tensor> aging{old};
+    std::unordered_set<Tensor> from_old{old};  // and what has been computed from it
     const auto reads_in = [&](const Tuple& exprs) {
       Tuple reads = ir::find_all(exprs, ir::Op::Read);
-      std::erase_if(reads, [&](const Expr& read) { return !aging.contains(read->tensor()); });
+      std::erase_if(reads, [&](const Expr& read) { return !from_old.contains(read->tensor()); });
       return reads;
     };
     for (const size_t stage : members_.at(root_of(writer))) {
@@ -166,7 +167,7 @@ class Overwriter {
       if (plan_.nests[root_of(writer)]->definition.is<ir::Scan>() ||
           !std::ranges::all_of(reads, is_own) || !std::ranges::all_of(values, is_formula))
         return false;
-      aging.insert(nest.stage->results.begin(), nest.stage->results.end());
+      from_old.insert(nest.stage->results.begin(), nest.stage->results.end());
     }
     return true;
   }

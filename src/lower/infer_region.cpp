@@ -125,7 +125,7 @@ Tuple infer_region(Nest& nest, const std::vector<Use>& uses, const Plan& plan) {
   const ir::Definition& definition = nest.stage->definition;
   if (definition.is<ir::Scatter>() || definition.is<ir::Scan>()) return last;  // whole, in a step
   for (size_t d = 0; d < shape.size(); ++d) {
-    const ir::Carry* carry = nest.stage->definition.carry();
+    const ir::Carry* carry = definition.carry();
     if (carry != nullptr && carry->dimension == d) continue;  // each element needs all before it
     std::optional<Expr> low, high;
     for (size_t u = 0; u < uses.size(); ++u) {

@@ -17,7 +17,7 @@
 namespace tenter {
 namespace {
 
-// Whether the kernel computes `tensor` into the caller's array.
+// Whether the kernel computes `tensor` into the caller's array. Refuses what cannot be an argument.
 bool is_computed_argument(const Tensor& tensor, const scheduling::State& schedule) {
   if (ir::is_constant_tensor(tensor)) {
     refuse<DefinitionError>(
@@ -153,7 +153,7 @@ Function lowering::lower_state(const scheduling::State& schedule,
     std::ranges::copy(parameter.buffer->strides, std::back_inserter(function.sizes));
   require_known_sizes(function, schedule);
 
-  // One that speaks of an unknown size is about a placeholder that no stage reads any more.
+  // A requirement on an unknown size is about a placeholder that no stage reads any more.
   const ir::ExprSet known(function.sizes.begin(), function.sizes.end());
   for (const ir::Requirement& requirement : schedule.requirements) {
     const auto is_known = [&](const Var& size) { return known.contains(size); };

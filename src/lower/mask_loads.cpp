@@ -8,6 +8,7 @@
 #include "ir/bounds_check.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 
 namespace tenter::lowering {
@@ -147,8 +148,7 @@ Stmt with_masks(const Stmt& stmt, const arith::Facts& facts) {
 }  // namespace
 
 Function mask_loads(const Function& function, const Machine& /*machine*/) {
-  return ir::with_body(function,
-                       with_masks(function->body, arith::facts_of(*function.operator->())));
+  return ir::with_body(function, with_masks(function->body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

@@ -1,5 +1,5 @@
-// Bounds from data, such as a sequence's length, as variables while a loop's tails are resolved.
-// Index algebra takes whatever reads memory to change at any time.
+// Replaces bounds from data, such as a sequence's length, by variables while a loop's tails are
+// resolved. The index algebra assumes that a load may change at any time, and so can prove little.
 #include <algorithm>
 
 #include "ir/arith/linear.h"
@@ -7,6 +7,8 @@
 #include "ir/bounds_check.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/loop_bound.h"
+#include "lower/pass_helpers.h"
 #include "lower/tails.h"
 
 namespace tenter::lowering {
@@ -113,11 +115,9 @@ Stmt ended_at_guard(const Stmt& stmt) {
   Expr extent = loop->extent;
   Tuple left;
   for (const Expr& part : ir::conjuncts(guard->condition)) {
-    const auto slack = arith::slack(part);
-    const auto affine = slack ? arith::affine_in(*slack, loop->variable) : std::nullopt;
-    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
-    if (stride < 0) {
-      extent = minimum(extent, affine->rest / -stride + 1);
+    const auto bound = loop_bound(arith::slack(part), loop->variable);
+    if (bound && bound->is_upper()) {
+      extent = minimum(extent, bound->threshold());
     } else {
       left.push_back(part);
     }
@@ -151,12 +151,11 @@ std::optional<Stmt> with_named_bounds(const Stmt& stmt, const arith::Facts& fact
     names.emplace(bound, name);
     values.emplace(name, bound);
   }
-  const auto name_in = [&](const Tuple& exprs) {
-    return ir::rewrite(
-        exprs, [&](const Expr& e) { return names.contains(e) ? names.at(e) : as_plain_and(e); });
+  const auto name_in = [&](const Expr& e) {
+    return names.contains(e) ? names.at(e) : as_plain_and(e);
   };
   const Stmt named = ir::rewrite(
-      stmt, [&](const Stmt& inner) { return ended_at_guard(ir::map_expressions(inner, name_in)); });
+      stmt, [&](const Stmt& inner) { return ended_at_guard(rewrite_expressions(inner, name_in)); });
   const Stmt resolved = resolve(arith::simplify(named, known), known);
   const Stmt unnamed = ir::when(ir::all_of(runs), ir::substitute(resolved, values));
   return ir::make(ir::If{ir::all_of(needs), unnamed, stmt});

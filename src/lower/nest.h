@@ -21,30 +21,32 @@ struct Loop {
   const scheduling::AxisState* axis;  ///< what the schedule says about it
   bool is_carried = false;            ///< a prefix's totals pass from one iteration to the next
 
+  /// Whether it is bound to blocks, threads or virtual threads.
+  bool is_bound() const { return kind == ir::LoopKind::Bound; }
+  /// Whether it is bound to virtual threads.
+  bool is_virtual() const { return is_bound() && axis->binding == Gpu::Virtual; }
   /// Whether it is bound to a thread index.
-  bool is_thread() const { return kind == ir::LoopKind::Bound && target::is_thread(axis->binding); }
+  bool is_thread() const { return is_bound() && target::is_thread(axis->binding); }
   /// Whether it is a reduce loop in vector lanes, each of which has accumulators of its own.
   bool is_folded() const { return kind == ir::LoopKind::Vector && axis->is_reduce(); }
   /// Whether it is bound to a thread index or to virtual threads.
-  bool is_within_block() const {
-    return kind == ir::LoopKind::Bound && axis->binding >= Gpu::ThreadX;
-  }
+  bool is_within_block() const { return is_bound() && axis->binding >= Gpu::ThreadX; }
 };
 
-/// A condition that an iteration must meet.
+/// A condition that an iteration must meet. Each kind says what its failing means.
 struct Guard {
   enum class Kind : uint8_t {
-    Tail,    ///< else the iteration has no element of its own in the buffer
-    Clip,    ///< else its element is in the buffer, but is not wanted or not in the tensor
-    Reduce,  ///< else it adds nothing to its element
-    Step,    ///< else it is past a scan's last step, in every thread alike
+    Tail,    ///< the iteration has no element of its own in the buffer
+    Clip,    ///< its element is in the buffer, but is not wanted or not in the tensor
+    Reduce,  ///< it adds nothing to its element
+    Step,    ///< it is past a scan's last step, in every thread alike
   };
   Kind kind;
   Expr holds;
   size_t depth;  ///< how many of the nest's loops must be open to test it
 };
 
-/// A loop of another nest.
+/// One loop of the nest of `stage`. A loop's level is its depth in its nest, from 0.
 struct Place {
   size_t stage, level;
 };
@@ -58,15 +60,15 @@ struct ScanTile {
 /// How one stage is computed.
 struct Nest {
   const scheduling::StageState* stage;
-  size_t turn = 0;  ///< its place in the schedule's order
-  std::optional<Place> parent = {};
+  size_t turn = 0;                   ///< its position in the schedule's order
+  std::optional<Place> parent = {};  ///< the loop at which it is computed; none at the root
   Scope scope = Scope::Global;
   /// Whether it writes all of its box, with zeros where that reaches past the tensor.
   bool fills_box = false;
   bool starts_filled = false;  ///< a scatter whose buffer holds its init already
   bool on_cpu_unit = false;    ///< whether it is tensorized, in a schedule with no step for GPUs
-  arith::Facts outside = {}, inside = {};  ///< the ranges of the loops around it, and with its own
-  /// `inside`, less the knowledge that reduce loops run: for an init, which is stored anyway.
+  arith::Facts outside = {}, inside = {};  ///< the ranges of the outer loops; and of all loops
+  /// As `inside`, but the reduce loops may be empty. This is what holds where an init is stored.
   arith::Facts at_init = {};
 
   Tuple base = {};     ///< the first element of the box that it computes, in outer loops' variables
@@ -95,6 +97,21 @@ struct Nest {
   size_t first_reduce() const;
   /// Whether its innermost loops run on a matrix unit.
   bool is_tensorized() const { return !loops.empty() && loops.back().kind == ir::LoopKind::Matrix; }
+  /// Whether one of its loops is of this kind.
+  bool has_loop(ir::LoopKind kind) const;
+  /// Whether every extent of its box is a constant.
+  bool has_constant_box() const;
+  /// The variables of the loops from `level` inwards.
+  ir::ExprSet variables_from(size_t level) const;
+  /// Of a list with an entry for each result, the entries of the results that are read.
+  template <class T>
+  std::vector<T> needed(const std::vector<T>& all) const {
+    std::vector<T> kept;
+    for (size_t r = 0; r < is_needed.size(); ++r) {
+      if (is_needed[r]) kept.push_back(all[r]);
+    }
+    return kept;
+  }
   /// Where the tensor's element at `indices` lies in the buffers.
   Tuple address(const Tuple& indices) const;
   /// The buffer of one of its results.
@@ -115,6 +132,8 @@ struct Plan {
 
   /// The nest that stores a tensor; null for a placeholder, or a stage that is inlined or unused.
   const Nest* producer_of(const Tensor& tensor) const;
+  /// The nest at the root in which `nest` lies; perhaps itself.
+  const Nest& root_of(const Nest& nest) const;
 };
 
 /// Plans every stage, from consumers to producers, and refuses what the primitives could not.
@@ -139,9 +158,12 @@ void check_nest(const Nest& nest, const Plan& plan);
 /// Takes away the guards on the terms of a warpgroup's tile, which it cannot test, having shown
 /// that both operands are 0 where they fail.
 void sum_whole_tiles(Nest& nest, const Plan& plan);
-/// The guards of a CPU's tile, with those on its terms only on the first where the operands'
-/// buffers hold zeros for the spare ones.
+/// `guards` of a CPU's tile. Where both operands' buffers hold zeros for the spare terms of a step,
+/// a guard on each term becomes one on the whole step.
 std::vector<Guard> with_whole_steps(std::vector<Guard> guards, const Nest& nest, const Plan& plan);
+/// Whether a reduction's `tile` may go unguarded, and compute elements outside the tensor. Whatever
+/// decides how long it runs, or fails the call, must be the same for those as for the rest.
+bool may_pad(const Nest& nest, const ir::ExprSet& tile);
 /// Turns each auto_unroll into the kinds of the loops under it.
 void apply_auto_unroll(Plan& plan);
 

@@ -1,3 +1,4 @@
+// Opens a nest's loops, places guards and attached stages among them, and turns reads into loads.
 #include "lower/nest_builder.h"
 
 #include <algorithm>
@@ -9,6 +10,7 @@
 #include "ir/bounds_check.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/loop_bound.h"
 
 namespace tenter::lowering {
 namespace {
@@ -29,8 +31,7 @@ bool cooperates(const Plan& plan, const Nest& nest) {
 // False where the reduce loops inside `level` are known to do nothing. A bound from data may be in
 // range only because an earlier axis is not empty, and reorder can move that axis inside it.
 Expr may_run_inside(const Nest& nest, size_t level) {
-  ir::ExprSet inner;
-  for (size_t l = level; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+  const ir::ExprSet inner = nest.variables_from(level);
   Expr runs = ir::constant(boolean, 1);
   const auto require = [&](const std::optional<Expr>& slack) {
     if (!slack || (*slack)->reads_memory()) return;
@@ -60,6 +61,11 @@ Expr all_hold(const Guards& guards) {
   Expr all = ir::constant(boolean, 1);
   for (const Guard& guard : guards) all = ir::and_then(all, guard.holds);
   return all;
+}
+
+Guards spatial_guards(Guards guards) {
+  std::erase_if(guards, [](const Guard& guard) { return guard.kind == Guard::Kind::Reduce; });
+  return guards;
 }
 
 Tuple loads_at(const std::vector<ir::Buffer>& buffers, const Tuple& indices) {
@@ -153,8 +159,8 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
   }
   if (loop.kind != LoopKind::Serial && loop.kind != LoopKind::Parallel) return {begin, extent};
 
-  ir::ExprSet inner, per_thread;
-  for (size_t l = level + 1; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+  const ir::ExprSet inner = nest.variables_from(level + 1);
+  ir::ExprSet per_thread;
   std::vector<const Loop*> around = enclosing_loops(nest, plan);
   for (size_t l = 0; l < level; ++l) around.push_back(&nest.loops[l]);
   for (const Loop* outer : around) {
@@ -170,17 +176,15 @@ NestBuilder::Iterations NestBuilder::shortened(size_t level, Guards& guards) con
         !nest.definition.is<ir::Scatter>())
       return false;
     const auto slack = guard.holds->reads_memory() ? std::nullopt : arith::slack(guard.holds);
-    const auto affine = slack ? arith::affine_in(*slack, loop.variable) : std::nullopt;
-    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
-    if (stride == 0 || (stride > 0 && !loop.axis->is_reduce())) return false;
+    const auto bound = loop_bound(slack, loop.variable);
+    if (!bound || (!bound->is_upper() && !loop.axis->is_reduce())) return false;
     const ir::ExprSet& relaxed = guard.kind == Guard::Kind::Reduce ? inner_for_terms : inner;
-    const bool is_exact = !ir::uses_any(affine->rest, relaxed);
-    const auto room = is_exact ? affine->rest : nest.at_init.bounds(affine->rest, relaxed).high;
+    const bool is_exact = !ir::uses_any(bound->rest, relaxed);
+    const auto room = is_exact ? bound->rest : nest.at_init.bounds(bound->rest, relaxed).high;
     if (!room || (*room)->reads_memory() || ir::uses(*room, loop.variable) ||
         ir::uses_any(*room, per_thread))
       return false;
-    if (stride < 0) extent = minimum(extent, *room / -stride + 1);
-    if (stride > 0) begin = maximum(begin, -(*room / stride));
+    LoopBound{bound->stride, *room}.narrow(begin, extent);
     return is_exact;
   });
   return {begin, extent};
@@ -229,12 +233,12 @@ Expr NestBuilder::may_reach(const Tuple& limits, size_t level) const {
   return may;
 }
 
-// Leaves out the iterations of a loop around tiles in which no element is read: from its end where
-// it can, and else by the condition that it returns. A late start would enter every index inside.
+// Skips the iterations in which no element is read: the last ones by lowering `end`, and others by
+// the condition that it returns. The loop never starts late, which would complicate every index.
 Expr NestBuilder::skip_unread(size_t level, Expr& end) const {
   const Loop& loop = nest.loops[level];
   const bool is_plain = loop.kind == LoopKind::Serial || loop.kind == LoopKind::Parallel;
-  const bool is_block = loop.kind == LoopKind::Bound && !loop.is_within_block();
+  const bool is_block = loop.is_bound() && !loop.is_within_block();
   // A pipeline runs ahead of its loop, so it cannot stand under a test.
   const bool is_pipelined = std::ranges::any_of(loop.axis->attached, [&](size_t stage) {
     return plan.nests[stage] && plan.nests[stage]->stage->pipeline_depth > 1;
@@ -243,10 +247,12 @@ Expr NestBuilder::skip_unread(size_t level, Expr& end) const {
   for (const Expr& limit : nest.demand) {
     if (!(is_plain || is_block) || !ir::uses(limit, loop.variable)) continue;
     const std::optional<Expr> most = highest(limit, level + 1);
-    const auto affine = most && is_plain ? arith::affine_in(*most, loop.variable) : std::nullopt;
-    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
-    if (stride < 0) end = minimum(end, affine->rest / -stride + 1);
-    if (stride >= 0 && !is_pipelined) tested.push_back(limit);
+    const auto bound = is_plain ? loop_bound(most, loop.variable) : std::nullopt;
+    if (bound && bound->is_upper()) {
+      end = minimum(end, bound->threshold());
+    } else if (!is_pipelined) {
+      tested.push_back(limit);
+    }
   }
   return may_reach(tested, level + 1);
 }

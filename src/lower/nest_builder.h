@@ -40,8 +40,8 @@ class NestBuilder {
   /// The same, but safe to evaluate wherever `facts` and `kept` hold, even outside the tensor.
   Tuple padded_loads(const Tuple& exprs, arith::Facts facts, const Guards& kept) const;
 
-  /// False only where, for some one of `limits`, no iteration of the loops from `level` inwards
-  /// makes it at least 0.
+  /// A condition that fails only if one of `limits` is negative throughout the loops from `level`
+  /// inwards.
   Expr may_reach(const Tuple& limits, size_t level) const;
 
   const Plan& plan;
@@ -66,6 +66,8 @@ class NestBuilder {
 
 /// The condition that all of `guards` hold, each tested only where those before it do.
 Expr all_hold(const Guards& guards);
+/// `guards` without those on a reduction's terms.
+Guards spatial_guards(Guards guards);
 /// The loads of one element of each buffer.
 Tuple loads_at(const std::vector<ir::Buffer>& buffers, const Tuple& indices);
 /// `values` in the types of `buffers`.
@@ -77,12 +79,12 @@ ir::Stmt build_nest(const Plan& plan, const Nest& nest);
 std::vector<ir::Buffer> buffers_for(const Plan& plan, const Nest& nest, const ir::Stmt& built);
 /// The loops of a reduction. `stored` gets the buffers that it writes.
 ir::Stmt build_reduction(NestBuilder& builder, std::vector<ir::Buffer>& stored);
-/// The same for one with an epilogue.
-ir::Stmt build_with_epilogue(const NestBuilder& builder, std::vector<ir::Buffer>& stored);
+/// The loops of a reduction with an epilogue. They write the results that are needed.
+ir::Stmt build_with_epilogue(const NestBuilder& builder);
 /// The same for one that carries its totals from element to element.
-ir::Stmt build_prefix(const NestBuilder& builder, std::vector<ir::Buffer>& stored);
-/// The loops of a reduction into its buffers at `at`. Inside the loops that come before its first
-/// reduce loop stands what `around` makes of the rest, given the spatial guards still to be tested.
+ir::Stmt build_prefix(const NestBuilder& builder);
+/// The loops of a reduction into its buffers at `at`. `around` wraps all from the first reduce loop
+/// inwards, and is given the spatial guards that are still to be tested.
 ir::Stmt build_totals(const Plan& plan, const Nest& nest, const Tuple& at,
                       const std::function<ir::Stmt(const ir::Stmt&, const Guards&)>& around);
 /// `body`, after the prefetches asked for at the nest's loop `level`.

@@ -1,9 +1,9 @@
-#include "lower/padding.h"
-
+// When a reduction's tile may compute elements outside its tensor, and so needs no spatial guard.
 #include <algorithm>
 
 #include "analysis/reads.h"
 #include "ir/walk.h"
+#include "lower/nest.h"
 
 namespace tenter::lowering {
 namespace {
@@ -33,7 +33,7 @@ Tuple failure_conditions(const Tuple& exprs) {
 }  // namespace
 
 bool may_pad(const Nest& nest, const ir::ExprSet& tile) {
-  // For a warp, that pass pads in its own way.
+  // The pass `tensorize` pads a warp's tile in its own way.
   if (nest.is_tensorized() && !nest.stage->on_warpgroup && !nest.on_cpu_unit) return false;
   if (analysis::has_inner_reduction(nest.definition)) return false;
 

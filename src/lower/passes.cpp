@@ -22,9 +22,8 @@ constexpr Pass kCpuPasses[] = {
     {"mask_loads", mask_loads},                  // every node is safe to evaluate
     {"apply_strides", apply_strides},            // every buffer is dense
     {"flatten", flatten},                        // addresses are one-dimensional
-
-    {"plan_storage", plan_storage},        // every buffer has a place and a lifetime
-    {"transpose_tiles", transpose_tiles},  // a lane's neighbouring elements move together
+    {"plan_storage", plan_storage},              // every buffer has a place and a lifetime
+    {"transpose_tiles", transpose_tiles},        // a lane's neighbouring elements move together
 };
 
 constexpr Pass kGpuPasses[] = {

@@ -33,8 +33,11 @@ Function unroll(const Function& function, const Machine& machine);
 Function mask_loads(const Function& function, const Machine& machine);
 Function apply_strides(const Function& function, const Machine& machine);
 Function flatten(const Function& function, const Machine& machine);
-
 Function plan_storage(const Function& function, const Machine& machine);
 Function transpose_tiles(const Function& function, const Machine& machine);
+
+/// The part of `plan_storage` that a graph's caller needs: `allocate`, which is at the root of
+/// `function`, with all of its buffers in a CPU's arena.
+ir::Stmt in_arena(ir::Allocate allocate, const Function& function);
 
 }  // namespace tenter::lowering

@@ -5,6 +5,7 @@
 #include "ir/rounding.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 
 namespace tenter::lowering {
@@ -72,9 +73,8 @@ Function place_fmas(const Function& function, const Machine& machine) {
     const Tuple& x = e->args;
     return has_fma ? fma(x[0], x[1], x[2]) : x[2] + x[0] * x[1];
   };
-  const auto settle = [&](const Tuple& exprs) { return ir::rewrite(exprs, for_machine); };
   const auto place = [&](const Stmt& stmt) {
-    const Stmt settled = ir::map_expressions(stmt, settle);
+    const Stmt settled = rewrite_expressions(stmt, for_machine);
     return has_fma ? with_fused_sums(settled) : settled;
   };
   return ir::with_body(function, ir::rewrite(function->body, place));

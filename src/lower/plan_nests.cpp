@@ -30,14 +30,13 @@ bool has_bound_loop(const StageState& stage) {
 
 // Whether the nest lies in a scan that binds no blocks.
 bool is_in_lone_block(const Nest& nest, const Plan& plan) {
-  const Nest* root = &nest;
-  while (root->parent) root = &*plan.nests[root->parent->stage];
-  return root->definition.is<ir::Scan>() && std::ranges::none_of(root->loops, [](const Loop& loop) {
-           return loop.kind == LoopKind::Bound && !loop.is_within_block();
-         });
+  const Nest& root = plan.root_of(nest);
+  const auto starts_blocks = [](const Loop& l) { return l.is_bound() && !l.is_within_block(); };
+  return root.definition.is<ir::Scan>() && std::ranges::none_of(root.loops, starts_blocks);
 }
 
-// Of several GPU blocks, none has Global memory of its own, so take the scope that works.
+// Where the nest's buffers live. Blocks have no Global memory of their own, so on a GPU an attached
+// Global stage becomes Shared or Local.
 Scope scope_for(const Nest& nest, const Plan& plan, bool is_for_gpu) {
   const StageState& stage = *nest.stage;
   if (!nest.parent) return stage.scope == Scope::Local ? Scope::Global : stage.scope;
@@ -68,6 +67,7 @@ Nest placed_nest(const StageState& stage, const Plan& plan, const arith::Facts& 
   return nest;
 }
 
+// How many of `loops` must be open to evaluate `exprs`.
 size_t depth_of(const Tuple& exprs, const std::vector<Loop>& loops) {
   size_t depth = loops.size();
   const auto is_used = [&](const Expr& e) { return ir::uses(e, loops[depth - 1].variable); };
@@ -154,9 +154,9 @@ void add_buffers(Nest& nest, const Plan& plan) {
   }
 }
 
-// The roots, and fusions of roots, whose parts are dimensions of the stage's layout. It rounds each
-// up to whole parts, so an iteration past the end still has an element of its own. One past the end
-// of a part has none, as addresses come from the roots.
+// For each axis, whether the stage's layout rounds it up to whole parts, so that an iteration past
+// its end still has an element of its own. Only roots and fusions of roots can be rounded up, since
+// addresses are computed from the roots.
 std::vector<bool> rounded_up_axes(const StageState& stage) {
   const auto is_skew = [](const auto& r) { return std::holds_alternative<scheduling::Skew>(r); };
   std::vector<bool> is_rounded(stage.axes.size());
@@ -230,6 +230,37 @@ void add_guards(Nest& nest, const scheduling::Iteration& iteration, const Tuple&
   }
 }
 
+// `exprs`, which are in a stage's axes, in the variables of its loops.
+Tuple in_loops(const Tuple& exprs, const scheduling::Iteration& iteration,
+               const arith::Facts& facts) {
+  return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
+}
+
+// Sets the nest's definition and element.
+void add_definition(Nest& nest, const Definition& definition,
+                    const scheduling::Iteration& iteration) {
+  // The spare rows and columns of a CPU's matrix unit may sum anything, so assume their guards.
+  arith::Facts wanted = nest.inside;
+  for (const auto& [axis, holds] : iteration.guards) {
+    if (nest.on_cpu_unit && !nest.stage->axes[axis].is_reduce())
+      wanted = wanted.assuming(arith::simplify(holds, wanted));
+  }
+  nest.definition =
+      definition.map([&](const Tuple& all) { return in_loops(all, iteration, wanted); });
+  if (const auto* scatter = std::get_if<ir::Scatter>(&nest.definition.kind)) {
+    nest.element = scatter->destination;
+    nest.definition.reduction()->init = definition.reduction()->init;  // runs in no loop
+    return;
+  }
+  const Tuple axes(definition.axes.begin(), definition.axes.end());
+  nest.element = in_loops(axes, iteration, nest.at_init);
+  if (ir::Reduction* reduction = nest.definition.reduction())
+    reduction->init = in_loops(definition.reduction()->init, iteration, nest.at_init);
+  if (ir::Epilogue* epilogue = nest.definition.epilogue())
+    epilogue->values = in_loops(definition.epilogue()->values, iteration, nest.at_init);
+}
+
+// Plans one stage at a time, consumers first, and remembers what each reads of its producers.
 class Planner {
  public:
   explicit Planner(Plan& plan)
@@ -256,48 +287,15 @@ class Planner {
     for (const Tensor& result : stage.results)
       nest.is_needed.push_back(is_needed(result) || (nest.is_follower && definition.reduction()));
     nest.scope = scope_for(nest, plan_, is_for_gpu_);
-    nest.fills_box =
-        stage.is_bulk || std::ranges::any_of(uses_[index], [&](const Use& use) {
-          return (schedule_.stages[use.stage].on_warpgroup && nest.scope == Scope::Shared) ||
-                 (definition.is<ir::Map>() && scan == nullptr && !scheduling::holds_state(stage) &&
-                  has_spare_terms(use.stage));
-        });
+    nest.fills_box = must_fill_box(nest, index);
     const Tuple last = add_region(nest, index);
     if (!steps_.empty())
       definition = definition.map([&](const Tuple& all) { return ir::substitute(all, steps_); });
     const scheduling::Iteration iteration = add_loops(nest, definition);
     nest.on_cpu_unit = nest.is_tensorized() && !is_for_gpu_ && !stage.on_warpgroup &&
                        std::ranges::count(schedule_.stages, Scope::Shared, &StageState::scope) == 0;
-    const auto in_loops = [&](const Tuple& exprs, const arith::Facts& facts) {
-      return arith::simplify(ir::substitute(exprs, iteration.roots), facts);
-    };
-    // A unit's spare rows and columns may sum anything, so they stay in their tile's group too.
-    arith::Facts wanted = nest.inside;
-    for (const auto& [axis, holds] : iteration.guards) {
-      if (nest.on_cpu_unit && !stage.axes[axis].is_reduce())
-        wanted = wanted.assuming(arith::simplify(holds, wanted));
-    }
-    nest.definition = definition.map([&](const Tuple& all) { return in_loops(all, wanted); });
-    if (const auto* scatter = std::get_if<ir::Scatter>(&nest.definition.kind)) {
-      nest.element = scatter->destination;
-      nest.definition.reduction()->init = definition.reduction()->init;  // runs in no loop
-    } else {
-      nest.element = in_loops({definition.axes.begin(), definition.axes.end()}, nest.at_init);
-      if (ir::Reduction* reduction = nest.definition.reduction())
-        reduction->init = in_loops(definition.reduction()->init, nest.at_init);
-      if (ir::Epilogue* epilogue = nest.definition.epilogue())
-        epilogue->values = in_loops(definition.epilogue()->values, nest.at_init);
-    }
-    const auto is_argument = [&](const Tensor& t) { return plan_.arguments.contains(t); };
-    const bool is_whole = std::ranges::any_of(stage.results, is_argument) ||
-                          definition.is<ir::Scatter>() || definition.carry() || scan != nullptr ||
-                          scheduling::holds_state(stage) ||
-                          (!nest.parent && ir::depends_on_constants_alone(stage.results[0]));
-    const Tuple limits = is_whole ? Tuple() : demand_.limits_of(index);
-    demand_.add_reader(definition, limits);
-    nest.demand = in_loops(limits, nest.at_init);
-    if (definition.epilogue() && !is_for_gpu_)
-      nest.demand_on_totals = in_loops(limits_of_totals(definition), nest.at_init);
+    add_definition(nest, definition, iteration);
+    add_demand(nest, index, definition, iteration);
     add_buffers(nest, plan_);
     add_guards(nest, iteration, last);
     if (scan != nullptr) join_scan(nest, *scan, iteration);
@@ -324,6 +322,37 @@ class Planner {
     return nest && nest->on_cpu_unit && std::ranges::any_of(nest->guards, [&](const Guard& guard) {
              return ir::uses(guard.holds, nest->loops.back().variable);
            });
+  }
+
+  // Whether a stage is a member of a scan, or one of its previous states.
+  bool belongs_to_scan(size_t index) const {
+    return scheduling::scan_of(schedule_, index) != nullptr ||
+           scheduling::holds_state(schedule_.stages[index]);
+  }
+
+  // Whether a loader fills the nest's buffer, or a matrix unit reads spare terms from it.
+  bool must_fill_box(const Nest& nest, size_t index) const {
+    const bool is_plain_map = nest.stage->definition.is<ir::Map>() && !belongs_to_scan(index);
+    return nest.stage->is_bulk || std::ranges::any_of(uses_[index], [&](const Use& use) {
+             return (schedule_.stages[use.stage].on_warpgroup && nest.scope == Scope::Shared) ||
+                    (is_plain_map && has_spare_terms(use.stage));
+           });
+  }
+
+  // Takes the readers' demand on the nest, and passes its own on to its producers.
+  void add_demand(Nest& nest, size_t index, const Definition& definition,
+                  const scheduling::Iteration& iteration) {
+    const std::vector<Tensor>& results = nest.stage->results;
+    const auto is_argument = [&](const Tensor& t) { return plan_.arguments.contains(t); };
+    const bool is_whole = std::ranges::any_of(results, is_argument) ||
+                          definition.is<ir::Scatter>() || definition.carry() ||
+                          belongs_to_scan(index) ||
+                          (!nest.parent && ir::depends_on_constants_alone(results[0]));
+    const Tuple limits = is_whole ? Tuple() : demand_.limits_of(index);
+    demand_.add_reader(definition, limits);
+    nest.demand = in_loops(limits, iteration, nest.at_init);
+    if (definition.epilogue() && !is_for_gpu_)
+      nest.demand_on_totals = in_loops(limits_of_totals(definition), iteration, nest.at_init);
   }
 
   // Sets what the nest computes and stores, and returns its last wanted element.
@@ -390,41 +419,6 @@ class Planner {
 };
 
 }  // namespace
-
-size_t Nest::first_reduce() const {
-  const auto found = std::ranges::find_if(loops, [](const Loop& loop) {
-    return loop.axis->is_reduce() || loop.kind == ir::LoopKind::Matrix;
-  });
-  return static_cast<size_t>(found - loops.begin());
-}
-
-size_t Nest::steps_begin() const {
-  const scheduling::AxisState* first = &stage->axes[stage->ordered_loops().front()];
-  return static_cast<size_t>(std::ranges::find(loops, first, &Loop::axis) - loops.begin());
-}
-
-size_t Nest::steps_end() const {
-  const scheduling::AxisState* last = &stage->axes[stage->ordered_loops().back()];
-  return static_cast<size_t>(std::ranges::find(loops, last, &Loop::axis) - loops.begin()) + 1;
-}
-
-Tuple Nest::address(const Tuple& indices) const {
-  Tuple offsets;
-  for (size_t d = 0; d < indices.size(); ++d) offsets.push_back(indices[d] - origin[d]);
-  if (!stage->layout) return offsets;
-  Tuple values(extents.size(), ir::constant(i64, 0));
-  for (size_t d = 0; d < offsets.size(); ++d) values[stage->roots[d]] = offsets[d];
-  values_from_roots(*stage, extents, values);
-  offsets.clear();
-  for (const size_t axis : *stage->layout) offsets.push_back(values[axis]);
-  return offsets;
-}
-
-const Nest* Plan::producer_of(const Tensor& tensor) const {
-  const auto stage = schedule->stage_index.find(tensor);
-  if (stage == schedule->stage_index.end() || !nests[stage->second]) return nullptr;
-  return &*nests[stage->second];
-}
 
 Plan plan_nests(const scheduling::State& schedule,
                 std::unordered_map<Tensor, ir::Buffer> arguments) {

@@ -17,8 +17,7 @@ const ir::Scan& scan_in(const Nest& nest) {
   return std::get<ir::Scan>(nest.stage->definition.kind);
 }
 
-// Whether `use` reads a state before `member` replaces it, or else just the element that it
-// replaces.
+// Whether `use` reads a state before `member` replaces it, or only the element being replaced.
 bool is_before_replacement(const Use& use, const Nest& member, const Nest& lead, const Plan& plan) {
   const Nest* reader = &*plan.nests[use.stage];
   if (reader == &member) {
@@ -33,8 +32,8 @@ bool is_before_replacement(const Use& use, const Nest& member, const Nest& lead,
 void check_bound_loops(const Nest& member, const Plan& plan) {
   for (size_t level = 0; level < member.loops.size(); ++level) {
     const Loop& loop = member.loops[level];
-    if (loop.kind != ir::LoopKind::Bound) continue;
-    if (loop.axis->binding == Gpu::Virtual)
+    if (!loop.is_bound()) continue;
+    if (loop.is_virtual())
       refuse<ScheduleError>("{}: a scan has no virtual threads. Unroll the loop.",
                             loop.axis->origin);
     if (!member.is_follower && level > member.steps_begin() &&
@@ -57,11 +56,9 @@ void check_bound_loops(const Nest& member, const Plan& plan) {
 
 void plan_tile(Nest& lead, const scheduling::Iteration& iteration) {
   ir::ExprMap<Expr> at_corner;
-  ir::ExprSet inner;
-  for (size_t level = lead.steps_end(); level < lead.loops.size(); ++level) {
+  for (size_t level = lead.steps_end(); level < lead.loops.size(); ++level)
     at_corner.emplace(lead.loops[level].variable, ir::constant(i64, 0));
-    inner.insert(lead.loops[level].variable);
-  }
+  const ir::ExprSet inner = lead.variables_from(lead.steps_end());
   for (const Axis& axis : lead.stage->definition.axes)
     lead.tile.corner.push_back(ir::substitute(iteration.roots.at(axis), at_corner));
   for (const auto& [axis, holds] : iteration.guards) {
@@ -135,8 +132,7 @@ void plan_replacement(const Nest& previous, const std::vector<Use>& uses, Plan& 
     if (kept->scope != Scope::Local || !member.loops[level].is_thread()) continue;
     refuse<ScheduleError>(
         "{}: each thread would replace only a part of its own Local copy of {}. Keep that in "
-        "Shared "
-        "memory with no threads outside the steps, or leave the loop unbound.",
+        "Shared memory with no threads outside the steps, or leave the loop unbound.",
         member.loops[level].axis->origin, state.name());
   }
 }
@@ -160,8 +156,7 @@ void check_scan(const Nest& nest, const Plan& plan) {
       if (!lead.loops[level].is_thread()) continue;
       refuse<ScheduleError>(
           "{}: each thread then runs steps of its own, so {} cannot be shared among them. Leave "
-          "that "
-          "stage Local and unbound, or reorder the threads inside the steps.",
+          "that stage Local and unbound, or reorder the threads inside the steps.",
           lead.loops[level].axis->origin, nest.stage->name);
     }
   }

@@ -1,7 +1,5 @@
 // Leaves every buffer with a place: in an arena, or, if it is small, on the stack or in registers.
 // The buffers of an arena share memory if no top-level statement of its body needs both alive.
-#include "lower/plan_storage.h"
-
 #include <algorithm>
 #include <map>
 #include <utility>
@@ -9,6 +7,7 @@
 #include "ir/arith/facts.h"
 #include "ir/limits.h"
 #include "ir/stmt_walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 #include "target/gpu.h"
 
@@ -67,7 +66,7 @@ class Slots {
         if (sizes_[slot].as_int().has_value() != is_constant) continue;
         starts[slot] = end;
         end = end + sizes_[slot];
-        if (++added % 1024 == 0) end = minimum(end, kTooManyBytes);
+        if (++added % 1024 == 0) end = minimum(end, kTooManyBytes);  // so that it cannot wrap
       }
     }
     ir::Arena arena{end, {}};
@@ -148,14 +147,11 @@ class StoragePlanner {
     const auto* allocate = ir::as<ir::Allocate>(planned);
     if (allocate == nullptr || allocate->arena) return planned;
 
-    std::vector<Buffer> small;
-    std::vector<Buffer> global;
+    std::vector<Buffer> small, global;
     for (const Buffer& buffer : allocate->buffers) {
-      if (is_gpu_ ? in_launch && buffer->scope == Scope::Local : fits_on_stack(buffer, in_loop)) {
-        small.push_back(buffer);
-      } else {
-        global.push_back(buffer);
-      }
+      const bool is_small =
+          is_gpu_ ? in_launch && buffer->scope == Scope::Local : fits_on_stack(buffer, in_loop);
+      (is_small ? small : global).push_back(buffer);
     }
     Stmt body = allocate->body;
     if (!global.empty()) {
@@ -208,13 +204,13 @@ class StoragePlanner {
 }  // namespace
 
 ir::Stmt in_arena(ir::Allocate allocate, const Function& function) {
-  allocate.arena = plan_arena(allocate.buffers, allocate.body,
-                              arith::facts_of(*function.operator->()), target::kLineBytes);
+  allocate.arena =
+      plan_arena(allocate.buffers, allocate.body, facts_of(function), target::kLineBytes);
   return ir::make(std::move(allocate));
 }
 
 Function plan_storage(const Function& function, const Machine& machine) {
-  StoragePlanner planner(machine, arith::facts_of(*function.operator->()));
+  StoragePlanner planner(machine, facts_of(function));
   return ir::with_body(function, planner.plan(function->body, false, false));
 }
 

@@ -128,8 +128,7 @@ Stmt with_prefetches(const Plan& plan, const Nest& nest, size_t level, const Stm
   arith::Facts facts = nest.outside;
   for (size_t l = 0; l <= level; ++l)
     facts = facts.with_loop(nest.loops[l].variable, nest.loops[l].extent);
-  ir::ExprSet inner;
-  for (size_t l = level + 1; l < nest.loops.size(); ++l) inner.insert(nest.loops[l].variable);
+  const ir::ExprSet inner = nest.variables_from(level + 1);
 
   std::vector<Stmt> statements;
   for (const auto& [tensor, distance, origin] : loop.axis->prefetches) {

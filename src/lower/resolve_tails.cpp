@@ -7,6 +7,8 @@
 #include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/loop_bound.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 #include "lower/tails.h"
 
@@ -57,9 +59,7 @@ class FullTile {
           ir::If{decide(branch->condition, true, facts, tile), branch->then, branch->otherwise});
       if (ir::as<ir::If>(result) == nullptr) return strip(result, facts, tile);
     } else if (loop == nullptr) {
-      result = ir::map_expressions(stmt, [&](const Tuple& exprs) {
-        return ir::rewrite(exprs, [&](const Expr& e) { return strip(e, facts, tile); });
-      });
+      result = rewrite_expressions(stmt, [&](const Expr& e) { return strip(e, facts, tile); });
     } else {
       facts = facts.with_loop(loop->variable, loop->extent);
       tile.insert(loop->variable);
@@ -84,7 +84,7 @@ class FullTile {
     if (moves(e->args[0]) == moves(e->args[1])) return e;
     const size_t index = moves(e->args[0]) ? 0 : 1;
     const Expr &value = e->args[index], &limit = e->args[1 - index];
-    // A clamp is cheap, so an edge need not be spared it an iteration at a time.
+    // A clamp is cheap, so it is no reason to test a serial loop an iteration at a time.
     const ir::ExprSet tested = variables;
     if (!assume(e->op == Op::Min ? value <= limit : value >= limit, facts, tile)) return e;
     variables = tested;
@@ -125,9 +125,7 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   const auto* loop = ir::as<ir::For>(stmt);
   if (loop == nullptr || loop->kind != LoopKind::Serial) return stmt;
   // Prefetches come first in a body, and go into each part.
-  std::vector<Stmt> hints =
-      ir::as<ir::Block>(loop->body) ? ir::children(loop->body) : std::vector{loop->body};
-
+  std::vector<Stmt> hints = ir::statements_of(loop->body);
   const Stmt last = hints.back();
   hints.pop_back();
   const Stmt prefetches = ir::sequence(hints);
@@ -143,12 +141,9 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
       invariant.push_back(condition);
       continue;
     }
-    const auto slack = arith::slack(condition);
-    const auto affine = slack ? arith::affine_in(*slack, loop->variable) : std::nullopt;
-    const int64_t stride = affine ? affine->stride.as_int().value_or(0) : 0;
-    if (stride == 0) return stmt;
-    if (stride < 0) end = minimum(end, affine->rest / -stride + 1);
-    if (stride > 0) begin = maximum(begin, -(affine->rest / stride));
+    const auto bound = loop_bound(arith::slack(condition), loop->variable);
+    if (!bound) return stmt;
+    bound->narrow(begin, end);
   }
   begin = arith::simplify(minimum(begin, maximum(loop->extent, 0)), facts);
   end = arith::simplify(maximum(end, begin), facts);
@@ -164,18 +159,17 @@ Stmt partitioned(const Stmt& stmt, const Facts& facts) {
   return ir::make(ir::If{ir::all_of(invariant), parts, part(0, loop->extent, edge)});
 }
 
-// What is the same throughout a function.
-struct Whole {
+struct TailContext {
   bool is_gpu;
-  std::vector<ir::Buffer> computed;
+  std::vector<ir::Buffer> computed;  // the buffers that the function writes
 };
 
-Stmt resolved(const Stmt& stmt, const Facts& facts, const Whole& whole);
+Stmt resolved(const Stmt& stmt, const Facts& facts, const TailContext& context);
 
-Stmt versioned(const Stmt& stmt, const Facts& facts, const Whole& whole) {
+Stmt versioned(const Stmt& stmt, const Facts& facts, const TailContext& context) {
   const auto* loop = ir::as<ir::For>(stmt);
   // CUDA code has two versions of each vector loop as it is.
-  if (whole.is_gpu && loop != nullptr && loop->kind == LoopKind::Vector) return stmt;
+  if (context.is_gpu && loop != nullptr && loop->kind == LoopKind::Vector) return stmt;
   if (loop != nullptr && is_tile(stmt)) {
     FullTile tile;
     const Stmt full = tile.strip(stmt, facts, {});
@@ -189,15 +183,19 @@ Stmt versioned(const Stmt& stmt, const Facts& facts, const Whole& whole) {
     if (!tests_serial_loop)
       return ir::make(ir::If{arith::simplify(ir::all_of(tile.needs), facts), full, stmt});
   }
-  const auto inside = [&](const Stmt& child, const Facts& f) { return resolved(child, f, whole); };
+  const auto inside = [&](const Stmt& child, const Facts& f) {
+    return resolved(child, f, context);
+  };
   return partitioned(arith::map_children(stmt, facts, inside), facts);
 }
 
-Stmt resolved(const Stmt& stmt, const Facts& facts, const Whole& whole) {
-  if (whole.is_gpu) return versioned(stmt, facts, whole);
-  const auto again = [&](const Stmt& named, const Facts& f) { return resolved(named, f, whole); };
-  if (const auto result = with_named_bounds(stmt, facts, whole.computed, again)) return *result;
-  const auto uncut = [&](const Stmt& piece, const Facts& f) { return versioned(piece, f, whole); };
+Stmt resolved(const Stmt& stmt, const Facts& facts, const TailContext& context) {
+  if (context.is_gpu) return versioned(stmt, facts, context);
+  const auto again = [&](const Stmt& named, const Facts& f) { return resolved(named, f, context); };
+  if (const auto result = with_named_bounds(stmt, facts, context.computed, again)) return *result;
+  const auto uncut = [&](const Stmt& piece, const Facts& f) {
+    return versioned(piece, f, context);
+  };
   if (const auto pieces = cut_at_selects(stmt, facts, uncut)) return *pieces;
   return uncut(stmt, facts);
 }
@@ -209,9 +207,8 @@ Function resolve_tails(const Function& function, const Machine& machine) {
   for (const auto& [buffer, is_output] : function->parameters) {
     if (is_output) computed.push_back(buffer);  // perhaps by an earlier kernel of its graph
   }
-  const Whole whole{machine.is_gpu(), computed};
-  return ir::with_body(function,
-                       resolved(function->body, arith::facts_of(*function.operator->()), whole));
+  const TailContext context{machine.is_gpu(), computed};
+  return ir::with_body(function, resolved(function->body, facts_of(function), context));
 }
 
 }  // namespace tenter::lowering

@@ -10,6 +10,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 #include "lower/tile_nest.h"
 #include "support/errors.h"
@@ -82,7 +83,8 @@ class CpuTile {
   std::optional<Stmt> convert(const Stmt& fold, const arith::Facts& facts) {
     if (!choose_unit(fold)) return {};
     const target::CpuShape& shape = unit_->cpu;
-    // Of the sums of a flipped row of zeros, every other row has too much.
+    // Flipping the left operand's sign bit adds the same excess to every row of sums. An extra row
+    // of zeros measures it, and `copy_sums` subtracts it.
     flips_ = target::flips_left(*unit_, types_[0]);
     down_ = (extent(rows_) + (flips_ ? 1 : 0) + shape.rows - 1) / shape.rows;
     across_ = (extent(columns_) + shape.columns - 1) / shape.columns;
@@ -354,17 +356,17 @@ class CpuTile {
   std::array<DType, 2> types_;
   const MatrixUnit* unit_ = nullptr;
   bool flips_ = false;
-  int64_t down_ = 0, across_ = 0;  // instructions
+  int64_t down_ = 0, across_ = 0;  // how many instructions cover the rows, and the columns
   std::vector<ir::Buffer> sums_;
 };
 
-// A Matrix loop that is no product's, as in a write-back, in lanes and unrolled where it can be.
+// A Matrix loop with no product, as in a write-back, as a vector, unrolled or serial loop.
 Stmt as_plain_loop(For loop, const Machine& machine) {
   int64_t elements = *loop.extent.as_int();
-  bool is_spatial = true, has_loop = false;
+  bool is_spatial = true, is_outer = false;
   ir::visit(loop.body, [&](const Stmt& stmt) {
     if (const auto* inner = ir::as<For>(stmt)) {
-      has_loop = true;
+      is_outer = true;
       is_spatial = is_spatial && inner->kind == LoopKind::Vector;
       elements *= inner->extent.as_int().value_or(1);
     } else if (const auto* store = ir::as<ir::Store>(stmt)) {
@@ -376,7 +378,7 @@ Stmt as_plain_loop(For loop, const Machine& machine) {
   const bool is_in_registers =
       elements * 4 <= int64_t{machine.vector_bytes} * machine.vector_registers;
   loop.kind = !is_spatial       ? LoopKind::Serial
-              : !has_loop       ? LoopKind::Vector
+              : !is_outer       ? LoopKind::Vector
               : is_in_registers ? LoopKind::Unrolled
                                 : LoopKind::Serial;
   return ir::make(loop);
@@ -434,14 +436,9 @@ Stmt with_tiles(const Stmt& stmt, const arith::Facts& facts, const std::string& 
 }  // namespace
 
 Function tensorize_for_cpu(const Function& function, const Machine& machine) {
-  bool has_tile = false;
-  ir::visit(function->body, [&](const Stmt& stmt) {
-    const auto* loop = ir::as<For>(stmt);
-    return !(has_tile = has_tile || (loop != nullptr && loop->kind == LoopKind::Matrix));
-  });
-  if (!has_tile) return function;
-  return ir::with_body(function, with_tiles(function->body, arith::facts_of(*function.operator->()),
-                                            function->name, machine));
+  if (!has_loop(function->body, LoopKind::Matrix)) return function;
+  return ir::with_body(function,
+                       with_tiles(function->body, facts_of(function), function->name, machine));
 }
 
 }  // namespace tenter::lowering

@@ -14,6 +14,7 @@
 #include "ir/arith/linear.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 
 namespace tenter::lowering {
@@ -46,9 +47,8 @@ bool add_vector_stage(const Stmt& stmt, std::vector<Stmt>& stores) {
   const auto* loop = produce != nullptr ? ir::as<ir::For>(produce->body) : nullptr;
   if (loop == nullptr) return false;
   const Var lane = stores.empty() ? loop->variable : ir::as<ir::For>(stores[0])->variable;
-  const bool is_block = ir::as<ir::Block>(loop->body) != nullptr;
   std::vector<Stmt> own;
-  for (const Stmt& part : is_block ? ir::children(loop->body) : std::vector{loop->body}) {
+  for (const Stmt& part : ir::statements_of(loop->body)) {
     if (loop->kind != ir::LoopKind::Vector || ir::as<ir::Store>(part) == nullptr) return false;
     const Stmt store = ir::substitute(part, {{loop->variable, lane}});
     own.push_back(ir::make(ir::For{lane, loop->extent, store, loop->kind}));
@@ -285,8 +285,7 @@ Stmt with_transposes(const Stmt& stmt, const arith::Facts& facts) {
 }  // namespace
 
 Function transpose_tiles(const Function& function, const Machine& /*machine*/) {
-  return ir::with_body(function,
-                       with_transposes(function->body, arith::facts_of(*function.operator->())));
+  return ir::with_body(function, with_transposes(function->body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

@@ -2,6 +2,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/limits.h"
 #include "ir/stmt_walk.h"
+#include "lower/pass_helpers.h"
 #include "lower/passes.h"
 #include "support/errors.h"
 
@@ -39,7 +40,7 @@ ir::Stmt expanded(const ir::Stmt& stmt, int64_t copies, const std::string& stage
 
 Function unroll(const Function& function, const Machine& machine) {
   const ir::Stmt body = expanded(function->body, 1, function->name, machine);
-  return ir::with_body(function, arith::simplify(body, arith::facts_of(*function.operator->())));
+  return ir::with_body(function, arith::simplify(body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

@@ -8,6 +8,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
 #include "ir/walk.h"
+#include "lower/loop_bound.h"
 #include "lower/nest.h"
 #include "support/errors.h"
 
@@ -66,9 +67,9 @@ std::vector<Guard> with_whole_steps(std::vector<Guard> guards, const Nest& nest,
   const auto product = analysis::find_contraction(nest.definition.reduction()->sources[0], {}, {});
   for (Guard& guard : guards) {
     const auto slack = guard.holds->is_pure() ? arith::slack(guard.holds) : std::nullopt;
-    const auto affine = slack ? arith::affine_in(*slack, term) : std::nullopt;
-    if (!product || !affine || affine->stride.as_int().value_or(0) >= 0) continue;
-    const Expr has_terms = affine->rest >= 0;
+    const auto bound = loop_bound(slack, term);
+    if (!product || !bound || !bound->is_upper()) continue;
+    const Expr has_terms = bound->rest >= 0;
     const auto reads_zeros = [&](const Expr& read) {
       return reads_zeros_unless(guard.holds, read, term, nest.inside.assuming(has_terms), plan);
     };

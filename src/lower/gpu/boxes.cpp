@@ -1,3 +1,4 @@
+// Recognises the copies that the tensor copy engine can do.
 // A box is `tile[i, j] = select(inside, array[i0 + i, j0 + j], 0)`, where `inside` only says that
 // the indices lie between 0 and some extents.
 #include "lower/gpu/boxes.h"

@@ -7,6 +7,7 @@
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 
 namespace tenter::lowering {
 namespace {
@@ -42,9 +43,7 @@ Stmt decided(const Stmt& root, const Expr& condition, bool holds) {
   const auto choose = [&](const Expr& e) {
     return e->op == Op::Select && e->args[0].same_as(condition) ? e->args[holds ? 1 : 2] : e;
   };
-  return rewrite(root, [&](const Stmt& stmt) {
-    return map_expressions(stmt, [&](const Tuple& all) { return rewrite(all, choose); });
-  });
+  return rewrite(root, [&](const Stmt& stmt) { return rewrite_expressions(stmt, choose); });
 }
 
 // A tree of branches on the first lane. `steady` gets what makes that right for the others too.
@@ -73,8 +72,7 @@ Stmt with_branches(const Stmt& stmt, const arith::Facts& facts) {
 }  // namespace
 
 Function branch_at_selects(const Function& function, const Machine& /*machine*/) {
-  return with_body(function,
-                   with_branches(function->body, arith::facts_of(*function.operator->())));
+  return with_body(function, with_branches(function->body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

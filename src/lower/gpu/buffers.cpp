@@ -3,8 +3,12 @@
 
 #include <algorithm>
 
+#include "ir/arith/facts.h"
+#include "ir/arith/linear.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
+#include "lower/pass_helpers.h"
+#include "target/gpu.h"
 
 namespace tenter::lowering {
 
@@ -82,8 +86,7 @@ Stmt relayout(const Stmt& root, const Buffer& from, const Buffer& to,
     return e->op == Op::Load && e->buffer() == from ? load(to, move(e->args)) : e;
   };
   return rewrite(root, [&](const Stmt& stmt) {
-    StmtNode::Variant node =
-        map_expressions(stmt, [&](const Tuple& own) { return rewrite(own, move_load); })->node;
+    StmtNode::Variant node = rewrite_expressions(stmt, move_load)->node;
     if (auto* s = std::get_if<Allocate>(&node)) std::ranges::replace(s->buffers, from, to);
     if (auto* s = std::get_if<Produce>(&node)) std::ranges::replace(s->results, from, to);
     if (auto* s = std::get_if<AllReduce>(&node)) std::ranges::replace(s->buffers, from, to);
@@ -100,6 +103,17 @@ Stmt relayout(const Stmt& root, const Buffer& from, const Buffer& to,
 Tuple prepend(const Expr& first, Tuple tuple) {
   tuple.insert(tuple.begin(), first);
   return tuple;
+}
+
+std::optional<size_t> dimension_along(const Tuple& indices, const Expr& variable, int64_t step) {
+  const auto uses_it = [&](const Expr& index) { return uses(index, variable); };
+  if (std::ranges::count_if(indices, uses_it) != 1) return {};
+  const auto index = std::ranges::find_if(indices, uses_it);
+  const std::optional<arith::Affine> affine = arith::affine_in(*index, variable);
+  if (!affine || affine->stride.as_int() != 1 || arith::Facts().divisor(affine->rest) % step != 0) {
+    return {};
+  }
+  return index - indices.begin();
 }
 
 }  // namespace tenter::lowering

@@ -3,9 +3,7 @@
 
 #include <functional>
 
-#include "ir/arith/facts.h"
 #include "ir/stmt.h"
-#include "target/matrix_unit.h"
 
 namespace tenter::lowering {
 
@@ -44,26 +42,11 @@ ir::Buffer reshaped(const ir::Buffer& buffer, Shape shape);
 ir::Stmt relayout(const ir::Stmt& root, const ir::Buffer& from, const ir::Buffer& to,
                   const std::function<Tuple(Tuple)>& move);
 
-/// `fill`, a Produce, with each store that only copies global memory made asynchronous.
-ir::Stmt with_async_copies(const ir::Stmt& fill);
-
 /// The least multiple of `step` that is at least `n`.
 inline int64_t round_up(int64_t n, int64_t step) { return (n + step - 1) / step * step; }
 
 /// `tuple` with `first` in front.
 Tuple prepend(const Expr& first, Tuple tuple);
-
-/// A Local buffer whose elements are distributed among the lanes, as a unit's accumulator is.
-struct Distributed {
-  ir::Buffer buffer;
-  std::array<size_t, 2> dimensions;  ///< those of the rows and of the columns
-};
-
-/// `kernel` with each loop over the rows or columns of `sums` shared among the lanes, so that each
-/// touches only the elements that it holds. Local buffers written there are distributed in turn.
-ir::Stmt distribute_to_lanes(const ir::Stmt& kernel, const std::string& name,
-                             const arith::Facts& facts, const target::MatrixUnit& unit,
-                             std::vector<Distributed> sums);
 
 /// The one index that is `variable` plus a multiple of `step`, if no other index uses `variable`.
 std::optional<size_t> dimension_along(const Tuple& indices, const Expr& variable, int64_t step);

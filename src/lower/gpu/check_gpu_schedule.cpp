@@ -1,6 +1,7 @@
 // Leaves the IR as it is, having shown that each root stage can be a kernel.
 #include "ir/stmt_walk.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -8,18 +9,7 @@ namespace {
 
 using namespace ir;
 
-bool has_bound_loop(const Stmt& root) {
-  bool found = false;
-  visit(root, [&](const Stmt& stmt) {
-    const auto* loop = as<For>(stmt);
-    found = found || (loop != nullptr && loop->kind == LoopKind::Bound);
-    return !found;
-  });
-  return found;
-}
-
-// A scan replaces its state in a Produce of its own. With a state of rank 0, it has nothing to
-// bind.
+// Whether `root` is a scan with nothing to bind: the Produce that replaces its state has rank 0.
 bool is_scalar_scan(const Produce& root) {
   bool found = false;
   visit(root.body, [&](const Stmt& stmt) {
@@ -34,7 +24,7 @@ bool is_scalar_scan(const Produce& root) {
 void check_root(const Produce& root) {
   const Buffer& result = root.results.front();
   const bool is_single = product(result->shape).as_int().value_or(2) <= 1;
-  if (!is_single && contains<For>(root.body) && !has_bound_loop(root.body) &&
+  if (!is_single && contains<For>(root.body) && !has_loop(root.body, LoopKind::Bound) &&
       !is_scalar_scan(root)) {
     refuse<ScheduleError>(
         "stage {} binds none of its loops, so one GPU thread would compute all of it. Bind its "
@@ -49,13 +39,12 @@ void check(const Stmt& stmt, const Produce* stage) {
     if (stage == nullptr) check_root(*produce);
     stage = produce;
   }
-  if (const auto* loop = as<For>(stmt); loop != nullptr && stage != nullptr) {
-    if (loop->kind == LoopKind::Parallel) {
-      refuse<ScheduleError>(
-          "loop {} of stage {} is parallel, which means CPU threads. On a GPU, bind it to blocks "
-          "or threads instead.",
-          loop->variable.name(), stage->stage);
-    }
+  const auto* loop = as<For>(stmt);
+  if (loop != nullptr && stage != nullptr && loop->kind == LoopKind::Parallel) {
+    refuse<ScheduleError>(
+        "loop {} of stage {} is parallel, which means CPU threads. On a GPU, bind it to blocks "
+        "or threads instead.",
+        loop->variable.name(), stage->stage);
   }
   for (const Stmt& child : children(stmt)) check(child, stage);
 }

@@ -1,4 +1,6 @@
-// Shares the loops around a matrix unit's sums, such as an epilogue's, among its lanes.
+// Gives each lane the iterations whose elements it holds, and shrinks the buffers to match.
+#include "lower/gpu/distribute_to_lanes.h"
+
 #include <algorithm>
 #include <utility>
 

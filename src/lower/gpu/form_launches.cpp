@@ -8,6 +8,7 @@
 #include "ir/walk.h"
 #include "lower/gpu/buffers.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "support/errors.h"
 #include "target/gpu.h"
 
@@ -149,6 +150,13 @@ class LaunchBuilder {
   std::unordered_map<Buffer, size_t> bound_outside_;  // how many of them enclose its Allocate
 };
 
+// If `stmt`, which lies inside no kernel of `function`, is to be one, that kernel's name.
+std::optional<std::string> kernel_name(const Stmt& stmt, const Function& function) {
+  if (const auto* produce = as<Produce>(stmt)) return produce->stage;
+  const bool holds_stages = (as<Allocate>(stmt) || as<Block>(stmt)) && contains<Produce>(stmt);
+  return holds_stages ? std::nullopt : std::optional(function->name);
+}
+
 // The root stages in order. Their buffers are added to `global`.
 void find_kernels(const Stmt& stmt, const Function& function, std::vector<Stmt>& kernels,
                   std::vector<Buffer>& global) {
@@ -160,14 +168,17 @@ void find_kernels(const Stmt& stmt, const Function& function, std::vector<Stmt>&
 
 }  // namespace
 
-std::optional<std::string> kernel_name(const Stmt& stmt, const Function& function) {
-  if (const auto* produce = as<Produce>(stmt)) return produce->stage;
-  const bool holds_stages = (as<Allocate>(stmt) || as<Block>(stmt)) && contains<Produce>(stmt);
-  return holds_stages ? std::nullopt : std::optional(function->name);
+Function map_kernels(const Function& function,
+                     const std::function<Stmt(const Stmt&, const std::string& name)>& change) {
+  const std::function<Stmt(const Stmt&)> search = [&](const Stmt& stmt) {
+    const std::optional<std::string> name = kernel_name(stmt, function);
+    return name ? change(stmt, *name) : map_children(stmt, search);
+  };
+  return with_body(function, search(function->body));
 }
 
 Function form_launches(const Function& function, const Machine& machine) {
-  const arith::Facts facts = arith::facts_of(*function.operator->());
+  const arith::Facts facts = facts_of(function);
   std::vector<Stmt> kernels;
   std::vector<Buffer> global;
   find_kernels(function->body, function, kernels, global);

@@ -10,6 +10,7 @@
 #include "lower/gpu/boxes.h"
 #include "lower/gpu/buffers.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "support/errors.h"
 
 namespace tenter::lowering {
@@ -73,6 +74,7 @@ class HandoverBuilder {
   }
 
  private:
+  // Whether the kernel writes `buffer`, so that the loader could read it too early.
   bool is_late(const Buffer& buffer) const { return std::ranges::count(written_, buffer) > 0; }
 
   [[noreturn]] static void reject_late(const Buffer& buffer) {
@@ -108,8 +110,7 @@ class HandoverBuilder {
   std::optional<Stmt> with_loader(Allocate allocate, const arith::Facts& facts) const {
     std::vector<Stmt> stages, before, rest;
     int64_t depth = 1;
-    for (const Stmt& stmt :
-         as<Block>(allocate.body) ? children(allocate.body) : std::vector{allocate.body}) {
+    for (const Stmt& stmt : statements_of(allocate.body)) {
       const auto* produce = as<Produce>(stmt);
       const bool is_bulk = produce != nullptr && produce->is_bulk;
       if (is_bulk) depth = std::max(depth, produce->depth);
@@ -157,12 +158,10 @@ class HandoverBuilder {
 }  // namespace
 
 Function hand_over(const Function& function, const Machine& machine) {
-  const arith::Facts facts = arith::facts_of(*function.operator->());
-  const std::function<Stmt(const Stmt&)> convert = [&](const Stmt& stmt) {
-    return kernel_name(stmt, function) ? HandoverBuilder(stmt, machine).convert(stmt, facts)
-                                       : map_children(stmt, convert);
-  };
-  return with_body(function, convert(function->body));
+  const arith::Facts facts = facts_of(function);
+  return map_kernels(function, [&](const Stmt& kernel, const std::string&) {
+    return HandoverBuilder(kernel, machine).convert(kernel, facts);
+  });
 }
 
 }  // namespace tenter::lowering

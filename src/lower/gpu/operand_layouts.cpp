@@ -115,8 +115,7 @@ std::optional<std::string> OperandLayouts::note(const MatrixUnit& unit, const Ex
   if (!operand.shape[terms].same_as(buffer->shape[terms])) {
     return fmt::format(
         "a warpgroup would sum terms past the end of {}, which nothing sets to zero. Give it a "
-        "cache "
-        "that only this tile reads.",
+        "cache that only this tile reads.",
         buffer->name);
   }
   if (is_transposed) {  // the tile must be made of whole panels

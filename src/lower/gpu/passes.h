@@ -28,7 +28,11 @@ Function check_launches(const Function& function, const Machine& machine);
 /// Takes the selects between loads out of vector loops.
 Function branch_at_selects(const Function& function, const Machine& machine);
 
-/// If `stmt`, which lies inside no kernel of `function`, is to be one, that kernel's name.
-std::optional<std::string> kernel_name(const ir::Stmt& stmt, const Function& function);
+/// `function` with `change` applied to each statement that `form_launches` will make a kernel.
+Function map_kernels(
+    const Function& function,
+    const std::function<ir::Stmt(const ir::Stmt&, const std::string& name)>& change);
+/// `fill`, a Produce, with each store that only copies global memory made asynchronous.
+ir::Stmt with_async_copies(const ir::Stmt& fill);
 
 }  // namespace tenter::lowering

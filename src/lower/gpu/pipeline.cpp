@@ -5,6 +5,7 @@
 #include "ir/stmt_walk.h"
 #include "lower/gpu/buffers.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "support/errors.h"
 #include "target/gpu.h"
 
@@ -112,7 +113,7 @@ Function pipeline(const Function& function, const Machine& machine) {
   const Stmt body =
       rewrite(function->body, [&](const Stmt& s) { return run_ahead(s, has_async_copies); });
   if (body.same_as(function->body)) return function;
-  return with_body(function, arith::simplify(body, arith::facts_of(*function.operator->())));
+  return with_body(function, arith::simplify(body, facts_of(function)));
 }
 
 }  // namespace tenter::lowering

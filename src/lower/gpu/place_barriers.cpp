@@ -7,6 +7,7 @@
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "target/gpu.h"
 
 namespace tenter::lowering {
@@ -137,9 +138,8 @@ class Placer {
   }
 
   std::vector<Summary> place_each(const Stmt& body) {
-    if (as<Block>(body) == nullptr) return {place(body)};
     std::vector<Summary> parts;
-    for (const Stmt& child : children(body)) parts.push_back(place(child));
+    for (const Stmt& child : statements_of(body)) parts.push_back(place(child));
     return parts;
   }
 
@@ -195,13 +195,13 @@ class Placer {
 }  // namespace
 
 Function place_barriers(const Function& function, const Machine& /*machine*/) {
-  const arith::Facts facts = arith::facts_of(*function.operator->());
-  return with_body(function, rewrite(function->body, [&](const Stmt& stmt) {
-                     const auto* launch = as<Launch>(stmt);
-                     if (launch == nullptr || target::thread_count(launch->threads) == 1)
-                       return stmt;
-                     return Placer(facts).place_in_launch(stmt);
-                   }));
+  const arith::Facts facts = facts_of(function);
+  const auto place = [&](const Stmt& stmt) {
+    const auto* launch = as<Launch>(stmt);
+    if (launch == nullptr || target::thread_count(launch->threads) == 1) return stmt;
+    return Placer(facts).place_in_launch(stmt);
+  };
+  return with_body(function, rewrite(function->body, place));
 }
 
 }  // namespace tenter::lowering

@@ -4,6 +4,7 @@
 #include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "target/gpu.h"
 
 namespace tenter::lowering {
@@ -93,7 +94,7 @@ class SharedPlanner {
 }  // namespace
 
 Function plan_shared_memory(const Function& function, const Machine& /*machine*/) {
-  const arith::Facts facts = arith::facts_of(*function.operator->());
+  const arith::Facts facts = facts_of(function);
   const auto plan = [&](const Stmt& kernel) { return SharedPlanner().plan(kernel, facts); };
   return with_body(function, rewrite(function->body, [&](const Stmt& stmt) {
                      return as<Launch>(stmt) != nullptr ? map_children(stmt, plan) : stmt;

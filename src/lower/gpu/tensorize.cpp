@@ -9,8 +9,10 @@
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/buffers.h"
+#include "lower/gpu/distribute_to_lanes.h"
 #include "lower/gpu/operand_layouts.h"
 #include "lower/gpu/passes.h"
+#include "lower/pass_helpers.h"
 #include "lower/tile_nest.h"
 #include "support/errors.h"
 #include "target/gpu.h"
@@ -59,16 +61,12 @@ class Tensorizer {
   Stmt run(const Stmt& kernel, const arith::Facts& facts) {
     Stmt result = convert(kernel, facts, {}, nullptr);
     if (unit_ != nullptr) result = distribute_to_lanes(result, name_, facts, *unit_, sums_);
-    visit(result, [&](const Stmt& stmt) {
-      const auto* loop = as<For>(stmt);
-      if (loop != nullptr && loop->kind == LoopKind::Matrix) {
-        reject(fmt::format(
-            "a warp's tile must be at least 2 long each way, and hold at most 4096 sums; a "
-            "warpgroup's, {}. Use other factors, or plain arithmetic.",
-            kMostWarpgroupSums));
-      }
-      return true;
-    });
+    if (has_loop(result, LoopKind::Matrix)) {
+      reject(fmt::format(
+          "a warp's tile must be at least 2 long each way, and hold at most 4096 sums; a "
+          "warpgroup's, {}. Use other factors, or plain arithmetic.",
+          kMostWarpgroupSums));
+    }
     return operands_.apply(result);
   }
 
@@ -310,24 +308,11 @@ class Tensorizer {
 
 }  // namespace
 
-std::optional<size_t> dimension_along(const Tuple& indices, const Expr& variable, int64_t step) {
-  const auto uses_it = [&](const Expr& index) { return uses(index, variable); };
-  if (std::ranges::count_if(indices, uses_it) != 1) return {};
-  const auto index = std::ranges::find_if(indices, uses_it);
-  const std::optional<arith::Affine> affine = arith::affine_in(*index, variable);
-  if (!affine || affine->stride.as_int() != 1 || arith::Facts().divisor(affine->rest) % step != 0) {
-    return {};
-  }
-  return index - indices.begin();
-}
-
 Function tensorize(const Function& function, const Machine& machine) {
-  const arith::Facts facts = arith::facts_of(*function.operator->());
-  const std::function<Stmt(const Stmt&)> convert = [&](const Stmt& stmt) {
-    const std::optional<std::string> name = kernel_name(stmt, function);
-    return name ? Tensorizer(*name, machine, stmt).run(stmt, facts) : map_children(stmt, convert);
-  };
-  return with_body(function, convert(function->body));
+  const arith::Facts facts = facts_of(function);
+  return map_kernels(function, [&](const Stmt& kernel, const std::string& name) {
+    return Tensorizer(name, machine, kernel).run(kernel, facts);
+  });
 }
 
 }  // namespace tenter::lowering
