@@ -59,7 +59,8 @@ Expr zero_padded(const Expr& read, const Facts& facts) {
     const auto [low, high] = facts.bounds(indices[d], axes);
     if (!low || !high) return select(inside, read, 0);
     shape[d] = arith::simplify(maximum(*high - *low + 1, 0), Facts());
-    growth *= estimate(shape[d], tensor.shape()) / estimate(tensor.shape()[d], tensor.shape());
+    growth *= estimate_extent(shape[d], tensor.shape()) /
+              estimate_extent(tensor.shape()[d], tensor.shape());
     offsets[d] = *low;
     indices[d] = arith::simplify(indices[d] - *low, facts);
   }

@@ -36,8 +36,8 @@ bool same_shape(const Shape& a, const Shape& b);
 /// Refuses what a hand-written `backward` gave, unless it has the shapes and types of `inputs`.
 void require_gradients(const std::string& caller, const std::vector<Tensor>& gradients,
                        const std::vector<Tensor>& inputs);
-/// The operations that a gradient of `roots` may reach, producers first. The inputs of a backward
-/// pass of one's own are among them, whether or not they are read.
+/// The operations that a gradient of `roots` may reach, producers first. The inputs of a custom
+/// backward pass are among them, whether or not they are read.
 std::vector<Tensor> reachable(std::vector<Tensor> roots);
 /// The whole of an operation's shape, in its axes.
 Points points_of(const ir::Operation& operation);
@@ -56,7 +56,7 @@ struct Gather {
 /// `contribution` as the element at `axes` receives it, unless that takes much more work.
 std::optional<Gather> as_gather(const Contribution& contribution, const std::vector<Axis>& axes);
 /// The rough value of an extent, for comparing costs. The sizes in `shape` are taken to be large.
-double estimate(const Expr& extent, const Shape& shape);
+double estimate_extent(const Expr& extent, const Shape& shape);
 
 /// The same sum, in which reads through fixed tables of indices can be gathered. New tables are
 /// named after `name`.

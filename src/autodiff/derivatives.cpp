@@ -12,13 +12,9 @@ namespace {
 
 using ir::Op;
 
-bool same_guards(const Guards& a, const Guards& b) {
-  return std::equal(a.begin(), a.end(), b.begin(), b.end(), ir::ByIdentity{});
-}
-
 void add_seed(std::vector<Seed>& seeds, const Seed& seed) {
   for (Seed& other : seeds) {
-    if (!same_guards(other.guards, seed.guards)) continue;
+    if (!std::ranges::equal(other.guards, seed.guards, ir::ByIdentity{})) continue;
     other.value += seed.value;
     return;
   }

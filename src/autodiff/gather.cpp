@@ -14,7 +14,8 @@ using arith::Linear;
 using arith::Term;
 using ir::Op;
 
-constexpr double kMostWaste = 8;           // a gather's work over a scatter's
+constexpr double kMostWaste = 8;  // a gather's work over a scatter's
+constexpr int kMostSplits = 32;
 constexpr int64_t kMaxStride = 1LL << 32;  // a larger coefficient may wrap
 
 /// An axis from 0. Its extent is in sizes alone, and is missing where only data bounds it.
@@ -23,6 +24,8 @@ struct Unknown {
   std::optional<Expr> extent;
 };
 
+/// Has an equation `index == axis` for each dimension. Each removes an unknown or becomes a guard,
+/// and the unknowns that are left are summed over.
 class Solver {
  public:
   Solver(const Contribution& contribution, const std::vector<Axis>& axes)
@@ -49,7 +52,8 @@ class Solver {
 
   std::optional<Gather> solve() {
     if (std::ranges::any_of(equations_, [](auto& e) { return e->reads_memory(); })) return {};
-    for (int round = 0; round < 32 && split_divided_axis(); ++round) {
+    for (int splits = 0; splits < kMostSplits; ++splits) {
+      if (!split_divided_axis()) break;
     }
     while (!equations_.empty()) {
       equations_ = arith::simplify(equations_, facts_);
@@ -65,7 +69,7 @@ class Solver {
 
  private:
   double size_of(const Unknown& unknown) const {
-    return unknown.extent ? estimate(*unknown.extent, shape_) : 1024;
+    return unknown.extent ? estimate_extent(*unknown.extent, shape_) : 1024;
   }
 
   bool has_unknown(const Expr& e) const {
@@ -199,11 +203,11 @@ class Solver {
 
   std::optional<Gather> result() {
     double elements = 1, points = 1;
-    for (const Expr& extent : shape_) elements *= estimate(extent, shape_);
+    for (const Expr& extent : shape_) elements *= estimate_extent(extent, shape_);
     Gather gather{{}, value_};
     for (const auto& [axis, extent] : std::vector(unknowns_)) {
       if (!extent) return {};
-      points *= estimate(*extent, shape_);
+      points *= estimate_extent(*extent, shape_);
       if (extent->as_int() == 1) {
         assign(axis, ir::constant(i64, 0));
       } else {
@@ -232,7 +236,7 @@ class Solver {
 
 }  // namespace
 
-double estimate(const Expr& extent, const Shape& shape) {
+double estimate_extent(const Expr& extent, const Shape& shape) {
   ir::ExprMap<Expr> values;
   for (const Var& size : ir::free_variables(shape)) values.emplace(size, ir::constant(i64, 1024));
   for (const Var& size : ir::free_variables({extent})) values.emplace(size, ir::constant(i64, 16));

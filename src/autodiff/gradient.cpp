@@ -78,7 +78,7 @@ std::optional<View> as_view(const Tensor& tensor) {
 }
 
 /// What passes `gradient` to the whole of `tensor`.
-Contribution whole(const Tensor& tensor, const Tensor& gradient) {
+Contribution to_whole(const Tensor& tensor, const Tensor& gradient) {
   const Tensor copy = compute(tensor.shape(), [&](const Tuple& at) { return gradient(at); });
   const Expr& value = copy->values[0];
   return {tensor, value->args, value, points_of(*copy.operator->())};
@@ -92,11 +92,11 @@ class Backward {
   /// Finds the gradient of each tensor between the inputs and `outputs`, which each have a head.
   void run(const std::vector<Tensor>& outputs, const std::vector<Tensor>& heads) {
     std::vector<Contribution> seeds;
-    for (size_t o = 0; o < outputs.size(); ++o) seeds.push_back(whole(outputs[o], heads[o]));
+    for (size_t o = 0; o < outputs.size(); ++o) seeds.push_back(to_whole(outputs[o], heads[o]));
     go_back(reachable(outputs), seeds);
   }
 
-  /// A new tensor each time, since each may be an output of one kernel.
+  /// The gradient of `input`. It is a new tensor each time, so that all can be outputs of a kernel.
   Tensor result(const Tensor& input) {
     const auto found = results_.find(input);
     if (found == results_.end()) return add_up(input, input.dtype(), input.name() + ".grad", {});
@@ -107,7 +107,7 @@ class Backward {
 
  private:
   void go_back(const std::vector<Tensor>& order, const std::vector<Contribution>& seeds) {
-    for (const Tensor& tensor : order) mark(tensor);
+    for (const Tensor& tensor : order) mark_active(tensor);
     for (const Contribution& seed : seeds) add(seed);
     for (auto tensor = order.rbegin(); tensor != order.rend(); ++tensor) step(*tensor, false);
   }
@@ -124,12 +124,12 @@ class Backward {
     go_back(stacked, contributions);
   }
 
-  void mark(const Tensor& tensor) {
+  void mark_active(const Tensor& tensor) {
     if (tensor->kind == ir::Operation::Kind::Previous) return;  // within its step, it is given
     const std::vector<Tensor> inputs =
         tensor->own_gradient ? tensor->own_gradient->inputs : tensor.inputs();
     if (std::ranges::none_of(inputs, [&](auto& t) { return active_.contains(t); })) return;
-    leads_on_.insert(tensor);
+    reads_active_.insert(tensor);
     for (const Tensor& result : ir::siblings(tensor)) {
       if (result.dtype().is_float()) active_.insert(result);
     }
@@ -152,7 +152,8 @@ class Backward {
     }
   }
 
-  /// A reduction under a select must pass nothing back where it was not chosen, not even 0 * NaN.
+  /// The elements of a lifted reduction that are used. Where a select did not choose it, it must
+  /// pass nothing back, not even 0 * NaN.
   static Guards reached(const Tensor& lifted, std::vector<Contribution> contributions) {
     for (Contribution& contribution : contributions) {
       if (contribution.points.guards.empty()) return {};
@@ -176,11 +177,11 @@ class Backward {
       gradients.back() = without_copy(total);
       all.insert(all.end(), arrived.mapped().begin(), arrived.mapped().end());
     }
-    if (all.empty() || !leads_on_.contains(tensor)) return;
+    if (all.empty() || !reads_active_.contains(tensor)) return;
     if (tensor->scan) return step_through_scan(tensor, gradients);
-    if (tensor->own_gradient) return pass_back(tensor, gradients[0].value());
+    if (tensor->own_gradient) return step_through_custom(tensor, gradients[0].value());
     const Prepared prepared = prepare(*tensor.operator->());
-    for (const Tensor& part : prepared.parts) mark(part);
+    for (const Tensor& part : prepared.parts) mark_active(part);
     const Guards guards = is_lifted ? reached(tensor, std::move(all)) : Guards{};
     for (Contribution& next :
          Pullback(prepared.operation, tensor, active_, options_).run(gradients, guards)) {
@@ -190,18 +191,18 @@ class Backward {
       step(*part, true);
   }
 
-  /// Passes on what a backward pass of one's own makes of `head`.
-  void pass_back(const Tensor& tensor, const Tensor& head) {
+  /// Passes on what a custom backward pass makes of `head`.
+  void step_through_custom(const Tensor& tensor, const Tensor& head) {
     const auto& [inputs, backward] = tensor->own_gradient.value();
     const std::vector<Tensor> gradients = backward(head);
     require_gradients("with_gradient of " + tensor.name(), gradients, inputs);
-    for (size_t i = 0; i < inputs.size(); ++i) add(whole(inputs[i], gradients[i]));
+    for (size_t i = 0; i < inputs.size(); ++i) add(to_whole(inputs[i], gradients[i]));
   }
 
   const GradientOptions options_;
   const std::unordered_set<Tensor> inputs_;
-  std::unordered_set<Tensor> active_;    // the floats that depend on an input
-  std::unordered_set<Tensor> leads_on_;  // the operations that read one
+  std::unordered_set<Tensor> active_;        // the floats that depend on an input
+  std::unordered_set<Tensor> reads_active_;  // the operations that read one
   std::unordered_set<Tensor> returned_;
   std::unordered_map<Tensor, std::vector<Contribution>> pending_;
   std::unordered_map<Tensor, Tensor> results_;
@@ -261,8 +262,7 @@ Tensor with_gradient(const Tensor& value, const std::vector<Tensor>& inputs,
     if (std::ranges::all_of(input->steps, is_shared)) continue;
     refuse<DefinitionError>(
         "with_gradient: the input {} differs in each step of a scan, and {} does not. Compute {} "
-        "in "
-        "that step.",
+        "in that step.",
         input.name(), value.name(), value.name());
   }
   if (!backward) refuse<DefinitionError>("with_gradient: `backward` is empty. Give a function.");

@@ -43,7 +43,7 @@ class Pullback {
   void through_reduction(const Seed& seed, const std::vector<ir::Domain>& domain);
   void through_scatter(const Tensor& gradient);
   void keep_ties_whole(const Tuple& combined, const ir::Reduction& reduction);
-  Tuple frozen(const ir::Reduction& reduction);
+  Tuple as_constants(const ir::Reduction& reduction);
 
   const ir::Operation& operation_;
   Tensor original_;

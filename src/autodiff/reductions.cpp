@@ -1,9 +1,8 @@
 // Gradients through reductions and scatters.
 //
 // A sum passes its gradient to every point, and a max or min to the first point that wins. Any
-// other reduction is written, for each point, as `(before . point) . after` and differentiated like
-// that. That is quadratic in the points, so `prepare` first makes a long one a tree of short ones.
-
+// other reduction is written, for each point, as `(before . point) . after` and differentiated in
+// that form. This is quadratic in the points, so `prepare` first turns a long one into a tree.
 #include "autodiff/pullback.h"
 #include "ir/arith/simplify.h"
 #include "ir/lift.h"
@@ -73,7 +72,7 @@ Guards and_also(Guards guards, const Expr& condition) {
 }
 
 /// The part of `whole` that comes before the point at its own axes, with `init`, or that after it.
-ir::Reduction beside(const ir::Reduction& whole, bool before) {
+ir::Reduction part_beside(const ir::Reduction& whole, bool before) {
   ir::Reduction part = with_new_axes(whole);
   const Tuple here = position_in(whole.domain), there = position_in(part.domain);
   const Expr side = before ? comes_before(there, here) : comes_before(here, there);
@@ -169,7 +168,7 @@ Prepared prepare(const ir::Operation& operation) {
 }
 
 /// The components of `reduction`, as values that the walk takes for constants.
-Tuple Pullback::frozen(const ir::Reduction& reduction) {
+Tuple Pullback::as_constants(const ir::Reduction& reduction) {
   Tuple values = ir::make_reduce(reduction);
   for (const Expr& value : values) is_active_[value] = false;
   return values;
@@ -203,11 +202,11 @@ void Pullback::through_reduction(const Seed& seed, const std::vector<ir::Domain>
     for (size_t i = 0; i < winner.size(); ++i) source.guards.push_back(position[i] == winner[i]);
     init.guards.push_back(winner[0] == -1);
   } else if (op != Op::Add) {
-    const Tuple so_far = whole.combiner(frozen(beside(whole, true)), whole.sources);
-    source.node = whole.combiner(so_far, frozen(beside(whole, false)))[c];
+    const Tuple so_far = whole.combiner(as_constants(part_beside(whole, true)), whole.sources);
+    source.node = whole.combiner(so_far, as_constants(part_beside(whole, false)))[c];
     ir::Reduction points = with_new_axes(whole);
     points.init.clear();
-    if (!whole.init.empty()) init.node = whole.combiner(whole.init, frozen(points))[c];
+    if (!whole.init.empty()) init.node = whole.combiner(whole.init, as_constants(points))[c];
     if (options_.share_ties) keep_ties_whole({source.node, init.node}, whole);
   }
   std::vector<ir::Domain> inside = domain;

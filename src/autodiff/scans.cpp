@@ -1,3 +1,4 @@
+// Copies a scan's step for all steps at once, and builds the reverse scan of the states' gradients.
 #include "autodiff/scans.h"
 
 #include <algorithm>
@@ -26,12 +27,13 @@ void in_open_steps(std::span<const Axis> steps, const std::function<void()>& def
   in_open_steps(steps.subspan(1), define);
 }
 
-// Copies the tensors of a step, with another index for the step or with a first dimension for it.
+// Copies the tensors of a step, in one of two ways. To *stack* gives each a first dimension for the
+// steps. Otherwise each is rewritten for the step index of another scan.
 class StepCopier {
  public:
-  // For all steps at once.
+  // One that stacks.
   explicit StepCopier(const Axis& step) : step_(step), indices_{{step, step}} {}
-  // For the step `other`. A tensor that `stacked` has is read from there, and not copied.
+  // One for the step index `other`. A tensor that `stacked` has is read from there, and not copied.
   StepCopier(const StepCopier& stacked, const Axis& other)
       : step_(stacked.step_),
         indices_{{step_, other}},
@@ -43,7 +45,7 @@ class StepCopier {
   Expr read(const Tensor& tensor, const Expr& t, const Tuple& indices) {
     const auto is_copied = [&](const Axis& step) { return indices_.contains(step); };
     if (std::ranges::none_of(tensor->steps, is_copied)) return tensor(indices);
-    if (stacked_ == nullptr) return copy(tensor)(ir::inserted(indices, 0, t));
+    if (stacks()) return copy(tensor)(ir::inserted(indices, 0, t));
     const auto found = stacked_->find(tensor);
     return found == stacked_->end() ? copy(tensor)(indices)
                                     : found->second(ir::inserted(indices, 0, t));
@@ -53,6 +55,8 @@ class StepCopier {
 
  private:
   using Copies = std::unordered_map<Tensor, Tensor>;
+
+  bool stacks() const { return stacked_ == nullptr; }
 
   Tensor copy(const Tensor& tensor) {
     if (const auto found = copies_.find(tensor); found != copies_.end()) return found->second;
@@ -74,23 +78,22 @@ class StepCopier {
     return copies_.at(tensor);
   }
 
-  // All of what stands for `tensor`, even if that has one value for every step.
+  // The copy of `tensor`. Unlike `read`, this stacks even a tensor that is the same in every step.
   Tensor whole_copy(const Tensor& tensor) {
-    const bool is_stacked = stacked_ == nullptr;
     Operation whole{Operation::Kind::Compute, tensor.name(), tensor.shape(), {tensor.dtype()}};
     for (const Expr& extent : tensor.shape())
       whole.axes.push_back(
           ir::make_axis(fmt::format("i{}", whole.axes.size()), ir::constant(i64, 0), extent));
     const Tuple at(whole.axes.begin(), whole.axes.end());
-    if (is_stacked) {
+    if (stacks()) {
       whole.axes = ir::inserted(whole.axes, 0, fresh_copy(step_));
       whole.shape = ir::inserted(whole.shape, 0, step_.extent());
     }
-    const Expr t = is_stacked ? Expr(whole.axes[0]) : indices_.at(step_);
+    const Expr t = stacks() ? Expr(whole.axes[0]) : indices_.at(step_);
     return as_whole_tensor(read(tensor, t, at), whole)->tensor();
   }
 
-  // A backward pass of one's own is written for one step. It runs there, and is copied in turn.
+  // A custom backward pass is written for one step. It runs there, and is copied in turn.
   void copy_backward(const Tensor& tensor, ir::OwnGradient& own) {
     for (Tensor& input : own.inputs) input = whole_copy(input);
     own.backward = [before = *this, steps = tensor->steps, shape = tensor.shape(),
@@ -100,8 +103,7 @@ class StepCopier {
         const auto in_step = [&](const Tuple& at) {
           return head(ir::inserted(at, 0, before.step_));
         };
-        gradients =
-            backward(before.stacked_ == nullptr ? compute(shape, in_step, head.name()) : head);
+        gradients = backward(before.stacks() ? compute(shape, in_step, head.name()) : head);
       });
       StepCopier copier = before;
       for (Tensor& gradient : gradients) gradient = copier.whole_copy(gradient);
@@ -114,10 +116,10 @@ class StepCopier {
     ir::Recurrence& inner = *operation.scan;
     const Axis old = std::exchange(inner.step, fresh_copy(inner.step));
     indices_.emplace(old, inner.step);
-    if (stacked_ == nullptr) ++inner.position;
+    if (stacks()) ++inner.position;
     for (size_t state = 0; state < inner.previous.size(); ++state) {
       const Tensor previous = inner.previous[state] = copy(inner.previous[state]);
-      const Expr t = stacked_ == nullptr ? Expr(previous->axes[0]) : indices_.at(step_);
+      const Expr t = stacks() ? Expr(previous->axes[0]) : indices_.at(step_);
       operation.values[state] =
           as_whole_tensor(moved({operation.values[state]}, t)[0], *previous.operator->());
     }
@@ -136,7 +138,7 @@ class StepCopier {
 
   void copy_elements(Operation& operation) {
     Expr element_t = indices_.at(step_), point_t = element_t;
-    if (stacked_ == nullptr) {
+    if (stacks()) {
       operation.axes = ir::inserted(operation.axes, 0, fresh_copy(step_));
       operation.shape = ir::inserted(operation.shape, 0, step_.extent());
       element_t = operation.axes[0];
@@ -154,7 +156,7 @@ class StepCopier {
       side.begin = moved({side.begin}, point_t)[0];
       side.extent = moved({side.extent}, point_t)[0];
     }
-    if (stacked_ != nullptr) return;
+    if (!stacks()) return;
     const ir::Domain steps{Axis(point_t), ir::constant(i64, 0), step_.extent()};
     points.domain = ir::inserted(points.domain, 0, steps);
     operation.destination = ir::inserted(operation.destination, 0, point_t);
@@ -171,8 +173,8 @@ class StepCopier {
   }
 
   Axis step_;
-  ir::ExprMap<Expr> indices_;  // what stands for each step's index
-  std::shared_ptr<const Copies> stacked_;
+  ir::ExprMap<Expr> indices_;              // what stands for each step's index
+  std::shared_ptr<const Copies> stacked_;  // the copies of one that stacked; null if this one does
   Copies copies_;
 };
 
@@ -205,7 +207,7 @@ class ScanPullback {
     const std::vector<Tensor> carries = carry_back(differentiate);
     std::vector<Contribution> contributions;
     for (const size_t state : reached_) {
-      const std::optional<Tensor> carry = own_of(carries, state);
+      const std::optional<Tensor> carry = entry_for(carries, state);
       const std::string name = ir::sibling(scan_, state).name() + ".total";
       const Tensor total = for_all_steps(state, name, [&](const Expr& t, const Tuple& at) {
         if (!carry) return plus_gradient({}, state, t, at);
@@ -241,7 +243,7 @@ class ScanPullback {
     return compute(shape, [&](const Tuple& at) { return body(at[0], ir::without(at, 0)); }, name);
   }
 
-  // A state that no gradient reaches must pass nothing back, not even 0 * NaN.
+  // Marks `state` and those that it needs. The others must pass nothing back, not even 0 * NaN.
   void reach(size_t state) {
     if (std::ranges::count(reached_, state) > 0) return;
     reached_.push_back(state);
@@ -258,7 +260,7 @@ class ScanPullback {
   }
 
   // The entry for `state` in a list that has one for each carried state.
-  std::optional<Tensor> own_of(const std::vector<Tensor>& list, size_t state) const {
+  std::optional<Tensor> entry_for(const std::vector<Tensor>& list, size_t state) const {
     const auto found = std::ranges::find(carried_, state);
     if (found == carried_.end()) return std::nullopt;
     return list[static_cast<size_t>(found - carried_.begin())];
@@ -285,7 +287,7 @@ class ScanPullback {
     const auto step = [&](const Var& t, const std::vector<Tensor>& carries) {
       std::vector<Tensor> outputs, heads;
       for (const size_t state : reached_) {
-        const std::optional<Tensor> carry = own_of(carries, state);
+        const std::optional<Tensor> carry = entry_for(carries, state);
         const auto head = [&](const Tuple& at) {
           return plus_gradient(carry ? std::optional((*carry)(at)) : std::nullopt, state, t, at);
         };

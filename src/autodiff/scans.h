@@ -17,9 +17,8 @@ using Differentiate = std::function<std::vector<Tensor>(const std::vector<Tensor
 
 /// What a scan passes back.
 struct ThroughScan {
-  std::vector<Tensor> stacked;  ///< the step's tensors for all steps, producers first
-  std::vector<Contribution>
-      contributions;  ///< to the next states among those, and the initial ones
+  std::vector<Tensor> stacked;              ///< the step's tensors for all steps, producers first
+  std::vector<Contribution> contributions;  ///< to the stacked next states, and the initial ones
 };
 
 /// Goes back through `scan`, given a gradient for each result that has one.
