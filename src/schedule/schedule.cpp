@@ -141,19 +141,17 @@ std::array<Axis, 2> Stage::split_parts(const Axis& loop, int64_t outer_extent, C
 
 std::array<Axis, 4> Stage::tile(const Axis& x, const Axis& y, int64_t x_factor, int64_t y_factor,
                                 CallSite site) {
-  const auto [xo, xi] = split(x, std::array{x_factor}, site);
+  // A refusal of any of the three steps takes all of them back.
+  StageState before = live_stage(*state_, index_);
+  const size_t steps = state_->trace.size();
   try {
+    const auto [xo, xi] = split(x, std::array{x_factor}, site);
     const auto [yo, yi] = split(y, std::array{y_factor}, site);
     reorder({xo, yo, xi, yi}, site);
     return {xo, yo, xi, yi};
   } catch (const ScheduleError&) {
-    StageState& stage = state_->stages[index_];
-    const auto undone = std::get<scheduling::Split>(stage.relations.back());
-    std::erase(stage.loops, undone.parts[1]);
-    std::ranges::replace(stage.loops, undone.parts[0], undone.parent);
-    stage.axes.erase(stage.axes.end() - 2, stage.axes.end());
-    stage.relations.pop_back();
-    state_->trace.pop_back();
+    state_->stages[index_] = std::move(before);
+    state_->trace.resize(steps);
     throw;
   }
 }

@@ -120,6 +120,16 @@ TEST_CASE("order: a step that would reorder a recurrence is refused") {
   refuses<ScheduleError>([&] { s.rfactor(partial, s[partial].split(inner, 2)[1]); }, words);
 }
 
+TEST_CASE("order: a tile that would reorder a recurrence leaves no split behind") {
+  const Tensor X = placeholder({5, 3, 8, 2}, f32, "X"), Y = kRecurrence.of(X);
+  Schedule s(Y);
+  const std::vector<Axis> terms = s[Y].reduce_axes();
+  const std::string before = to_string(s);
+  refuses<ScheduleError>([&] { s[Y].tile(terms[0], terms[1], 2, 2); }, {"not commutative"});
+  CHECK(to_string(s) == before);
+  CHECK(s.to_cpp().empty());
+}
+
 TEST_CASE("order: a function that is not associative gets no partial results") {
   const Tensor X = placeholder({5, 3, 8, 2}, f32, "X");
   for (const Folding& folding : {kAverage, kSquares}) {
