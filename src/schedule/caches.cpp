@@ -61,12 +61,15 @@ void cache_read(const Edit& edit) {
   }
   if (edit.step.others.empty()) edit.refuse("list at least one reader.");
   std::vector<size_t> readers;
+  std::vector<Definition> expanded;
   for (const size_t tensor : edit.step.others) {
     readers.push_back(edit.stage_of(tensor));
-    StageState& reader = edit.state.stages[readers.back()];
-    if (std::ranges::count(reader.definition.inputs(), source) == 0 && !holds_state(reader))
-      reader.definition = with_reads_of(source, reader.definition, edit.state);
-    const std::vector<Tensor> inputs = reader.definition.inputs();
+    const StageState& reader = edit.state.stages[readers.back()];
+    const bool is_indirect =
+        std::ranges::count(reader.definition.inputs(), source) == 0 && !holds_state(reader);
+    expanded.push_back(is_indirect ? with_reads_of(source, reader.definition, edit.state)
+                                   : reader.definition);
+    const std::vector<Tensor> inputs = expanded.back().inputs();
     if (std::ranges::find(inputs, source) != inputs.end()) continue;
     std::vector<std::string> names;
     for (const Tensor& input : inputs) names.push_back(input.name());
@@ -76,7 +79,7 @@ void cache_read(const Edit& edit) {
         reader.name, source.name(), fmt::format("{}", fmt::join(names, ", ")));
   }
 
-  const std::vector<Axis> axes = copy_axes(source, edit.state.stages[readers[0]].definition);
+  const std::vector<Axis> axes = copy_axes(source, expanded[0]);
   const Definition copy{axes, source.shape(), ir::Map{{cast(dtype, reads_of({source}, axes)[0])}}};
   const std::string name =
       widens ? fmt::format("{}.{}", source.name(), dtype) : cache_name(source.name(), scope);
@@ -92,9 +95,9 @@ void cache_read(const Edit& edit) {
     return casts_twice && ir::holds_every(e.dtype(), own) ? cast(e.dtype(), e->args[0]->args[0])
                                                           : e;
   };
-  for (const size_t reader : readers) {
-    Definition& definition = edit.state.stages[reader].definition;
-    definition = definition.map([&](const Tuple& all) { return ir::rewrite(all, redirect); });
+  for (size_t r = 0; r < readers.size(); ++r) {
+    edit.state.stages[readers[r]].definition =
+        expanded[r].map([&](const Tuple& all) { return ir::rewrite(all, redirect); });
   }
 }
 

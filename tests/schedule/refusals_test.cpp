@@ -194,6 +194,11 @@ TEST_CASE_METHOD(Chain, "the dataflow is rewritten only where nothing is lost") 
   refuses<ScheduleError>([&] { Schedule(tall).rfactor(tall, k); }, {"at most 16 dimensions"});
 }
 
+TEST_CASE_METHOD(Chain, "a cache_read that one reader refuses leaves the others alone") {
+  s[P].compute_inline();
+  REFUSED(s.cache_read(A, Scope::Global, {S, D}), "D does not read A");
+}
+
 TEST_CASE("a refusal names the place that a binding gives") {
   const Tensor ones = compute({8}, [](Var) { return Expr(1.0f); }, "ones");
   Schedule s(ones);
