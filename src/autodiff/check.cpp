@@ -9,7 +9,6 @@
 
 #include "autodiff/contribution.h"
 #include "ir/operation.h"
-#include "ir/print.h"
 #include "ir/reduction.h"
 #include "ir/walk.h"
 #include "support/deep_stack.h"

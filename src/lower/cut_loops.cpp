@@ -44,10 +44,7 @@ int64_t room_for(bool value, const Expr& slack, const Facts& facts) {
 Tuple selects_in(const Stmt& body) {
   Tuple found;
   ir::visit(body, [&](const Stmt& stmt) {
-    ir::visit(ir::expressions(stmt), [&](const Expr& e) {
-      if (e->op == Op::Select) found.push_back(e);
-      return e->contains(Op::Select);
-    });
+    std::ranges::copy(ir::find_all(ir::expressions(stmt), Op::Select), std::back_inserter(found));
     return true;
   });
   return found;

@@ -25,10 +25,8 @@ Tuple limits_on(const ir::For& loop) {
   Tuple conditions, limits{loop.extent};
   ir::visit(loop.body, [&](const Stmt& stmt) {
     if (const auto* branch = ir::as<ir::If>(stmt)) conditions.push_back(branch->condition);
-    ir::visit(ir::expressions(stmt), [&](const Expr& e) {
-      if (e->op == Op::Select) conditions.push_back(e->args[0]);
-      return e->contains(Op::Select);
-    });
+    for (const Expr& choice : ir::find_all(ir::expressions(stmt), Op::Select))
+      conditions.push_back(choice->args[0]);
     return true;
   });
   ir::visit(conditions, [&](const Expr& e) {

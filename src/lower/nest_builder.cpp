@@ -106,15 +106,6 @@ Levels NestBuilder::accumulator_levels(size_t begin) const {
   return all;
 }
 
-Stmt NestBuilder::loops(const Levels& levels, const Guards& guards, const Inside& inside) const {
-  return open(levels, guards, inside, true);
-}
-
-Stmt NestBuilder::bare_loops(const Levels& levels, const Guards& guards,
-                             const Inside& inside) const {
-  return open(levels, guards, inside, false);
-}
-
 Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Inside& inside,
                        bool attach) const {
   if (levels.empty()) return inside(guards);

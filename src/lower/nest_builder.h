@@ -28,9 +28,13 @@ class NestBuilder {
 
   /// The loops at `levels`, with their attached stages and prefetches. A guard shortens the serial
   /// loops that it can, and is tested as far out as it can be.
-  ir::Stmt loops(const Levels& levels, const Guards& guards, const Inside& inside) const;
+  ir::Stmt loops(const Levels& levels, const Guards& guards, const Inside& inside) const {
+    return open(levels, guards, inside, true);
+  }
   /// The same without the attachments, for loops that only initialise or write back.
-  ir::Stmt bare_loops(const Levels& levels, const Guards& guards, const Inside& inside) const;
+  ir::Stmt bare_loops(const Levels& levels, const Guards& guards, const Inside& inside) const {
+    return open(levels, guards, inside, false);
+  }
 
   /// Stores `values` at `indices` of `buffers`, where `guards` hold, with the flags of `kind`.
   ir::Stmt store(const std::vector<ir::Buffer>& buffers, const Tuple& indices, const Tuple& values,

@@ -1,9 +1,12 @@
-// Leaves a warpgroup's tile with no guard on its terms. The unit reads its operands straight from
-// shared memory, so a spare term must be 0 there: in both, since `0 * inf` is not 0.
-// A CPU's tile can test its terms, but is faster where it need not.
+// When a reduction's tile can be computed whole, without its guards.
+//
+// Its spatial guards can go if the spare elements do no harm. A guard on its terms can go if a
+// spare term is 0 in both operands, since `0 * inf` is not 0. A warpgroup cannot test its terms, so
+// it needs that. A CPU's matrix unit can, but is faster where it need not.
 #include <algorithm>
 
 #include "analysis/contraction.h"
+#include "analysis/reads.h"
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"
 #include "ir/bounds_check.h"
@@ -60,7 +63,61 @@ bool reads_zeros_unless(const Expr& guard, const Expr& read, const Var& term,
   return is_outside_unless(guard, read, facts);
 }
 
+// The variables that, with no guards on `tile`, may name an element outside the tensor.
+ir::ExprSet unguarded_variables(const Nest& nest, const ir::ExprSet& tile) {
+  ir::ExprSet variables = tile;
+  for (const Guard& guard : nest.guards) {
+    if (guard.kind == Guard::Kind::Reduce || !ir::uses_any(guard.holds, tile)) continue;
+    for (const Var& variable : ir::free_variables({guard.holds})) {
+      if (!variable->variable().is_size) variables.insert(variable);
+    }
+  }
+  return variables;
+}
+
+// The conditions on the way to each Fail in `exprs`.
+Tuple failure_conditions(const Tuple& exprs) {
+  Tuple conditions;
+  ir::visit(exprs, [&](const Expr& e) {
+    if (e->op == ir::Op::Select && e->contains(ir::Op::Fail)) conditions.push_back(e->args[0]);
+    return e->contains(ir::Op::Fail);
+  });
+  return conditions;
+}
+
 }  // namespace
+
+bool may_pad(const Nest& nest, const ir::ExprSet& tile) {
+  // The pass `tensorize` pads a warp's tile in its own way.
+  if (nest.is_tensorized() && !nest.stage->on_warpgroup && !nest.on_cpu_unit) return false;
+  if (analysis::has_inner_reduction(nest.definition)) return false;
+
+  Tuple deciders = failure_conditions(nest.definition.expressions());
+  const bool may_fail = !deciders.empty() || std::ranges::any_of(nest.guards, [](const Guard& g) {
+    return g.holds->contains(ir::Op::Fail);
+  });
+  const ir::Reduction& reduction = *nest.definition.reduction();
+  if (may_fail) deciders.push_back(reduction.where);
+  // Under a select of the combiner, the terms so far decide whether a term's check is reached.
+  if (may_fail && !ir::find_all(reduction.combiner.result, ir::Op::Select).empty())
+    deciders.insert(deciders.end(), reduction.sources.begin(), reduction.sources.end());
+  for (const Loop& loop : nest.loops) {
+    if (loop.extent->reads_memory() || (may_fail && loop.axis->is_reduce()))
+      deciders.push_back(loop.extent);
+  }
+  for (const Guard& guard : nest.guards) {
+    const bool is_reduce = guard.kind == Guard::Kind::Reduce;
+    if (guard.holds->reads_memory() && !is_reduce) return false;
+    if (guard.holds->reads_memory() || (may_fail && is_reduce)) deciders.push_back(guard.holds);
+  }
+  if (deciders.empty()) return true;
+
+  const ir::ExprSet unguarded = unguarded_variables(nest, tile);
+  const auto differs = [&](const Expr& e) { return ir::uses_any(e, unguarded); };
+  const auto has_elements = [&](const Expr& extent) { return nest.at_init.proves(extent >= 1); };
+  return std::ranges::none_of(deciders, differs) &&
+         std::ranges::all_of(nest.stage->definition.shape, has_elements);
+}
 
 std::vector<Guard> with_whole_steps(std::vector<Guard> guards, const Nest& nest, const Plan& plan) {
   const Var& term = nest.loops.back().variable;

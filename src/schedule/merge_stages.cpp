@@ -4,7 +4,6 @@
 
 #include "analysis/reads.h"
 #include "ir/bounds_check.h"
-#include "ir/scan.h"
 #include "ir/walk.h"
 #include "schedule/inline_stages.h"
 #include "schedule/primitives.h"

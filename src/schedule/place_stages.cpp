@@ -1,6 +1,5 @@
 // compute_at, compute_inline, compute_root, set_scope, store_as, pad_rows and pipeline. Whether
 // every reader lies inside an attachment depends on steps still to come, so lowering checks that.
-#include <algorithm>
 
 #include "ir/limits.h"
 #include "schedule/primitives.h"

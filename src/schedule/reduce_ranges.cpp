@@ -7,7 +7,6 @@
 
 #include "analysis/reads.h"
 #include "ir/arith/linear.h"
-#include "ir/arith/simplify.h"
 #include "ir/scan.h"
 #include "ir/walk.h"
 #include "schedule/primitives.h"

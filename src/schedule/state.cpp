@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "ir/arith/simplify.h"
+#include "ir/arith/facts.h"
 #include "ir/bounds_check.h"
 #include "ir/exact_indices.h"
 #include "ir/lift.h"

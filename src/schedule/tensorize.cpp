@@ -1,6 +1,5 @@
 // tensorize and tensorize_warpgroup. Where the operands lie depends on steps still to come, and
 // which instructions there are on the target, so the passes check those.
-#include <algorithm>
 
 #include "analysis/contraction.h"
 #include "ir/arith/simplify.h"

@@ -1,6 +1,5 @@
 // Leaves no vector loop choosing between two loads by its indices, except in the vectors that
 // straddle such a choice. So a concatenation copies whole vectors, and loads from one part alone.
-#include <algorithm>
 
 #include "ir/arith/linear.h"
 #include "ir/arith/simplify.h"

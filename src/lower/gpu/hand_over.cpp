@@ -4,7 +4,6 @@
 #include <numeric>
 #include <ranges>
 
-#include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/boxes.h"

@@ -5,7 +5,6 @@
 
 #include "analysis/contraction.h"
 #include "ir/arith/linear.h"
-#include "ir/arith/simplify.h"
 #include "ir/stmt_walk.h"
 #include "ir/walk.h"
 #include "lower/gpu/buffers.h"
