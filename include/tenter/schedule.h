@@ -212,7 +212,7 @@ class Schedule {
   Tensor cache_read(const Tensor& tensor, Scope scope, const std::vector<Tensor>& readers,
                     CallSite = {});
   /// The same, but the copy is of a type that holds every value of the tensor's and has more bits.
-  Tensor widen(const Tensor& tensor, const std::vector<Tensor>& readers, DType dtype,
+  Tensor widen(const Tensor& tensor, DType dtype, const std::vector<Tensor>& readers,
                CallSite = {});
   /// A new stage that computes `tensor`; the old one copies it out.
   Tensor cache_write(const Tensor& tensor, Scope scope, CallSite = {});

@@ -162,7 +162,7 @@ void bind_schedule(nb::module_& module) {
            "The tensor that reduces over `axis` inside a larger expression.")
       .def("cache_read", from_caller(&Schedule::cache_read), "tensor"_a, "scope"_a, "readers"_a,
            "A copy of `tensor`, which `readers` then read instead.")
-      .def("widen", from_caller(&Schedule::widen), "tensor"_a, "readers"_a, "dtype"_a,
+      .def("widen", from_caller(&Schedule::widen), "tensor"_a, "dtype"_a, "readers"_a,
            "The same, but the copy is of a type that holds every value and has more bits.")
       .def("cache_write", from_caller(&Schedule::cache_write), "tensor"_a, "scope"_a,
            "A new stage that computes `tensor`; the old one copies it out.")

@@ -8,11 +8,11 @@
 namespace tenter::driver {
 
 /// The fewest instructions worth an object file. LLVM's setup for one costs as much as 100 of them.
-constexpr double kLeastBulkOfAFile = 1000;
+constexpr double kLeastCodeSizeOfAFile = 1000;
 /// Compiles `function`, which has had no pass and has no constants, for a CPU. If it would fill two
 /// files, it is cut into kernels: identical ones compile once, and the rest in parallel.
 codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
-                                     double least_bulk = kLeastBulkOfAFile);
+                                     double least_code_size = kLeastCodeSizeOfAFile);
 /// Files of single kernels, which later graphs may share.
 using KernelFiles = std::unordered_map<std::string, codegen::ObjectFile>;
 /// `compile_to_object` for `runtime::clock_stages`. Compiles only the kernels that `files` lacks.

@@ -13,20 +13,21 @@
 namespace tenter::driver {
 namespace {
 
-// The kernels of each file, the bulkiest first, so that no core is left with a long one at the end.
-std::vector<std::vector<size_t>> kernels_by_file(const lowering::Graph& graph, double least_bulk) {
+// The kernels of each file, the largest first, so that no core is left with a long one at the end.
+std::vector<std::vector<size_t>> kernels_by_file(const lowering::Graph& graph,
+                                                 double least_code_size) {
   std::vector<size_t> order(graph.kernels.size());
   std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t k) { return std::pair(-graph.kernels[k].bulk, k); });
+  std::ranges::sort(order, {}, [&](size_t k) { return std::pair(-graph.kernels[k].code_size, k); });
   std::vector<std::vector<size_t>> files;
-  double bulk = least_bulk;
+  double code_size = least_code_size;
   for (const size_t kernel : order) {
-    if (bulk >= least_bulk) {
+    if (code_size >= least_code_size) {
       files.emplace_back();
-      bulk = 0;
+      code_size = 0;
     }
     files.back().push_back(kernel);
-    bulk += graph.kernels[kernel].bulk;
+    code_size += graph.kernels[kernel].code_size;
   }
   return files;
 }
@@ -42,14 +43,14 @@ codegen::ObjectFile compile_file(const lowering::Graph& graph, const std::vector
 }  // namespace
 
 codegen::CpuObject compile_to_object(const Function& function, const target::Machine& machine,
-                                     double least_bulk) {
+                                     double least_code_size) {
   const lowering::Graph graph = lowering::graph_of(function);
-  double bulk = 0;
-  for (const auto& [nest, call] : graph.calls) bulk += graph.kernels[call.kernel].bulk;
-  if (graph.calls.size() < 2 || bulk < 2 * least_bulk)
+  double code_size = 0;
+  for (const auto& [nest, call] : graph.calls) code_size += graph.kernels[call.kernel].code_size;
+  if (graph.calls.size() < 2 || code_size < 2 * least_code_size)
     return codegen::compile_object(lowering::finish(function, machine), machine);
 
-  const std::vector<std::vector<size_t>> kernels = kernels_by_file(graph, least_bulk);
+  const std::vector<std::vector<size_t>> kernels = kernels_by_file(graph, least_code_size);
   std::vector<codegen::ObjectFile> files(kernels.size());
   codegen::CpuObject object;
   support::run_in_parallel(files.size() + 1, runtime::usable_cores(), [&](size_t file) {

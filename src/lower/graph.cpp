@@ -15,19 +15,20 @@ namespace {
 using ir::Buffer;
 using ir::Stmt;
 
-double bulk_of(const Stmt& stmt) {
+double code_size_of(const Stmt& stmt) {
   constexpr double kTypicalLanes = 16;
-  double bulk = 0;
+  double code_size = 0;
   ir::visit(ir::expressions(stmt), [&](const Expr& e) {
-    ++bulk;
+    ++code_size;
     return e->op != ir::Op::Load;  // addresses mostly fold away
   });
-  for (const Stmt& child : ir::children(stmt)) bulk += bulk_of(child);
+  for (const Stmt& child : ir::children(stmt)) code_size += code_size_of(child);
   const auto* loop = ir::as<ir::For>(stmt);
-  if (loop == nullptr) return bulk;
+  if (loop == nullptr) return code_size;
   const auto extent = static_cast<double>(loop->extent.as_int().value_or(1));
-  if (loop->kind == ir::LoopKind::Unrolled) return bulk * extent;
-  return loop->kind == ir::LoopKind::Vector ? bulk * std::max(extent / kTypicalLanes, 1.0) : bulk;
+  if (loop->kind == ir::LoopKind::Unrolled) return code_size * extent;
+  return loop->kind == ir::LoopKind::Vector ? code_size * std::max(extent / kTypicalLanes, 1.0)
+                                            : code_size;
 }
 
 std::string outermost_stage(const Stmt& nest) {
@@ -104,7 +105,7 @@ class GraphBuilder {
 
     kernel.requirements = function_->requirements;
     graph_.kernels.push_back({ir::make_function(std::move(kernel)), std::move(is_temporary),
-                              call.stage, support::digest(known->first), bulk_of(nest)});
+                              call.stage, support::digest(known->first), code_size_of(nest)});
     add_messages(nest);
   }
 

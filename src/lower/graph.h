@@ -17,7 +17,7 @@ struct Graph {
     std::vector<bool> is_temporary;  ///< for each parameter
     std::string stage;               ///< what to call it
     std::string digest;              ///< of what it does
-    double bulk;                     ///< about how many instructions it will have
+    double code_size;                ///< about how many instructions it will have
   };
   /// What stands for one nest.
   struct Call {

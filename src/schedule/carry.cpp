@@ -227,7 +227,10 @@ void apply_in_carried_order(const Edit& edit) {
 
 void carry(const Edit& edit) {
   edit.position(0);
-  if (!edit.stage().definition.is<ir::Reduce>() || edit.stage().definition.carry()) {
+  if (edit.stage().definition.carry()) {
+    edit.refuse("{} is already carried. Carry a prefix once, along one loop.", edit.stage().name);
+  }
+  if (!edit.stage().definition.is<ir::Reduce>()) {
     edit.refuse(
         "{} has no reduce axis. For a reduction inside an expression, get the stage from "
         "Schedule::reduction.",

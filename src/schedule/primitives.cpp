@@ -59,7 +59,7 @@ constexpr Row kPrimitives[] = {
     {Primitive::StreamStores, "stream_stores", stream_stores},
     {Primitive::CacheRead, "cache_read", cache_read, "{numbers}, {tensor_list}", as_scope,
      Row::Kind::NewInput},
-    {Primitive::Widen, "widen", cache_read, "{tensor_list}, {numbers}", as_dtype,
+    {Primitive::Widen, "widen", cache_read, "{numbers}, {tensor_list}", as_dtype,
      Row::Kind::NewInput},
     {Primitive::Hoist, "hoist", hoist, "{axis_list}", {}, Row::Kind::NewInput},
     {Primitive::Separate, "separate", separate, "{axes}", {}, Row::Kind::NewInput},

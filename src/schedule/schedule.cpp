@@ -337,7 +337,7 @@ Tensor Schedule::cache_read(const Tensor& tensor, Scope scope, const std::vector
   return add_stage_for(*state_, tensor, step, readers);
 }
 
-Tensor Schedule::widen(const Tensor& tensor, const std::vector<Tensor>& readers, DType dtype,
+Tensor Schedule::widen(const Tensor& tensor, DType dtype, const std::vector<Tensor>& readers,
                        CallSite site) {
   const Step step =
       step_at(site, Primitive::Widen, {std::ranges::find(ir::kDTypes, dtype) - ir::kDTypes});

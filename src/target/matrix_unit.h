@@ -50,7 +50,7 @@ struct MatrixUnit {
 
   /// Whether a warpgroup runs it (wgmma). Such an instruction is asynchronous, reads `a` and `b`
   /// from swizzled shared memory, and exists only at its own compute capability.
-  bool is_warpgroups() const { return lanes == kWarpgroup; }
+  bool is_wgmma() const { return lanes == kWarpgroup; }
 };
 
 /// The extents of a tile are rounded up to a multiple of this, or of its instruction's if larger.

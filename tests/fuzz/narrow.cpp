@@ -35,7 +35,7 @@ void copy_operand(Schedule& s, const Tensor& operand, const Tensor& sums, bool h
                   const std::vector<Axis>& places, Choices& choose) {
   const bool widens = operand.dtype().bits() == 8 && choose.one_in(4);
   Stage copy =
-      s[widens ? s.widen(operand, {sums}, i16) : s.cache_read(operand, Scope::Global, {sums})];
+      s[widens ? s.widen(operand, i16, {sums}) : s.cache_read(operand, Scope::Global, {sums})];
   if (choose.one_in(2)) copy.compute_at(s[sums], choose.pick(places));
   if (choose.one_in(4)) return;
   const std::vector<Axis> axes = copy.axes();

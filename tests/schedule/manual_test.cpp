@@ -64,7 +64,7 @@ TEST_CASE_METHOD(Manual, "manual: one map") {
     auto [panel, lane] = s[copy].split(column, 4);
     s[copy].store_as({panel, row, lane}).pad_rows(1);
   }
-  SECTION("widen") { s.widen(A, {B}, te::f64); }
+  SECTION("widen") { s.widen(A, te::f64, {B}); }
   is_listed(s, B);
 }
 

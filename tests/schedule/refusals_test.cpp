@@ -180,8 +180,8 @@ TEST_CASE_METHOD(Chain, "stages are placed and stored only where they can be") {
 TEST_CASE_METHOD(Chain, "the dataflow is rewritten only where nothing is lost") {
   REFUSED(s.cache_read(A, Scope::Global, {}), "at least one reader");
   REFUSED(s.cache_read(A, Scope::Global, {S}), "S does not read A", "it reads: P");
-  REFUSED(s.widen(A, {P}, f16), "no wider type", "cache_read");
-  REFUSED(s.widen(A, {P}, i64), "no wider type");
+  REFUSED(s.widen(A, f16, {P}), "no wider type", "cache_read");
+  REFUSED(s.widen(A, i64, {P}), "no wider type");
   REFUSED(s.rfactor(S, i), "spatial", "reduce loop");
   REFUSED(s.rfactor(S, k, 2), "position is 2");
   s[S].unroll(k);

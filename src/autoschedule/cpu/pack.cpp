@@ -305,7 +305,7 @@ Tensor pack(Schedule& schedule, const Nest& nest, const Packing& packing, const 
   const Candidate& candidate = nest.candidate;
   const Access& access = candidate.space->operands[packing.operand].access;
   Tensor packed = packing.widened
-                      ? schedule.widen(access.tensor, {nest.tensor}, *packing.widened)
+                      ? schedule.widen(access.tensor, *packing.widened, {nest.tensor})
                       : schedule.cache_read(access.tensor, Scope::Global, {nest.tensor});
   Stage copy = schedule[packed];
   const size_t depth = packing.depth.value_or(0);

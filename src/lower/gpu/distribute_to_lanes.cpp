@@ -212,7 +212,7 @@ class Distributor {
     // A warpgroup's instruction takes a row of pieces as one run of registers.
     const auto in_order = [&](Tuple all, const Expr& last) {
       const auto columns = all.begin() + static_cast<ptrdiff_t>(spread.dimensions[1]);
-      if (unit_.is_warpgroups()) std::rotate(columns, columns + 1, all.end());
+      if (unit_.is_wgmma()) std::rotate(columns, columns + 1, all.end());
       all.push_back(last);
       return all;
     };

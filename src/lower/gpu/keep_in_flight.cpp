@@ -21,7 +21,7 @@ const Stmt* only_work(const Stmt& stmt) {
 }
 
 Stmt widen_flight(const Stmt& stmt) {
-  if (const auto* op = as<WarpOp>(stmt); op && op->unit && op->unit->is_warpgroups())
+  if (const auto* op = as<WarpOp>(stmt); op && op->unit && op->unit->is_wgmma())
     return make(InFlight{op->operands[0]->buffer(), stmt});
   const Stmt* work = only_work(stmt);
   const InFlight* flight = work != nullptr ? as<InFlight>(*work) : nullptr;

@@ -89,7 +89,7 @@ std::optional<std::string> OperandLayouts::note(const MatrixUnit& unit, const Ex
   const Tuple& at = factor->args;
   const bool is_transposed = at.empty() || !uses(at.back(), depth.variable);
   const For &along = is_transposed ? side : depth, &down = is_transposed ? depth : side;
-  const int64_t run = unit.is_warpgroups() ? kMatrixTile : vector_lanes(unit.input);
+  const int64_t run = unit.is_wgmma() ? kMatrixTile : vector_lanes(unit.input);
   Operand& operand = operand_of(buffer);
   if (dimension_along(at, along.variable, run) != at.size() - 1 || !buffer->shape.back().as_int() ||
       !grow_to_hold(operand.shape, factor, facts)) {
@@ -101,9 +101,9 @@ std::optional<std::string> OperandLayouts::note(const MatrixUnit& unit, const Ex
   }
 
   const bool is_matrix = at.size() >= 2 && product(operand.shape).as_int();
-  if (is_matrix && (unit.is_warpgroups() || std::ranges::count(bulk_, buffer) > 0))
+  if (is_matrix && (unit.is_wgmma() || std::ranges::count(bulk_, buffer) > 0))
     operand.panel_bytes = std::gcd(operand.panel_bytes, kWidestSwizzle);
-  if (!unit.is_warpgroups()) return {};
+  if (!unit.is_wgmma()) return {};
   if (!is_matrix ||
       dimension_along(at, down.variable, kSwizzleRows) != row_dimension(operand.shape)) {
     return fmt::format(

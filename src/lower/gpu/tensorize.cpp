@@ -132,9 +132,9 @@ class Tensorizer {
         reject(*flaw);
     }
 
-    if (unit_->is_warpgroups() && !terms.empty()) internal_error("a guard on a warpgroup's terms");
-    Stmt body = unit_->is_warpgroups() ? from_shared_memory(nest, factors)
-                                       : through_registers(nest, factors, terms, around);
+    if (unit_->is_wgmma() && !terms.empty()) internal_error("a guard on a warpgroup's terms");
+    Stmt body = unit_->is_wgmma() ? from_shared_memory(nest, factors)
+                                  : through_registers(nest, factors, terms, around);
     body = when(all_of(outer), body);
     for (auto loop = nest.others.rbegin(); loop != nest.others.rend(); ++loop) {
       body = make(For{loop->variable, loop->extent, body, loop->kind});
@@ -177,9 +177,9 @@ class Tensorizer {
       reject("one kernel cannot have tiles of warps and of warpgroups. Use one kind for all.");
     unit_ = unit;
     const int first = unit_->compute_capability, present = machine_.compute_capability;
-    if (present < first || (unit_->is_warpgroups() && present != first)) {
+    if (present < first || (unit_->is_wgmma() && present != first)) {
       reject(fmt::format("{} lacks the instruction. Compile for sm_{}{}.", machine_.name, first,
-                         unit_->is_warpgroups() ? ", or use tensorize" : " or later"));
+                         unit_->is_wgmma() ? ", or use tensorize" : " or later"));
     }
     return factors;
   }
@@ -191,7 +191,7 @@ class Tensorizer {
       reject(fmt::format(
           "the sums must lie in registers, in whole tiles. Use cache_write with Scope::Local, and "
           "split each of two spatial axes by a multiple of 16{}.",
-          unit_->is_warpgroups() ? ": the rows by one of 64" : ""));
+          unit_->is_wgmma() ? ": the rows by one of 64" : ""));
     }
     sums_.push_back({sum.buffer, {*rows, *columns}});
   }
