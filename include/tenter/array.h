@@ -56,7 +56,7 @@ struct ArrayView {
 /// A shared handle to elements in memory: copies of it see the same elements.
 class Array {
  public:
-  /// A new dense array, aligned to 64 bytes. On the CPU it holds zeros.
+  /// A new dense array of zeros, aligned to 64 bytes.
   Array(std::vector<int64_t> shape, DType dtype, Device device = Device::Cpu);
 
   /// A new array on the CPU that holds a copy of `values`, in row-major order.

@@ -64,7 +64,7 @@ void bind_arrays(nb::module_& module) {
 
   nb::class_<Array>(module, "Array", "Elements in memory, which other libraries share by DLPack.")
       .def(nb::init<std::vector<int64_t>, DType, Device>(), "shape"_a, "dtype"_a,
-           "device"_a = Device::Cpu, "A new dense array. On the CPU it holds zeros.")
+           "device"_a = Device::Cpu, "A new dense array of zeros.")
       .def_prop_ro(
           "shape", [](const Array& array) { return tuple_of(array.shape()); },
           "The extent of each dimension.")
