@@ -45,6 +45,10 @@ TEST_CASE("exit: the program's streams are still flushed") {
   CHECK(run_scenario({"buffered_output"}) == "flushed");
 }
 
+TEST_CASE("freeing kernels writes to no freed memory") {
+  CHECK(run_scenario({"free_kernels"}).empty());
+}
+
 #ifdef __x86_64__
 TEST_CASE("AMX: with no permission, the host does without, and other kernels say why") {
   const TemporaryFolder folder;

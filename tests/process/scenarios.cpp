@@ -202,6 +202,25 @@ void small_signal_stack(const Words& words) {
   std::cerr << call.message;
 }
 
+// The JIT frees unused names from time to time. If it freed that of a live kernel, one of these
+// blocks would take its place, and be written when the kernel dies.
+void free_kernels(const Words& /*words*/) {
+  const Tensor x = placeholder({4}, f32, "x"), y = ops::relu(x);
+  const auto named = [&](const std::string& name) {
+    return compile(lower(Schedule(y), {x, y}, name));
+  };
+  std::vector<Kernel> kept{named("first"), named("second"), named("third")};
+  std::vector<std::vector<char>> blocks;
+  for (int round = 0; round < 10; ++round) {
+    named("dropped");
+    for (size_t count = 0; count < 4096; ++count) blocks.emplace_back(16 + count % 16 * 8, 'x');
+  }
+  kept.clear();
+  for (const std::vector<char>& block : blocks) {
+    require(std::ranges::count(block, 'x') == std::ssize(block), "memory that is not Tenter's");
+  }
+}
+
 }  // namespace
 
 // These two take the C library's place, for every library in the process.
@@ -226,6 +245,7 @@ int main(int argc, char** argv) {
       {"bad_cache", bad_cache},
       {"buffered_output", buffered_output},
       {"change_folder", change_folder},
+      {"free_kernels", free_kernels},
       {"small_signal_stack", small_signal_stack},
       {"count_threads", count_threads}};
   require(argc > 1, "a scenario's name");

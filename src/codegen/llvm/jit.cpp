@@ -105,10 +105,10 @@ class Jit {
       LLVMErrorRef error = nullptr;
       LLVMOrcExecutorAddress address = 0;
     } answer;
-    const auto name = own<LLVMOrcReleaseSymbolStringPoolEntry>(
-        LLVMOrcExecutionSessionIntern(session_, symbol.c_str()));
     LLVMOrcCJITDylibSearchOrderElement where{library, LLVMOrcJITDylibLookupFlagsMatchAllSymbols};
-    LLVMOrcCLookupSetElement what{name.get(), LLVMOrcSymbolLookupFlagsRequiredSymbol};
+    // The look-up takes over our reference to the name.
+    LLVMOrcCLookupSetElement what{LLVMOrcExecutionSessionIntern(session_, symbol.c_str()),
+                                  LLVMOrcSymbolLookupFlagsRequiredSymbol};
     const auto receive = [](LLVMErrorRef error, LLVMOrcCSymbolMapPairs found, size_t, void* to) {
       *static_cast<Answer*>(to) = {error, error != nullptr ? 0 : found->Sym.Address};
     };
