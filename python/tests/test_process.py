@@ -1,5 +1,6 @@
 """The package among its neighbours: the cache, signals, threads, and other libraries."""
 
+import importlib.metadata
 import os
 import signal
 import subprocess
@@ -17,6 +18,10 @@ ADD_ONE = "import tenter as te; x = te.placeholder((9,)); te.auto_build(x, x + 1
 def run(code, **environment):
     kept = {name: value for name, value in os.environ.items() if name != "TENTER_CACHE"}
     subprocess.run([sys.executable, "-c", code], env=kept | environment, check=True, timeout=300)
+
+
+def test_the_version_is_the_wheels():
+    assert te.__version__ == importlib.metadata.version("tenter")
 
 
 def test_kernels_go_to_the_users_cache(tmp_path):
