@@ -202,10 +202,6 @@ TEST_CASE_METHOD(Running, "carry refuses what is no prefix, and steps that it wo
     s[Y].unroll(s[Y].split(s[Y].reduce_axes()[0], 2)[1]);
     refused([&] { s.carry(Y, column); }, {"would be lost", "carry first"});
   }
-  SECTION("a second time") {
-    s.carry(Y, column);
-    refused([&] { s.carry(Y, column); }, {"already carried"});
-  }
   SECTION("blocks") {
     s[Y].accumulate_in_blocks(4);
     refused([&] { s.carry(Y, column); }, {"accumulates in blocks"});
@@ -216,7 +212,7 @@ TEST_CASE_METHOD(Running, "carry refuses what is no prefix, and steps that it wo
   }
   SECTION("twice") {
     s.carry(Y, column);
-    refused([&] { s.carry(Y, column); }, {"no reduce axis"});
+    refused([&] { s.carry(Y, column); }, {"already carried"});
   }
 }
 
