@@ -51,13 +51,18 @@ class DType {
   uint8_t row_ = 0;
 };
 
-/// True or false, one byte an element.
-inline constexpr DType boolean{"boolean"};
-/// Signed integers. Indices and sizes are i64.
-inline constexpr DType i8{"i8"}, i16{"i16"}, i32{"i32"}, i64{"i64"};
-/// Unsigned integers.
-inline constexpr DType u8{"u8"}, u16{"u16"}, u32{"u32"}, u64{"u64"};
-/// Floats: IEEE half, bfloat16, IEEE single and IEEE double.
-inline constexpr DType f16{"f16"}, bf16{"bf16"}, f32{"f32"}, f64{"f64"};
+inline constexpr DType boolean{"boolean"};  ///< true or false, one byte an element
+inline constexpr DType i8{"i8"};            ///< a signed integer of 8 bits
+inline constexpr DType i16{"i16"};          ///< a signed integer of 16 bits
+inline constexpr DType i32{"i32"};          ///< a signed integer of 32 bits
+inline constexpr DType i64{"i64"};    ///< a signed integer of 64 bits, as indices and sizes are
+inline constexpr DType u8{"u8"};      ///< an unsigned integer of 8 bits
+inline constexpr DType u16{"u16"};    ///< an unsigned integer of 16 bits
+inline constexpr DType u32{"u32"};    ///< an unsigned integer of 32 bits
+inline constexpr DType u64{"u64"};    ///< an unsigned integer of 64 bits
+inline constexpr DType f16{"f16"};    ///< an IEEE half float
+inline constexpr DType bf16{"bf16"};  ///< a bfloat16
+inline constexpr DType f32{"f32"};    ///< an IEEE single float
+inline constexpr DType f64{"f64"};    ///< an IEEE double float
 
 }  // namespace tenter

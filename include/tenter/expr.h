@@ -102,6 +102,7 @@ using Shape = std::vector<Expr>;
 /// Several values that are computed together.
 using Tuple = std::vector<Expr>;
 
+/// @{
 /// Arithmetic. Integers wrap; their `/` and `%` round down, and give 0 for a zero divisor.
 Expr operator+(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a, const Expr& b);
@@ -109,6 +110,8 @@ Expr operator*(const Expr& a, const Expr& b);
 Expr operator/(const Expr& a, const Expr& b);
 Expr operator%(const Expr& a, const Expr& b);
 Expr operator-(const Expr& a);
+/// @}
+
 /// `a / b` rounded toward zero, as C's `/` on integers. An integer divisor of 0 gives 0.
 template <class = void>
 Expr trunc_div(const Expr::Operand& a, const Expr::Operand& b);
@@ -116,6 +119,7 @@ Expr trunc_div(const Expr::Operand& a, const Expr::Operand& b);
 template <class = void>
 Expr trunc_mod(const Expr::Operand& a, const Expr::Operand& b);
 
+/// @{
 /// Comparisons, which give booleans. Only `!=` holds for a NaN.
 Expr operator<(const Expr& a, const Expr& b);
 Expr operator<=(const Expr& a, const Expr& b);
@@ -123,18 +127,24 @@ Expr operator>(const Expr& a, const Expr& b);
 Expr operator>=(const Expr& a, const Expr& b);
 Expr operator==(const Expr& a, const Expr& b);
 Expr operator!=(const Expr& a, const Expr& b);
+/// @}
 
+/// @{
 /// Logic on booleans. Both sides are evaluated: use `select` to guard a read.
 Expr operator&&(const Expr& a, const Expr& b);
 Expr operator||(const Expr& a, const Expr& b);
 Expr operator!(const Expr& a);
+/// @}
 
+/// @{
 /// Bit operations. A count that is negative, or the width or more, shifts every bit out.
 Expr operator&(const Expr& a, const Expr& b);
 Expr operator|(const Expr& a, const Expr& b);
 Expr operator^(const Expr& a, const Expr& b);
 Expr operator<<(const Expr& a, const Expr& count);
 Expr operator>>(const Expr& a, const Expr& count);
+/// @}
+
 /// Every bit flipped. On a boolean it is `!`.
 template <class = void>
 Expr operator~(const Expr::Operand& a);

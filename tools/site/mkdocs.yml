@@ -8,6 +8,7 @@ validation:
   omitted_files: warn
   absolute_links: ignore
 hooks: [pages.py]
+extra_css: [wide.css]
 theme:
   name: material
   font: false

@@ -9,6 +9,7 @@ from mkdocs.structure.files import File
 ROOT = Path(__file__).resolve().parents[2]
 AT_THE_ROOT = {"README.md": "index.md", "CONTRIBUTING.md": "contributing.md"}
 LINK_OUT_OF_DOCS = re.compile(r"\]\(\.\./([^)#]+)")
+WIDE = ".md-grid { max-width: 80rem; }"  # for lines of code of 100 columns
 CPP_API = """# C++ API
 
 <a href="../cpp/namespacetenter.html">The reference</a> lists every declaration of the public headers, with
@@ -21,6 +22,7 @@ The functions have the names of the C++ ones. [Python](python.md) gives the diff
 ::: tenter.jit
 ::: tenter.report
 ::: tenter.torch_backend
+    options: {members: [backend, fallbacks]}
 ::: tenter._core
     options: {heading: tenter, toc_label: tenter, show_submodules: true}
 """
@@ -41,7 +43,7 @@ def page_for(name: str) -> str:
 
 def on_files(files: Any, config: Any) -> None:
     """Adds the README, the references, and each source file that a page links to."""
-    pages = {"cpp-api.md": CPP_API, "python-api.md": PYTHON_API}
+    pages = {"cpp-api.md": CPP_API, "python-api.md": PYTHON_API, "wide.css": WIDE}
     for name, page in AT_THE_ROOT.items():
         from_docs = re.sub(r"\]\((?!#|\w+:)", "](../", (ROOT / name).read_text())
         pages[page] = from_docs.replace("](../docs/", "](")
