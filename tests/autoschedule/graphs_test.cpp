@@ -4,8 +4,6 @@
 namespace tenter::testing {
 namespace {
 
-using Catch::Matchers::Contains;
-
 Target wide_cpu() { return Target::cpu("skylake-avx512", "x86_64-linux-gnu"); }
 
 }  // namespace
@@ -21,7 +19,7 @@ TEST_CASE("graphs: convolutions in NCHW meet with their channels last") {
   const Worked worked({x}, {{image, random_array({1, 16, 7, 7})}});
   const Schedule schedule = auto_schedule({x}, wide_cpu());
   CHECK_THAT(to_string(schedule),
-             Contains("conv2d stored as [n, y, x, c]") && !Contains("third stored"));
+             containing("conv2d stored as [n, y, x, c]") && !containing("third stored"));
   worked.check(schedule);
   std::mt19937_64 engine(next_seed());
   Trial defaults;
@@ -41,7 +39,7 @@ TEST_CASE("graphs: an axis of cases is unrolled, and not inlined through a remai
               {"turned", {"i", "c", "j"}});
   const Tensor rows = ops::reshape(turned, {111, 40});
   const Schedule schedule = auto_schedule({rows}, wide_cpu());
-  CHECK_THAT(to_string(schedule), Contains("unroll for c") && !Contains("turned (inlined)"));
+  CHECK_THAT(to_string(schedule), containing("unroll for c") && !containing("turned (inlined)"));
   Worked({rows}, {{x, random_array({37, 3, 40})}}).check(schedule);
 }
 

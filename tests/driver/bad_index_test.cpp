@@ -40,7 +40,7 @@ struct BadCall {
     refuses<ArgumentError>([&] { run_cuda(gpu, arrays()); }, {words});
     const std::string outcome =
         Exported(lowered(auto_schedule({output})))(arrays(), {.threads = 3});
-    CHECK_THAT(outcome, Catch::StartsWith("1 ") && Catch::Contains(std::string(words)));
+    CHECK_THAT(outcome, Catch::Matchers::StartsWith("1 ") && containing(std::string(words)));
   }
 };
 

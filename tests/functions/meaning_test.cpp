@@ -152,10 +152,10 @@ TEST_CASE("a small constant power is written out, but not in its definition") {
   const Tensor x = placeholder({4}, f32, "x");
   const Tensor y = compute({4}, [&](Var i) { return pow(x(i), 3); }, "y");
   CHECK(y->values[0]->op == ir::Op::Pow);
-  CHECK_THAT(to_string(lower(Schedule({y}), {x, y})), Catch::Contains("y[i] = x[i] * x[i] * x[i]"));
+  CHECK_THAT(to_string(lower(Schedule({y}), {x, y})), containing("y[i] = x[i] * x[i] * x[i]"));
   const ir::Buffer z("z", {}, f32);
   CHECK_THAT(to_string(Function("square", {z}, ir::store(z, {}, pow(z(), 2)))),
-             Catch::Contains("z[] * z[]"));
+             containing("z[] * z[]"));
 }
 
 TEST_CASE("an exponent that a schedule makes constant rounds as before") {

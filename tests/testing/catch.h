@@ -11,6 +11,15 @@
 
 namespace tenter::testing {
 
+/// A matcher for text that has `part` in it, which the two versions name differently.
+inline auto containing(const std::string& part) {
+#if __has_include(<catch2/catch_all.hpp>)
+  return Catch::Matchers::ContainsSubstring(part);
+#else
+  return Catch::Matchers::Contains(part);
+#endif
+}
+
 /// How many times `skip` was called.
 inline int skips = 0;
 

@@ -168,7 +168,7 @@ TEST_CASE("session: results come in any order, and a lost one costs only its can
   CHECK(tuned.measured == 4);
   CHECK(tuned.seconds > 1e-12);
   CHECK(failures == std::vector<std::string>{"", "lost: unplugged", "", "", ""});
-  CHECK_THAT(tuned.notes.at(0), Catch::Contains("a faster one cannot be compared"));
+  CHECK_THAT(tuned.notes.at(0), containing("a faster one cannot be compared"));
 }
 
 TEST_CASE("session: a result with no times is refused for a request that needs some") {
