@@ -12,7 +12,7 @@ target_include_directories(test_main SYSTEM PUBLIC ${DLPACK_INCLUDE_DIR})
 
 # Adds the test `name`, which runs the tests of `folder` that the other arguments pick.
 function(add_tests name folder)
-  add_test(NAME ${name} COMMAND ${folder}_tests ${ARGN})
+  add_test(NAME ${name} COMMAND ${folder}_tests --order decl ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "None failed, but some were skipped")
 endfunction()
 

@@ -373,7 +373,7 @@ TEST_CASE("auto_schedule_rest: it finishes a schedule, and keeps the steps that 
                out = ops::softmax(doubled);
   const Worked worked({out}, {{x[0], random_array({37, 67})}, {x[1], random_array({67, 131})}});
   Schedule s(out);
-  Stage begun = s[GENERATE_COPY(product, doubled, out)];
+  Stage begun = s[std::array{product, doubled, out}[GENERATE(0, 1, 2)]];
   begun.vectorize(begun.split(begun.axes()[1], 4)[1]);
   const std::string before = s.to_cpp();
   const std::vector<Axis> loops = begun.loops();

@@ -240,6 +240,10 @@ TEST_CASE_METHOD(OnStandIn, "driver: an exported kernel launches, and reports wh
   CHECK(call(input, 0, output) == "0 ");
   CHECK(stand_in().images == std::vector<std::string>{"cubin"});
   --stand_in().held;  // its module stays loaded
+  // Leave no work queued for the next test.
+  cuda::set_device(1);
+  cuda::set_stream(&stream);
+  cuda::synchronize();
 }
 
 }  // namespace
