@@ -50,7 +50,7 @@ NB_MODULE(_core, module) {
   // A tensor may hold a Python function that holds the tensor, and both then outlive the module.
   nb::set_leak_warnings(false);
   module.doc() = "The C++ library. Use it through `tenter`.";
-  module.attr("__version__") = TENTER_VERSION;
+  module.attr("_version") = TENTER_VERSION;
   bind_errors(module);
   bind_expressions(module);
   bind_arrays(module);

@@ -5,9 +5,8 @@ The C++ library decides everything, and has the same names. Programs usually `im
 
 import sys as _sys
 
-from tenter import _setup
+from tenter import _core, _setup
 from tenter._core import *
-from tenter._core import __version__ as __version__
 from tenter._core import cuda as cuda
 from tenter._core import ir as ir
 from tenter._core import ops as ops
@@ -15,6 +14,8 @@ from tenter._jit import Jit as Jit
 from tenter._jit import jit as jit
 from tenter._report import Report as Report
 from tenter._report import report as report
+
+__version__: str = _core._version
 
 # So that `from tenter.ops import conv2d` works.
 _sys.modules.update({"tenter.cuda": cuda, "tenter.ir": ir, "tenter.ops": ops})
