@@ -7,6 +7,7 @@
 #include <map>
 
 #include "analysis/contraction.h"
+#include "autoschedule/gpu/steps.h"
 #include "autoschedule/sketch.h"
 #include "ir/walk.h"
 #include "target/gpu.h"
@@ -81,24 +82,17 @@ class SinkKernel {
   }
 
  private:
-  // Makes `inner` the innermost loops, and returns the others.
-  static std::vector<Axis> end_with(Stage stage, const std::vector<Axis>& inner) {
-    std::vector<Axis> outer = all_but(stage.loops(), inner);
-    stage.reorder(concatenated(outer, inner));
-    return outer;
-  }
-
   // Shares a tile of a map among the warps, or the threads. Returns the loops around one's part.
   std::vector<Axis> share_tile(Stage map, const Axis& row, const Axis& column,
                                int64_t width) const {
     const auto [rows, y, own_rows] = map.split(row, threads_y_, kTileSide / threads_y_);
     std::vector<Axis> around;
     if (on_matrix_unit_) {
-      around = end_with(map, {y, own_rows, map.split(column, width)[1]});
+      around = move_inside(map, {y, own_rows, map.split(column, width)[1]});
       around.push_back(y);
     } else {
       const auto [columns, x, own_columns] = map.split(column, threads_x_, width / threads_x_);
-      around = end_with(map, {y, x, own_rows, own_columns});
+      around = move_inside(map, {y, x, own_rows, own_columns});
       around.insert(around.end(), {y, x});
       map.bind(x, Gpu::ThreadX).unroll(own_rows).unroll(own_columns);
     }
@@ -115,11 +109,11 @@ class SinkKernel {
     std::vector<Axis> inner = all_but(all_but(stage.loops(), others), {row, column, term});
     if (on_matrix_unit_) {
       inner.insert(inner.end(), {row, column, term});
-      end_with(stage, inner);
+      move_inside(stage, inner);
       stage.tensorize(row, column, term);
     } else {
       inner.insert(inner.end(), {term, row, column});
-      end_with(stage, inner);
+      move_inside(stage, inner);
       stage.unroll(row).unroll(column);
     }
     return step;
@@ -160,7 +154,7 @@ class SinkKernel {
     inner.back() = step;
     inner.insert(inner.begin(), y);
     inner.insert(inner.end(), {turn, x, own_rows});
-    root.bind(fused(root, end_with(root, inner)), Gpu::BlockX);
+    root.bind(fused(root, move_inside(root, inner)), Gpu::BlockX);
     root.bind(y, Gpu::ThreadY).bind(x, Gpu::ThreadX).unroll(own_rows);
     block_if_long(schedule_, tensor_);
     return step;
