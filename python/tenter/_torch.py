@@ -12,6 +12,8 @@ DTYPES = {
     getattr(torch, dtype.long_name): dtype for dtype in vars(te).values() if type(dtype) is te.DType
 }
 TORCH_DTYPES = {ours: theirs for theirs, ours in DTYPES.items()}
+# A subclass may have no memory of its own.
+PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 
 
 def array_of(tensor: Any) -> te.Array:

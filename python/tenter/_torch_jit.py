@@ -14,7 +14,7 @@ from torch.fx.experimental.symbolic_shapes import guard_scalar
 from tenter import _core as te
 from tenter._definition import Definition, NeedsNumbers
 from tenter._jit import by_handle
-from tenter._torch import DTYPES, TORCH_DTYPES, array_of, working_on
+from tenter._torch import DTYPES, PLAIN_TYPES, TORCH_DTYPES, array_of, working_on
 
 definitions: "weakref.WeakValueDictionary[str, Definition]" = weakref.WeakValueDictionary()
 handles: "weakref.WeakKeyDictionary[Definition, str]" = weakref.WeakKeyDictionary()
@@ -88,9 +88,8 @@ def is_observed(tensors: Sequence[torch.Tensor]) -> bool:
         return True
     if torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors):
         return True
-    plain = (torch.Tensor, torch.nn.Parameter)
     return torch.jit.is_tracing() or any(
-        type(tensor) not in plain or tensor.is_meta or tensor.is_neg() for tensor in tensors
+        type(tensor) not in PLAIN_TYPES or tensor.is_meta or tensor.is_neg() for tensor in tensors
     )
 
 

@@ -10,6 +10,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tenter as te
 from tenter import _core
+from tenter._torch import PLAIN_TYPES
 
 # Weights that have changed must stay the same for so many calls before they are held again. The
 # wait doubles each time, so a model that alternates training and inference soon stops compiling.
@@ -69,8 +70,9 @@ def _after_step(optimizer: torch.optim.Optimizer, *_: Any) -> None:
     if torch.compiler.is_compiling():
         return
     stepped = [weight for group in optimizer.param_groups for weight in group["params"]]
-    plain = (torch.Tensor, torch.nn.Parameter)
-    addresses = {x.data_ptr() for x in stepped if type(x) in plain and x.layout == torch.strided}
+    addresses = {
+        x.data_ptr() for x in stepped if type(x) in PLAIN_TYPES and x.layout == torch.strided
+    }
     for held in list(_everyone):
         held.note_step(addresses)
 
