@@ -76,7 +76,11 @@ def parse_options() -> argparse.Namespace:
     options.groups = [name for name in options.names if name in GROUPS] or (
         ["workloads"] if options.rows else list(GROUPS))
     known = [row.name for row in [*rows.ROWS, rows.TINY_ADD, *rows.random_matmuls(options.seed)]]
-    for word in [] if {"families", "models", "compile"} & set(options.groups) else options.rows:
+    if "compile" in options.groups:
+        import growth  # loads Tenter's package, which the other groups leave to a worker
+
+        known += [*growth.EXPRESSIONS, *growth.TRANSFORMERS]
+    for word in [] if {"families", "models"} & set(options.groups) else options.rows:
         if not any(word.lower() in name.lower() for name in known):
             parser.error(f"no group or row is called {word!r}. The rows: {'; '.join(known)}")
     return options

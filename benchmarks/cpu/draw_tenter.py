@@ -1,12 +1,11 @@
 """Tenter's side of a draw."""
 
-import time
 from collections.abc import Callable
 
 import tenter as te
 from draw_sides import DrawnData, as_tensor, listed
 from native import Tuning
-from sides import Side, python_side
+from sides import Side, python_side, timed
 
 
 def define(data: DrawnData) -> tuple[list[te.Tensor], list[te.Tensor], list[te.Array]]:
@@ -38,17 +37,16 @@ def tenter_side(data: DrawnData, threads: int, variant: str, tuning: Tuning | No
     def extend_curve(now: te.TuneProgress) -> None:
         curve.extend([now.best_seconds or 0] * (now.measured - len(curve)))
 
-    start = time.perf_counter()
-    if tuning and variant in ("tuned", "random"):
-        schedule = te.auto_tune(
-            outputs, arguments, target, trials=tuning.trials, time_limit=tuning.seconds or None,
-            records=tuning.records or None, on_progress=extend_curve,
-            search=te.Search.Random if variant == "random" else te.Search.Guided).schedule
-    else:
-        schedule = te.Schedule(outputs) if variant == "plain" else te.auto_schedule(outputs, target)
-    scheduled = time.perf_counter()
-    kernel = te.build(schedule, arguments, target)
-    built = time.perf_counter()
+    def make_schedule() -> te.Schedule:
+        if tuning and variant in ("tuned", "random"):
+            return te.auto_tune(
+                outputs, arguments, target, trials=tuning.trials, time_limit=tuning.seconds or None,
+                records=tuning.records or None, on_progress=extend_curve,
+                search=te.Search.Random if variant == "random" else te.Search.Guided).schedule
+        return te.Schedule(outputs) if variant == "plain" else te.auto_schedule(outputs, target)
+
+    schedule, scheduling = timed(make_schedule)
+    kernel, compiling = timed(lambda: te.build(schedule, arguments, target))
 
     def profile() -> str:
         stages = te.profile(te.lower(schedule, arguments), arrays, target=target)
@@ -56,8 +54,8 @@ def tenter_side(data: DrawnData, threads: int, variant: str, tuning: Tuning | No
 
     notes: dict[str, Callable[[], object]] = {
         "version": lambda: f"for {target.name}",
-        "scheduling": lambda: scheduled - start,
-        "compiling": lambda: built - scheduled,
+        "scheduling": lambda: scheduling,
+        "compiling": lambda: compiling,
         "curve": lambda: " ".join(map(str, curve)),
         "profile": profile,
         "schedule": lambda: f"{schedule.to_cpp()}\n{schedule}",

@@ -1,12 +1,11 @@
 """How the compiler's time grows with the size of a program."""
 
-import time
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import tenter as te
 from report import figure, times
 from session import Session
+from sides import timed
 from tenter import ops
 
 ROUNDS = (1200, 12000)  # three operations deep each, within the limit on nesting
@@ -18,11 +17,10 @@ STEPS: dict[str, Callable[..., te.Expr]] = {
     "integers": lambda x, factor, read, n: (x * factor + n) ^ (x >> 3),
     "reads": lambda x, factor, read, n: x + read * factor,
 }
-
-
-def timed(action: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return action(), time.perf_counter() - start
+# The rows, by name.
+EXPRESSIONS = {f"{ROUNDS[0]} and {ROUNDS[1]} rounds of {kind}": kind for kind in STEPS}
+TRANSFORMERS = {f"{LAYERS[0]} and {LAYERS[1]} transformer layers, for a {chip}": chip
+                for chip in ("CPU", "GPU")}
 
 
 def long_expression(kind: str, rounds: int) -> float:
@@ -89,12 +87,10 @@ def growth(session: Session) -> None:
     def add(name: str, step: str, small: float, large: float) -> None:
         table.add(name, step, figure(small * 1e3), figure(large * 1e3), times(large / small))
 
-    for kind in STEPS:
-        name = f"{ROUNDS[0]} and {ROUNDS[1]} rounds of {kind}"
+    for name, kind in EXPRESSIONS.items():
         if is_chosen(name):
             add(name, "auto_schedule and build", *(long_expression(kind, n) for n in ROUNDS))
-    for chip in ("CPU", "GPU"):
-        name = f"{LAYERS[0]} and {LAYERS[1]} transformer layers, for a {chip}"
+    for name, chip in TRANSFORMERS.items():
         if is_chosen(name):
             target = te.Target.host() if chip == "CPU" else te.Target.cuda("sm_90")
             small, large = (backward_pass(layers, target) for layers in LAYERS)

@@ -52,6 +52,12 @@ class Side:
     seconds: float = math.inf  # for one call, at best
 
 
+def timed(action: Callable[[], Any]) -> tuple[Any, float]:
+    """What `action` returns, and the seconds that it took."""
+    start = time.perf_counter()
+    return action(), time.perf_counter() - start
+
+
 def python_side(name: str, version: str, call: Callable[[], Any],
                 to_arrays: Callable[[Any], list[Any]]) -> Side:
     def run(count: int) -> float:
