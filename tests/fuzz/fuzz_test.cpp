@@ -25,9 +25,9 @@ void fuzz_seeds(Mode mode, int64_t count) {
 
 }  // namespace
 
-TEST_CASE("fuzz: CPU schedules keep the answer") { fuzz_seeds({}, 400); }
+TEST_CASE("fuzz: CPU schedules keep the answer") { fuzz_seeds({}, 800); }
 
-TEST_CASE("fuzz: GPU schedules keep the answer") { fuzz_seeds({.gpu = true}, 30); }
+TEST_CASE("fuzz: GPU schedules keep the answer") { fuzz_seeds({.gpu = true}, 60); }
 
 TEST_CASE("fuzz: schedules for Hopper keep the answer") {
   fuzz_seeds({.gpu = true, .hopper = true, .quick = true}, 8);
