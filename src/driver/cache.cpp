@@ -13,6 +13,7 @@
 
 #include "driver/cache_limit.h"
 #include "driver/compile.h"
+#include "ir/print.h"
 #include "runtime/cuda/nvrtc_library.h"
 #include "support/digest.h"
 #include "support/errors.h"
@@ -117,7 +118,8 @@ codegen::CpuObject driver::cached_object(const Function& function, const target:
                                          const std::function<codegen::CpuObject()>& compile) {
   const std::filesystem::path folder = cache_folder();
   if (folder.empty()) return compile();
-  const nlohmann::json entry = entry_for(folder, key_of(to_string(function), machine), [&] {
+  const std::string key = key_of(ir::key_text(*function.operator->()), machine);
+  const nlohmann::json entry = entry_for(folder, key, [&] {
     const codegen::CpuObject object = compile();
     nlohmann::json files = nlohmann::json::array();
     for (const auto& [symbol, bytes, has_tiles] : object.files)

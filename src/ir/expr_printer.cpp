@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "ir/print.h"
+#include "ir/rounding.h"
 #include "ir/walk.h"
 
 namespace tenter::ir {
@@ -78,7 +79,7 @@ Spelling spelling(const Expr& e) {
     case Op::Min: return {"min"};
     case Op::Max: return {"max"};
     case Op::Pow: return {"pow"};
-    case Op::Fma: return {"fma"};
+    case Op::Fma: return {is_optional_fma(e) ? "muladd" : "fma"};
     case Op::And: return is_logic ? Spelling{" && ", kAnd} : Spelling{" & ", kBitAnd};
     case Op::Or: return is_logic ? Spelling{" || ", kOr} : Spelling{" | ", kBitOr};
     case Op::Xor: return {" ^ ", kXor};

@@ -5,13 +5,12 @@
 #include <bit>
 #include <cmath>
 
+#include "ir/dtypes.h"
 #include "support/float_mode.h"
 #include "tenter/half.h"
 
 namespace tenter::ir {
 namespace {
-
-bool is_signed(DType dtype) { return dtype.kind() == DType::Kind::Signed; }
 
 Constant wrapped(uint64_t bits, DType dtype) {
   const int unused = 64 - dtype.bits();

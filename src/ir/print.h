@@ -10,8 +10,10 @@ namespace tenter::ir {
 
 /// The statement as printed IR, each line ended.
 std::string to_string(const Stmt& stmt);
-/// A text that two functions of one name share only if the same code serves both.
-std::string text_without_names(const FunctionNode& function);
+/// A text that two functions share only if the same code serves both.
+std::string key_text(const FunctionNode& function);
+/// The same, with no name in it but the function's own.
+std::string key_text_without_names(const FunctionNode& function);
 /// "4 persistent blocks in bands of 8".
 std::string to_string(const Persistence& persistence);
 /// A tensor's definition, such as `C[i, j] = sum(A[i, k] * B[k, j], k in 0..512)`.

@@ -37,9 +37,15 @@ std::string attrs_text(const Attrs& attrs) {
   return fmt::format("{}", fmt::join(entries, ", "));
 }
 
+// A key also marks the stores that accumulate, since those may round another way.
+enum class Purpose : uint8_t { Reading, Key, KeyWithoutNames };
+
 class StmtPrinter {
  public:
-  explicit StmtPrinter(bool hides_names = false) : hides_names_(hides_names), exprs_(hides_names) {}
+  explicit StmtPrinter(Purpose purpose)
+      : is_key_(purpose != Purpose::Reading),
+        hides_names_(purpose == Purpose::KeyWithoutNames),
+        exprs_(hides_names_) {}
 
   std::string finish() { return std::move(out_); }
 
@@ -105,7 +111,7 @@ class StmtPrinter {
       targets.push_back(exprs_.element(buffer.name(), indices));
       values.push_back(exprs_.text(value, true));
     }
-    if (hides_names_ && store.accumulates) line("// accumulates");
+    if (is_key_ && store.accumulates) line("// accumulates");
     const char* prefix = store.atomic ? "atomic " : store.async ? "async " : "";
     line(fmt::format("{}{} = {}", prefix, fmt::join(targets, ", "), fmt::join(values, ", ")));
   }
@@ -244,15 +250,15 @@ class StmtPrinter {
         launch.body);
   }
 
-  bool hides_names_;
+  bool is_key_, hides_names_;
   ExprPrinter exprs_;
   std::string out_;
   size_t depth_ = 0;
 };
 
 template <class T>
-std::string printed(const T& what, bool hides_names = false) {
-  StmtPrinter printer(hides_names);
+std::string printed(const T& what, Purpose purpose = Purpose::Reading) {
+  StmtPrinter printer(purpose);
   support::run_on_deep_stack([&] { printer.print(what); });
   return printer.finish();
 }
@@ -261,7 +267,11 @@ std::string printed(const T& what, bool hides_names = false) {
 
 std::string to_string(const Stmt& stmt) { return printed(stmt); }
 
-std::string text_without_names(const FunctionNode& function) { return printed(function, true); }
+std::string key_text(const FunctionNode& function) { return printed(function, Purpose::Key); }
+
+std::string key_text_without_names(const FunctionNode& function) {
+  return printed(function, Purpose::KeyWithoutNames);
+}
 
 std::string to_string(const Persistence& persistence) {
   const std::string count = persistence.blocks == 0 ? "" : fmt::format("{} ", persistence.blocks);

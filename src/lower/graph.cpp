@@ -97,7 +97,7 @@ class GraphBuilder {
       }
     }
     const auto [known, is_new] =
-        kernels_.try_emplace(kinds + ir::text_without_names(kernel), graph_.kernels.size());
+        kernels_.try_emplace(kinds + ir::key_text_without_names(kernel), graph_.kernels.size());
     call.kernel = known->second;
     call.stage = outermost_stage(nest);
     graph_.calls.emplace(nest.operator->(), call);

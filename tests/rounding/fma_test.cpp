@@ -3,6 +3,7 @@
 
 #include "rounding/targets.h"
 #include "tenter/tenter.h"
+#include "testing/files.h"
 
 using namespace tenter;
 using namespace tenter::testing;
@@ -69,6 +70,42 @@ TEST_CASE("fma: it rounds once") {
     expect_same_bits(result_of(auto_schedule({Y}, target), X, x, target), want);
   }
   expect_same_bits(result_of(Schedule(Y), X, x, Target::host()), want);
+}
+
+TEST_CASE("fma: the cache does not give it the code of a sum that may round twice") {
+  const Tensor X = placeholder({6}, f32, "X");
+  const Expr first_two = X(0) * X(1) + X(2) * X(3);
+  const Tensor written = compute({}, [&] { return first_two + X(4) * X(5); }, "Y");
+  const Tensor fused = compute({}, [&] { return fma(X(4), X(5), first_two); }, "Y");
+  const Array x = from_doubles({-1, 1, 0, 0, 1 + 0x1p-23, 1 - 0x1p-23}, {6});
+  const TemporaryFolder folder;
+  set_cache_folder(folder.path());
+  for (const Target& target : every_target()) {
+    result_of(Schedule(written), X, x, target);
+    CHECK(to_doubles(result_of(Schedule(fused), X, x, target))[0] == -0x1p-46);
+  }
+  set_cache_folder({});
+}
+
+TEST_CASE("fma: the cache does not fuse loops that only print like a sum") {
+  const Tensor X = placeholder({2, 2}, f32, "X");
+  const Axis k = reduce_axis(2, "k");
+  const Tensor Y = scatter({}, k, {}, X(k, 0) * X(k, 1), {.name = "Y"});
+  const Function summed = lower(Schedule(Y), {X, Y});
+  const ir::Buffer x("X", {2, 2}, f32), y("Y", {}, f32);
+  const Var i("k");
+  const ir::Stmt add = ir::store(y, {}, y() + x(i, 0) * x(i, 1));
+  const Function by_hand("kernel", {x, y},
+                         ir::sequence({ir::store(y, {}, 0), ir::loop(i, 2, add)}));
+  REQUIRE(to_string(by_hand) == to_string(summed));
+
+  const TemporaryFolder folder;
+  set_cache_folder(folder.path());
+  compile(summed);
+  const Array result = junk({}, f32);
+  compile(by_hand)(from_doubles({-1, 1, 1 + 0x1p-23, 1 - 0x1p-23}, {2, 2}), result);
+  set_cache_folder({});
+  CHECK(result.values<float>()[0] == 0);
 }
 
 TEST_CASE("fma: its types and its text") {

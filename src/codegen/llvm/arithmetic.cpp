@@ -7,6 +7,7 @@
 
 #include "codegen/llvm/approximation.h"
 #include "codegen/llvm/math.h"
+#include "ir/dtypes.h"
 #include "support/errors.h"
 
 namespace tenter::codegen {
@@ -111,7 +112,7 @@ Value divide_by_positive(Op op, Value a, int64_t divisor) {
 
 Value divide(Op op, DType dtype, Value a, Value b) {
   const Value zero = a.like(0);
-  if (!is_signed(dtype)) {
+  if (!ir::is_signed(dtype)) {
     const Value divisor = choose(equal(b, 0), b.like(1), b);
     return choose(equal(b, 0), zero, binary(op == Op::Div ? LLVMUDiv : LLVMURem, a, divisor));
   }
@@ -132,12 +133,12 @@ Value shift(Op op, DType dtype, Value a, Value count) {
   const Value last = count.like(a.bits() - 1);
   const Value in_range = compare(LLVMIntULE, count, last);
   count = choose(in_range, count, last);
-  if (op == Op::Shr && is_signed(dtype)) return binary(LLVMAShr, a, count);
+  if (op == Op::Shr && ir::is_signed(dtype)) return binary(LLVMAShr, a, count);
   return choose(in_range, op == Op::Shl ? a << count : a >> count, a.like(0));
 }
 
 Value integer_operation(Op op, DType dtype, Value a, Value b) {
-  const LLVMIntPredicate less = is_signed(dtype) ? LLVMIntSLT : LLVMIntULT;
+  const LLVMIntPredicate less = ir::is_signed(dtype) ? LLVMIntSLT : LLVMIntULT;
   switch (op) {
     case Op::Not: return ~a;
     case Op::Abs: return choose(compare(less, a, a.like(0)), -a, a);
@@ -154,7 +155,7 @@ Value integer_operation(Op op, DType dtype, Value a, Value b) {
     case Op::Shl:
     case Op::Shr: return shift(op, dtype, a, b);
     case Op::Lt: return compare(less, a, b);
-    case Op::Le: return compare(is_signed(dtype) ? LLVMIntSLE : LLVMIntULE, a, b);
+    case Op::Le: return compare(ir::is_signed(dtype) ? LLVMIntSLE : LLVMIntULE, a, b);
     default: internal_error("not an operation on integers");
   }
 }
@@ -210,7 +211,7 @@ Value round_to_odd(Value x) {
 
 // Likewise: a 64-bit integer, changed so that f64 holds it exactly.
 Value round_to_odd(Value x, DType dtype) {
-  const Value is_exact = equal((is_signed(dtype) ? choose(x < 0, -x, x) : x) >> 53, 0);
+  const Value is_exact = equal((ir::is_signed(dtype) ? choose(x < 0, -x, x) : x) >> 53, 0);
   return choose(is_exact, x, (x | ((x & 0x7ff) + 0x7ff)) & ~int64_t{0x7ff});
 }
 
@@ -225,9 +226,9 @@ Value to_narrow_float(Value value, DType from, DType to, const target::Machine& 
 
 // LLVM's own saturating casts leave vector code on x86.
 Value to_integer(Value x, DType to) {
-  const int value_bits = to.bits() - (is_signed(to) ? 1 : 0);
+  const int value_bits = to.bits() - (ir::is_signed(to) ? 1 : 0);
   const double end = std::ldexp(1, value_bits);
-  const double low = is_signed(to) ? -end : 0;
+  const double low = ir::is_signed(to) ? -end : 0;
   const double high =
       x.bits() == 32 ? std::nextafter(static_cast<float>(end), 0.0F) : std::nextafter(end, 0.0);
   Value inside = choose(x > low, x, x.like(low));
@@ -276,11 +277,11 @@ Value emit_cast(Value value, DType from, DType to, const target::Machine& machin
   if (is_narrow_float(to)) return to_narrow_float(value, from, to, machine);
   if (to == boolean) return ~equal(value, 0);
   if (to.is_integer()) {
-    return from.is_float() ? to_integer(value, to) : resize(value, to.bits(), is_signed(from));
+    return from.is_float() ? to_integer(value, to) : resize(value, to.bits(), ir::is_signed(from));
   }
   LLVMTypeRef type = memory_type(*value.builder, to);
   if (from.is_float()) return convert(to == f64 ? LLVMFPExt : LLVMFPTrunc, value, type);
-  return convert(is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value, type);
+  return convert(ir::is_signed(from) ? LLVMSIToFP : LLVMUIToFP, value, type);
 }
 
 }  // namespace tenter::codegen

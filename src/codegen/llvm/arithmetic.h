@@ -9,8 +9,6 @@ namespace tenter::codegen {
 
 /// Whether `dtype` is f16 or bf16. They are held as their bits, and computed on as f32.
 inline bool is_narrow_float(DType dtype) { return dtype.is_float() && dtype.bits() == 16; }
-/// Whether `dtype` is a signed integer.
-inline bool is_signed(DType dtype) { return dtype.kind() == DType::Kind::Signed; }
 
 /// The type of an element in memory. In a register it is the same, but a boolean is one bit.
 LLVMTypeRef memory_type(Builder& builder, DType dtype);

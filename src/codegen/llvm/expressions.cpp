@@ -6,6 +6,7 @@
 
 #include "codegen/llvm/arithmetic.h"
 #include "ir/arith/linear.h"
+#include "ir/dtypes.h"
 #include "ir/walk.h"
 #include "support/errors.h"
 
@@ -139,7 +140,7 @@ Value Expressions::lane_mask(const Expr& comparison) {
 
 Value Expressions::operation(const Expr& expr, DType dtype, std::vector<Value> operands) {
   const Tuple& args = expr->args;
-  if ((expr->op == Op::Div || expr->op == Op::Mod) && is_signed(dtype)) {
+  if ((expr->op == Op::Div || expr->op == Op::Mod) && ir::is_signed(dtype)) {
     constexpr int64_t kAny = std::numeric_limits<int64_t>::max();
     // A divisor from memory is not trusted: a masked-off lane has loaded 0.
     if (!args[1]->reads_memory() && is_within(args[1], 1, kAny) && is_within(args[0], 0, kAny)) {
