@@ -204,9 +204,15 @@ class PrefixFinder {
     if (count > 1) position += direction_ > 0 ? Expr(offset) : count - 1 - offset;
     ir::Reduction step =
         at(position, *begin <= position && position < edge && position < end.value_or(edge));
-    if (count > 1)
-      step.domain.insert(step.domain.begin() + static_cast<ptrdiff_t>(side_),
+    if (count > 1) {
+      // It stands where the axis stood, or before the first bound that `at` guarded with it.
+      const auto uses_offset = [&](const ir::Domain& side) {
+        return ir::uses(side.begin, offset) || ir::uses(side.extent, offset);
+      };
+      const auto first = step.domain.begin();
+      step.domain.insert(std::find_if(first, first + static_cast<ptrdiff_t>(side_), uses_offset),
                          {offset, zero, extent});
+    }
     return Prefix{dimension_, is_reversed, keeps_order, step, head};
   }
 

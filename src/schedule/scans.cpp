@@ -9,6 +9,7 @@
 #include "ir/scan.h"
 #include "ir/walk.h"
 #include "schedule/relations.h"
+#include "support/errors.h"
 
 namespace tenter::scheduling {
 namespace {
@@ -147,8 +148,10 @@ const ScanState* scan_led_by(const State& state, size_t stage) {
 }
 
 const ScanState& scan_over(const State& state, const Axis& step) {
-  return *std::ranges::find_if(state.scans,
-                               [&](const ScanState& scan) { return scan.step.same_as(step); });
+  for (const ScanState& scan : state.scans) {
+    if (scan.step.same_as(step)) return scan;
+  }
+  internal_error(fmt::format("axis {} is used outside its loop", step.name()));
 }
 
 bool holds_state(const StageState& stage) {

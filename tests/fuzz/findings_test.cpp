@@ -364,3 +364,17 @@ TEST_CASE_METHOD(Finding, "found: a bound failed the call though data left an ea
   s[Y].reorder({second, first});
   is_right(s, Y);
 }
+
+TEST_CASE_METHOD(Finding, "found: carry guarded a bound from data with a later axis") {
+  const Tensor L = input({}, i64), X = input({4, 15});
+  const bool is_reversed = GENERATE(false, true);
+  const auto prefix = [&](Var i) {
+    const Axis row = reduce_axis(L(), 4, "row");
+    const Axis k = is_reversed ? reduce_axis(3 * i, 15, "k") : reduce_axis(3 * i + 2, "k");
+    return sum(X(row, k), {row, k});
+  };
+  const Tensor Y = compute({5}, prefix, "Y");
+  Schedule s(Y);
+  s.carry(Y, s[Y].axes()[0]);
+  is_right(s, Y);
+}
