@@ -8,6 +8,7 @@
 #include "ir/dtypes.h"
 #include "ir/operation.h"
 #include "support/deep_stack.h"
+#include "support/errors.h"
 
 namespace tenter::ir {
 namespace {
@@ -143,8 +144,9 @@ class DefinitionReader {
   }
 
   static DType type(const std::string& name, Precision precision) {
-    const DType dtype = *std::ranges::find(kDTypes, name, &DType::name);
-    return precision == Precision::Wide && dtype.is_float() ? f64 : dtype;
+    const DType* dtype = std::ranges::find(kDTypes, name, &DType::name);
+    if (dtype == std::end(kDTypes)) refuse<ArgumentError>("there is no type called {}.", name);
+    return precision == Precision::Wide && dtype->is_float() ? f64 : *dtype;
   }
 
   template <class E = Expr>

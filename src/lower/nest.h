@@ -43,7 +43,9 @@ struct Guard {
   };
   Kind kind;
   Expr holds;
-  size_t depth;  ///< how many of the nest's loops must be open to test it
+  /// How many of the nest's loops must be open to test it. For a Reduce guard in a nest with no
+  /// reduce loop, that is one more than there are.
+  size_t depth;
 };
 
 /// One loop of the nest of `stage`. A loop's level is its depth in its nest, from 0.

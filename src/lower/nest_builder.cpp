@@ -115,14 +115,7 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
   const Expr is_read = skip_unread(level, end) && has_elements(level, guards);
 
   Guards here, later;
-  for (const Guard& guard : guards) {
-    const bool is_wide = guard.depth > 0 && nest.loops[guard.depth - 1].kind != LoopKind::Serial;
-    const bool is_deferred =
-        defers_clips && guard.kind == Guard::Kind::Clip && (is_wide || nest.fills_box);
-    const bool is_uniform = uniform_depth <= level + 1 || guard.kind == Guard::Kind::Step;
-    const bool is_ready = guard.depth <= level + 1 && is_uniform && !is_deferred;
-    (is_ready ? here : later).push_back(guard);
-  }
+  for (const Guard& guard : guards) (is_tested_at(level, guard) ? here : later).push_back(guard);
   Stmt body = open(levels.subspan(1), later, inside, attach);
   if (attach) body = with_attached(level, body);
   body = ir::when(is_read, ir::when(loads({all_hold(here)})[0], body));
@@ -134,6 +127,16 @@ Stmt NestBuilder::open(std::span<const size_t> levels, Guards guards, const Insi
     extent = maximum(extent, begin) - begin;
   }
   return ir::make(ir::For{loop.variable, extent, body, loop.kind, loop.axis->binding});
+}
+
+// Whether `guard` can stand just inside the loop at `level`.
+bool NestBuilder::is_tested_at(size_t level, const Guard& guard) const {
+  if (guard.depth > level + 1) return false;
+  if (defers_clips && guard.kind == Guard::Kind::Clip) {
+    const bool is_wide = guard.depth > 0 && nest.loops[guard.depth - 1].kind != LoopKind::Serial;
+    if (is_wide || nest.fills_box) return false;
+  }
+  return uniform_depth <= level + 1 || guard.kind == Guard::Kind::Step;
 }
 
 // The loop's iterations, less the last ones in which a guard can never hold, and for a reduce loop

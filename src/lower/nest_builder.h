@@ -58,6 +58,7 @@ class NestBuilder {
  private:
   ir::Stmt open(std::span<const size_t> levels, Guards guards, const Inside& inside,
                 bool attach) const;
+  bool is_tested_at(size_t level, const Guard& guard) const;
   struct Iterations {
     Expr begin, end;
   };
