@@ -98,12 +98,13 @@ add_test(NAME nvrtc_wheel COMMAND cuda_driver_tests "[wheel]")
 set_tests_properties(nvrtc_wheel PROPERTIES ENVIRONMENT_MODIFICATION
   "LD_LIBRARY_PATH=path_list_prepend:${no_nvrtc};CUDA_HOME=set:${wheel}")
 
-# Builds for CUDA while the process exits.
+# Builds for CUDA while the process exits. NVRTC, and a build that is cut short, then leak.
 add_executable(cuda_at_exit cuda_driver/at_exit.cpp)
 target_link_libraries(cuda_at_exit PRIVATE tenter)
 add_test(NAME cuda_at_exit COMMAND cuda_at_exit)
 add_test(NAME cuda_exit_mid_build COMMAND cuda_at_exit thread)
-set_tests_properties(cuda_at_exit cuda_exit_mid_build PROPERTIES SKIP_RETURN_CODE 77)
+set_tests_properties(cuda_at_exit cuda_exit_mid_build PROPERTIES SKIP_RETURN_CODE 77
+  ENVIRONMENT ASAN_OPTIONS=detect_leaks=0)
 
 # The messages for a missing driver and NVRTC, on any machine.
 set(no_cuda ${CMAKE_CURRENT_BINARY_DIR}/no_cuda)
