@@ -1,6 +1,8 @@
 // Copies a scan's step for all steps at once, and builds the reverse scan of the states' gradients.
 #include "autodiff/scans.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <memory>
 #include <span>

@@ -1,4 +1,6 @@
 // Equality and hashing up to the names of bound variables, by way of a canonical form.
+#include <fmt/core.h>
+
 #include <bit>
 #include <boost/container_hash/hash.hpp>
 #include <map>

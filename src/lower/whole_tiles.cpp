@@ -14,6 +14,7 @@
 #include "lower/loop_bound.h"
 #include "lower/nest.h"
 #include "support/errors.h"
+#include "tenter/format.h"
 
 namespace tenter::lowering {
 namespace {

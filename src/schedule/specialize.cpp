@@ -3,6 +3,7 @@
 
 #include "ir/limits.h"
 #include "schedule/primitives.h"
+#include "tenter/format.h"
 
 namespace tenter::scheduling {
 

@@ -2,6 +2,7 @@
 #include "fuzz/fuzzer.h"
 #include "schedule/state.h"
 #include "tenter/evaluate.h"
+#include "tenter/reduce.h"
 #include "testing/data.h"
 
 using namespace tenter;

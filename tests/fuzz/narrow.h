@@ -3,6 +3,7 @@
 
 #include "fuzz/program.h"
 #include "tenter/schedule.h"
+#include "tenter/target.h"
 
 namespace tenter::fuzz {
 

@@ -57,7 +57,7 @@ bool suits_run(int64_t stride) {
 class RowMover {
  public:
   RowMover(const Rows& rows, int64_t first_lane, int64_t lanes, Expressions& exprs,
-           const Machine& machine)
+           const target::Machine& machine)
       : rows_(rows),
         start_(exprs.access(rows.buffer, {rows.first})),
         stride_(exprs.index(rows.stride)),
@@ -179,16 +179,16 @@ class RowMover {
   Access start_;
   Value stride_;
   int64_t first_lane_, lanes_, bits_, segment_;
-  const Machine& machine_;
+  const target::Machine& machine_;
 };
 
 // The lanes that one RowMover takes.
-int64_t lanes_per_register(const ir::Store& store, int64_t count, const Machine& machine) {
+int64_t lanes_per_register(const ir::Store& store, int64_t count, const target::Machine& machine) {
   return std::min<int64_t>(count, machine.vector_bytes / store.writes[0].buffer.dtype().bytes());
 }
 
 void copy_from_rows(const ir::Store& store, const Rows& rows, int64_t count, Expressions& exprs,
-                    const Machine& machine) {
+                    const target::Machine& machine) {
   const int64_t width = lanes_per_register(store, count, machine);
   std::vector<Vectors> parts(store.writes.size());
   for (int64_t lane = 0; lane < count; lane += width) {
@@ -203,7 +203,7 @@ void copy_from_rows(const ir::Store& store, const Rows& rows, int64_t count, Exp
 }
 
 void copy_to_rows(const ir::Store& store, const Rows& rows, int64_t count, Expressions& exprs,
-                  const Machine& machine) {
+                  const target::Machine& machine) {
   const int64_t width = lanes_per_register(store, count, machine);
   Vectors whole;
   for (const ir::Write& write : store.writes) {
@@ -232,7 +232,7 @@ bool is_one_run(const Rows& rows) {
 }
 
 bool emit_transpose(const ir::Store& store, const Lanes& lanes, Expressions& exprs,
-                    const Machine& machine) {
+                    const target::Machine& machine) {
   if (lanes.mask) return false;
   if (const std::optional<Rows> rows = rows_read(store, lanes.variable)) {
     copy_from_rows(store, *rows, lanes.count, exprs, machine);

@@ -20,6 +20,6 @@ bool is_one_run(const Rows& rows);
 
 /// Emits `store`, if it copies to or from rows in lanes that all run, and says whether it did.
 bool emit_transpose(const ir::Store& store, const Lanes& lanes, Expressions& exprs,
-                    const Machine& machine);
+                    const target::Machine& machine);
 
 }  // namespace tenter::codegen
