@@ -118,8 +118,7 @@ codegen::CpuObject driver::cached_object(const Function& function, const target:
                                          const std::function<codegen::CpuObject()>& compile) {
   const std::filesystem::path folder = cache_folder();
   if (folder.empty()) return compile();
-  const std::string key = key_of(ir::key_text(*function.operator->()), machine);
-  const nlohmann::json entry = entry_for(folder, key, [&] {
+  const nlohmann::json entry = entry_for(folder, key_of(ir::key_text(function), machine), [&] {
     const codegen::CpuObject object = compile();
     nlohmann::json files = nlohmann::json::array();
     for (const auto& [symbol, bytes, has_tiles] : object.files)

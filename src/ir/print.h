@@ -11,7 +11,7 @@ namespace tenter::ir {
 /// The statement as printed IR, each line ended.
 std::string to_string(const Stmt& stmt);
 /// A text that two functions share only if the same code serves both.
-std::string key_text(const FunctionNode& function);
+std::string key_text(const Function& function);
 /// The same, with no name in it but the function's own.
 std::string key_text_without_names(const FunctionNode& function);
 /// "4 persistent blocks in bands of 8".

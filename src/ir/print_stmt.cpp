@@ -267,7 +267,9 @@ std::string printed(const T& what, Purpose purpose = Purpose::Reading) {
 
 std::string to_string(const Stmt& stmt) { return printed(stmt); }
 
-std::string key_text(const FunctionNode& function) { return printed(function, Purpose::Key); }
+std::string key_text(const Function& function) {
+  return printed(*function.operator->(), Purpose::Key);
+}
 
 std::string key_text_without_names(const FunctionNode& function) {
   return printed(function, Purpose::KeyWithoutNames);
