@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "ir/print.h"
 #include "ir/walk.h"
@@ -50,7 +51,7 @@ std::optional<uint64_t> element_bits(long double number, DType dtype) {
   if (dtype == f16) return float_bits(Half(static_cast<double>(number)), number);
   if (dtype == bf16) return float_bits(BFloat16(static_cast<double>(number)), number);
   const long double half = uint64_t{1} << (dtype == boolean ? 0 : dtype.bits() - 1);
-  const long double lowest = dtype.kind() == DType::Kind::Signed ? -half : 0;
+  const long double lowest = ir::is_signed(dtype) ? -half : 0;
   if (!(number >= lowest && number < lowest + 2 * half)) return std::nullopt;
   const auto magnitude = static_cast<uint64_t>(std::abs(number));
   if (magnitude != std::abs(number)) return std::nullopt;

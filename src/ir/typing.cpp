@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/dtypes.h"
 #include "ir/fold.h"
 #include "ir/limits.h"
 #include "ir/print.h"
@@ -21,9 +22,7 @@ std::optional<DType> widened(DType a, DType b) {
   if (a == boolean || b == boolean || (a.is_float() && b.is_float())) return {};
   if (a.is_float() || b.is_float()) return a.is_float() ? a : b;
   if (a.kind() == b.kind()) return a.bits() > b.bits() ? a : b;
-  const auto signed_bits = [](DType t) {
-    return t.kind() == DType::Kind::Signed ? t.bits() : 2 * t.bits();
-  };
+  const auto signed_bits = [](DType t) { return is_signed(t) ? t.bits() : 2 * t.bits(); };
   for (DType wide : {i16, i32, i64}) {
     if (wide.bits() >= std::max(signed_bits(a), signed_bits(b))) return wide;
   }

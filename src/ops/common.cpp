@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/dtypes.h"
 #include "ir/typing.h"
 
 namespace tenter::ops {
@@ -34,7 +35,7 @@ void Checker::same_type(const Tensor& a, const Tensor& b) const {
 
 void Checker::widens(const Tensor& x, DType dtype) const {
   const DType own = x.dtype();
-  const bool keeps_sign = own.kind() != DType::Kind::Signed || dtype.kind() == DType::Kind::Signed;
+  const bool keeps_sign = !ir::is_signed(own) || ir::is_signed(dtype);
   const bool is_wider =
       own.is_float() == dtype.is_float() && own.bits() < dtype.bits() && keeps_sign;
   require(dtype != boolean && (dtype == own || (own == boolean && dtype.is_integer()) || is_wider),

@@ -6,6 +6,8 @@
 #include <cmath>
 #include <limits>
 
+#include "ir/dtypes.h"
+
 namespace tenter::ops {
 namespace {
 
@@ -103,7 +105,7 @@ Expr mean_of_digits(DType dtype, const Digits& term, const Axes& axes, const Exp
 
 int magnitude_bits(DType dtype) {
   if (dtype == boolean) return 1;
-  return dtype.bits() - (dtype.kind() == DType::Kind::Signed ? 1 : 0);
+  return dtype.bits() - (ir::is_signed(dtype) ? 1 : 0);
 }
 
 // Within this bound every sum is exact, and no quotient is near enough to a half to round onto it.

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "ir/dtypes.h"
 #include "ops/common.h"
 #include "ops/exact_mean.h"
 #include "ops/layout.h"
@@ -153,7 +154,7 @@ Expr mean_likeness(const Expr& a, const Expr& b, bool multiply, const Axes& axes
                    const Expr& count) {
   const DType dtype = a.dtype();
   // Unless terms can cancel, a sum beyond the type's range saturates, whatever its error.
-  const bool can_cancel = multiply && dtype.kind() == DType::Kind::Signed;
+  const bool can_cancel = multiply && ir::is_signed(dtype);
   if (can_average_as_real(dtype, magnitude_bits(dtype) * (can_cancel ? 2 : 1), axes)) {
     const Expr here = cast(real_type(dtype), a), there = cast(real_type(dtype), b);
     return narrow(dtype, sum(multiply ? here * there : abs(here - there), axes) / count);

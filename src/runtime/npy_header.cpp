@@ -18,10 +18,10 @@ constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' :
 
 // NumPy's code for a type, less the byte order: "f4".
 std::string npy_code(DType dtype) {
-  const char letter = dtype == boolean                      ? 'b'
-                      : dtype.is_float()                    ? 'f'
-                      : dtype.kind() == DType::Kind::Signed ? 'i'
-                                                            : 'u';
+  const char letter = dtype == boolean       ? 'b'
+                      : dtype.is_float()     ? 'f'
+                      : ir::is_signed(dtype) ? 'i'
+                                             : 'u';
   return fmt::format("{}{}", letter, dtype.bytes());
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "ir/arith/state.h"
+#include "ir/dtypes.h"
 #include "ir/limits.h"
 #include "ir/walk.h"
 
@@ -27,8 +28,7 @@ Limits clamped(Limits a, Limits to) {
 Limits limits_of(DType dtype) {
   if (dtype == boolean) return {0, 1};
   const Wide count = Wide{1} << dtype.bits();
-  return dtype.kind() == DType::Kind::Signed ? Limits{-count / 2, count / 2 - 1}
-                                             : Limits{0, count - 1};
+  return ir::is_signed(dtype) ? Limits{-count / 2, count / 2 - 1} : Limits{0, count - 1};
 }
 
 /// The span of an i64 that had this span before wrapping.
