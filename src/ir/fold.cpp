@@ -41,7 +41,7 @@ double decoded(uint64_t bits, DType dtype) {
 
 Constant saturated(double value, DType dtype) {
   if (std::isnan(value)) return {};
-  const int digits = dtype.bits() - (is_signed(dtype) ? 1 : 0);
+  const int digits = magnitude_bits(dtype);
   const double limit = std::ldexp(1.0, digits);
   if (value >= limit) return wrapped(~uint64_t{0} >> (64 - digits), dtype);
   if (is_signed(dtype)) return {static_cast<int64_t>(std::max(value, -limit))};

@@ -31,7 +31,7 @@ double most_terms(const Axes& axes) {
 // The narrowest type that holds any sum over `axes` of terms up to 2^bits, if one does.
 std::optional<DType> word_for_sum(int bits, const Axes& axes) {
   for (const DType word : {i32, i64}) {
-    if (std::ldexp(most_terms(axes), bits) < std::ldexp(1, magnitude_bits(word))) return word;
+    if (std::ldexp(most_terms(axes), bits) < std::ldexp(1, ir::magnitude_bits(word))) return word;
   }
   return std::nullopt;
 }
@@ -103,11 +103,6 @@ Expr mean_of_digits(DType dtype, const Digits& term, const Axes& axes, const Exp
 
 }  // namespace
 
-int magnitude_bits(DType dtype) {
-  if (dtype == boolean) return 1;
-  return dtype.bits() - (ir::is_signed(dtype) ? 1 : 0);
-}
-
 // Within this bound every sum is exact, and no quotient is near enough to a half to round onto it.
 // A mean of booleans asks only whether the sum is 0.
 bool can_average_as_real(DType dtype, int bits, const Axes& axes) {
@@ -117,14 +112,14 @@ bool can_average_as_real(DType dtype, int bits, const Axes& axes) {
 }
 
 Expr exact_mean(DType dtype, const Expr& term, const Axes& axes, const Expr& count) {
-  const std::optional<DType> word = word_for_sum(magnitude_bits(term.dtype()), axes);
+  const std::optional<DType> word = word_for_sum(ir::magnitude_bits(term.dtype()), axes);
   return mean_of_digits(dtype, word ? Digits{cast(*word, term)} : digits_of(term), axes, count);
 }
 
 Expr exact_mean_of_products(DType dtype, const Expr& a, const Expr& b, const Axes& axes,
                             const Expr& count) {
   const std::optional<DType> word =
-      word_for_sum(magnitude_bits(a.dtype()) + magnitude_bits(b.dtype()), axes);
+      word_for_sum(ir::magnitude_bits(a.dtype()) + ir::magnitude_bits(b.dtype()), axes);
   const Digits term =
       word ? Digits{cast(*word, a) * cast(*word, b)} : long_product(digits_of(a), digits_of(b));
   return mean_of_digits(dtype, term, axes, count);

@@ -5,9 +5,6 @@
 
 namespace tenter::ops {
 
-/// The bits that the magnitude of an integer of this type needs, its lowest value aside.
-int magnitude_bits(DType dtype);
-
 /// Whether a mean of `dtype` values over `axes` may be taken in `real_type(dtype)`. For integers,
 /// that is where it rounds as the exact mean does, given sums of at most 2^`bits` for each term.
 bool can_average_as_real(DType dtype, int bits, const Axes& axes);

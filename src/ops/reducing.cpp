@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "ir/dtypes.h"
 #include "ops/common.h"
 #include "ops/exact_mean.h"
 #include "support/exported.h"
@@ -15,7 +16,7 @@ Expr mean_of(const Expr& value, const std::vector<Axis>& axes, DType dtype) {
   for (const Axis& axis : axes) extents.push_back(axis.extent());
   const Expr count = element_count(extents);
   const DType own = value.dtype();
-  if (own.is_float() || (own == dtype && can_average_as_real(own, magnitude_bits(own), axes))) {
+  if (own.is_float() || (own == dtype && can_average_as_real(own, ir::magnitude_bits(own), axes))) {
     return narrow(dtype, sum(cast(real_type(dtype), value), axes) / count);
   }
   return exact_mean(dtype, value, axes, count);

@@ -155,7 +155,7 @@ Expr mean_likeness(const Expr& a, const Expr& b, bool multiply, const Axes& axes
   const DType dtype = a.dtype();
   // Unless terms can cancel, a sum beyond the type's range saturates, whatever its error.
   const bool can_cancel = multiply && ir::is_signed(dtype);
-  if (can_average_as_real(dtype, magnitude_bits(dtype) * (can_cancel ? 2 : 1), axes)) {
+  if (can_average_as_real(dtype, ir::magnitude_bits(dtype) * (can_cancel ? 2 : 1), axes)) {
     const Expr here = cast(real_type(dtype), a), there = cast(real_type(dtype), b);
     return narrow(dtype, sum(multiply ? here * there : abs(here - there), axes) / count);
   }
@@ -188,7 +188,7 @@ Tensor avg_pool2d(const Tensor& image, Pair kernel, const PoolOptions& options) 
   const Pooling pool({"avg_pool2d"}, image, kernel, options, 0);
   const Window& window = pool.window;
   const DType dtype = image.dtype();
-  const bool is_real = can_average_as_real(dtype, magnitude_bits(dtype), pool.taps());
+  const bool is_real = can_average_as_real(dtype, ir::magnitude_bits(dtype), pool.taps());
   const DType working = is_real ? real_type(dtype) : i64;
   return pool.layout.compute(
       window.shape,

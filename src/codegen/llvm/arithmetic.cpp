@@ -226,7 +226,7 @@ Value to_narrow_float(Value value, DType from, DType to, const target::Machine& 
 
 // LLVM's own saturating casts leave vector code on x86.
 Value to_integer(Value x, DType to) {
-  const int value_bits = to.bits() - (ir::is_signed(to) ? 1 : 0);
+  const int value_bits = ir::magnitude_bits(to);
   const double end = std::ldexp(1, value_bits);
   const double low = ir::is_signed(to) ? -end : 0;
   const double high =
